@@ -1,0 +1,88 @@
+"""The training and test sets on which fraudops and the AutoML tools are compared."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+from sklearn.model_selection import train_test_split
+
+from fraudops.data.simulator import simulate
+
+WEEK = pd.Timedelta("7D")
+# file: (label, columns that are ids or give the label away, which no tool is shown)
+PLAIN = {
+    "ulb_subset": ("Class", []),
+    "vehicle_claims": ("FraudFound_P", ["PolicyNumber"]),
+    "small_card": ("isFradulent", ["Merchant_id", "Transaction date"]),
+    "tall_card_sample": ("fraudRisk", []),
+    "sparkov_sample": (
+        "is_fraud",
+        ["Unnamed: 0", "trans_num", "trans_date_trans_time", "unix_time"],
+    ),
+}
+HISTORIES = ("handbook", "simulated")
+
+
+@dataclass
+class Task:
+    label: str
+    train: pd.DataFrame  # what fraudops gets
+    test: pd.DataFrame
+    for_peers: dict[str, tuple[pd.DataFrame, pd.DataFrame]]  # variant: (train, test)
+
+
+def load(name, split):
+    return _plain(name, split) if name in PLAIN else _history(name, split)
+
+
+def _shared(file):
+    return Path(os.environ["FRAUDOPS_DATA"]) / file
+
+
+def _plain(name, split):
+    """A stratified 70/30 split, seeded by its number."""
+    label, hidden = PLAIN[name]
+    table = pd.read_csv(_shared(f"{name}.csv")).drop(columns=hidden)
+    table[label] = table[label].isin([1, "Y"]).astype(int)
+    train, test = train_test_split(table, test_size=0.3, stratify=table[label], random_state=split)
+    return Task(label, train, test, {"raw": (train, test)})
+
+
+def _history(name, split):
+    """One test week. Peers train on the four weeks that end one label delay before it."""
+    if name == "handbook":
+        table = pd.read_parquet(_shared("handbook.parquet"))
+        table = table.drop(columns=["TX_FRAUD_SCENARIO", "TX_TIME_SECONDS", "TX_TIME_DAYS"])
+        key, time, card, shop, amount, label = table.columns
+        start = pd.Timestamp("2018-08-08") + 2 * split * WEEK
+    else:
+        table = simulate(600_000, days=105, seed=100 + split).drop(columns="label_time")
+        key, time, card, shop, *_, amount, label = table.columns
+        start = table[time].min().normalize() + 14 * WEEK
+    learn = table[time].between(start - 5 * WEEK, start - WEEK, inclusive="left")
+    test = table[time].between(start, start + WEEK, inclusive="left")
+    raw = table.drop(columns=key)
+    book = table.drop(columns=[key, time, card, shop])
+    book = book.join(_book_features(table, time, card, shop, amount, label))
+    variants = {"raw": (raw[learn], raw[test]), "book": (book[learn], book[test])}
+    return Task(label, table[table[time] < start], table[test], variants)
+
+
+def _book_features(table, time, card, shop, amount, label):
+    """The features that the Fraud Detection Handbook describes, with a 7-day label delay."""
+
+    def rolling(by, column, days):
+        ordered = table.sort_values([by, time], kind="stable")
+        window = ordered.groupby(by, observed=True).rolling(f"{days}D", on=time)[column]
+        return (pd.Series(s.to_numpy(), ordered.index) for s in (window.count(), window.sum()))
+
+    out = {"weekend": table[time].dt.weekday >= 5, "night": table[time].dt.hour <= 6}
+    young, young_frauds = rolling(shop, label, 7)
+    for days in (1, 7, 30):
+        count, total = rolling(card, amount, days)
+        out[f"card_count_{days}"], out[f"card_mean_{days}"] = count, total / count
+        count, frauds = rolling(shop, label, 7 + days)
+        out[f"shop_count_{days}"] = count - young
+        out[f"shop_risk_{days}"] = ((frauds - young_frauds) / (count - young)).fillna(0)
+    return pd.DataFrame(out).astype(float)

@@ -1,0 +1,43 @@
+# The workspace's settings. Durations are a number and a unit: 90s, 10m, 1h, 7d, 2w.
+format: 1
+seed: 0
+
+data:
+  label: is_fraud
+  id: transaction_id
+  time: time
+  time_unit: s  # of a time column that holds numbers: ms, s, h or d
+  amount: amount
+  entities: [card_id, merchant_id]  # each gets history features; the first is the card
+  label_time: label_time  # when each label became known
+  label_delay: 7d  # a younger label is unknown
+  weight: null  # how many real transactions a row stands for
+  now: null  # default: the newest transaction's time
+  ignore: []  # never features
+  keep: []  # features, even if they look like ids or leaks
+
+features:
+  windows: [10m, 1h, 1d, 7d, 30d, 90d]
+  label_history: true  # fraud rates, runs and recency, from labels older than the delay
+  sequence: 5  # how many of the card's transactions a recurrent network reads
+  extra: []  # such as {by: [card_id, category], value: amount, windows: [1d, 7d]}
+
+split:
+  test_share: 0.2
+  folds: 4
+  max_rows: 400000  # past this, training takes a weighted sample
+
+search:
+  trials: null  # default: each pipeline's own number
+  fold_rows: 30000  # the most rows that one trial fits, or checks, in one fold
+
+pipelines: [gbdt, tp_ert, ann, rnn, lstm]
+
+policy:  # costs are in the amount's currency; a change retrains nothing
+  review_cost: 5.0
+  false_decline_cost: 50.0
+  default_amount: 100.0  # the loss from a fraud whose amount is unknown
+  alert_budget: null  # the most reviews and declines in a day
+
+report:
+  segment: null  # a column to break error rates down by; default: bands of the amount

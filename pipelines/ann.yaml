@@ -1,0 +1,27 @@
+# Two dense layers, tuned by a Gaussian process with expected improvement over the search space of
+# "An Optimized Deep Learning Approach for Detecting Fraudulent Transactions".
+# The paper's learning rate, 0 to 1, is searched on a log scale. It always min-max scales and
+# undersamples; z-scores learn faster, and validation chooses the resampler.
+model: ann
+scaler: zscore
+squash: true
+resamplers: [none, undersample]
+sampler: gp
+trials: 16
+max_rows: 200000
+budget_share: 2
+space:
+  activation: [relu, sigmoid, tanh]
+  learning_rate: {low: 0.0001, high: 1.0, log: true}
+  dropout_1: {low: 0.0, high: 0.6}
+  dropout_2: {low: 0.0, high: 0.6}
+  batch_size: {low: 1, high: 100}
+  epochs: {low: 1, high: 100}
+  units_1: {low: 10, high: 30}
+  units_2: {low: 10, high: 30}
+  max_steps: 4000  # bounds one fit; a large table gets one step for every ten rows
+start:
+  - {resampler: none, activation: relu, learning_rate: 0.003, dropout_1: 0.2, dropout_2: 0.1,
+     batch_size: 100, epochs: 15, units_1: 30, units_2: 30}
+  - {resampler: none, activation: tanh, learning_rate: 0.003, dropout_1: 0.1, dropout_2: 0.1,
+     batch_size: 100, epochs: 30, units_1: 30, units_2: 20}

@@ -1,0 +1,5 @@
+import sys
+
+from fraudops.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,169 @@
+"""The command line's verbs, in Python. Each loads its libraries only when it is called."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from fraudops.config import environment
+from fraudops.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from fraudops.data.files import Source
+    from fraudops.lifecycle.graph import Graph
+    from fraudops.lifecycle.services import Services
+    from fraudops.stages import Run
+
+log = logging.getLogger(__name__)
+Names = str | Sequence[str] | None  # a string may list several, with commas between
+
+
+class Workspace:
+    """A folder made by `init`. Opening one also switches the libraries' telemetry off."""
+
+    def __init__(self, folder: str | Path = ".") -> None:
+        from fraudops.config.layout import Layout
+
+        environment.prepare()
+        self.layout = Layout(Path(folder).expanduser().resolve())
+
+    def __repr__(self) -> str:
+        return f"Workspace({str(self.layout.root)!r})"
+
+    def run(self, pipelines: Names = None, budget: str | None = None) -> dict[str, Any]:
+        """Run every stage that is out of date, and return `results()`."""
+        with self.graph(pipelines, budget) as graph:
+            for stage in graph.stages:
+                graph.run(stage.name)
+            return self.results()
+
+    def graph(
+        self, pipelines: Names = None, budget: str | None = None
+    ) -> AbstractContextManager[Graph]:
+        """The stages of dvc.yaml, for a flow to run one by one."""
+        run = self._start(pipelines, budget)
+        from fraudops.lifecycle.graph import opened
+
+        return opened(run)
+
+    def stage(self, name: str, *pipeline: str) -> None:
+        """Run one stage, as `dvc repro` does."""
+        run = self._start(None, None)
+        with self.layout.writing():
+            run.stage(name, *pipeline)
+
+    def results(self) -> dict[str, Any]:
+        """The last run's leaderboard, the columns it left out and its report, with `status()`."""
+        from fraudops.config.layout import read_json
+
+        folder = self.layout.data / "evaluate"
+        if not (folder / "summary.json").exists():
+            raise InputError("This workspace has no results. Train with `fraudops run`.")
+        summary = read_json(folder / "summary.json")
+        return {**summary, "report": str(folder / "report.html"), **self.status()}
+
+    def score(self, data: Source, model: str | int = "champion") -> pd.DataFrame:
+        """One row out per row in, in the same order. Changes nothing in the workspace."""
+        import pandas as pd
+
+        from fraudops.config.registry import Registry
+        from fraudops.data.files import read_table
+        from fraudops.data.ledger import Ledger
+        from fraudops.detector.detector import Detector
+
+        policy = self.layout.settings().policy
+        folder = Registry.load(self.layout).require(model).folder(self.layout)
+        scored = Detector.load(folder).score(read_table(data), Ledger(self.layout.ledger), policy)
+        return scored.set_axis(data.index) if isinstance(data, pd.DataFrame) else scored
+
+    def status(self) -> dict[str, Any]:
+        from fraudops.config.registry import Registry
+        from fraudops.tracking import store
+
+        self.layout.settings()
+        store.relocate(self.layout)
+        registry = Registry.load(self.layout)
+        roles = {role: registry.find(role) for role in ("champion", "challenger")}
+        return {
+            **{role: version and version.model_dump() for role, version in roles.items()},
+            "data_hash": self.layout.data_hash(),
+            "tracking_uri": store.uri(self.layout),
+        }
+
+    def backtest(
+        self,
+        train: str = "7d",
+        test: str = "7d",
+        folds: int = 4,
+        first_test: str | None = None,
+        *,
+        pipelines: Names = None,
+        budget: str | None = None,
+        baseline: str | None = None,
+        k: int = 100,
+        fpr: float = 0.005,
+        keep_known_cards: bool = False,
+    ) -> dict[str, Any]:
+        """Retrain and test over rolling windows. Changes nothing in the workspace."""
+        run = self._start(pipelines, budget)
+        from fraudops.lifecycle.backtest import Protocol, backtest
+
+        protocol = Protocol(train, test, folds, first_test, baseline, k, fpr, keep_known_cards)
+        return backtest(run, protocol)
+
+    def up(
+        self, prefect_port: int = 4200, mlflow_port: int = 5000
+    ) -> AbstractContextManager[Services]:
+        """Prefect's server, the deployments and MLflow's UI, for the length of a `with` block."""
+        from fraudops.lifecycle.services import running
+
+        self.layout.settings()
+        return running(self.layout, prefect_port, mlflow_port)
+
+    def _start(self, pipelines: Names, budget: str | None) -> Run:
+        from fraudops.config.settings import SECOND, duration
+        from fraudops.stages import Run
+        from fraudops.tuning.budget import Budget
+
+        seconds = None if budget is None else duration(str(budget)) / SECOND
+        if seconds == 0:
+            raise InputError("The budget must be longer than 0.")
+        names = pipelines.replace(",", " ").split() if isinstance(pipelines, str) else pipelines
+        return Run.of(self.layout, list(names or []), Budget(seconds))
+
+
+def init(
+    folder: str | Path,
+    data: Source,
+    *,
+    label: str | None = None,
+    id: str | None = None,
+    time: str | None = None,
+    time_unit: str | None = None,
+    amount: str | None = None,
+    entities: Sequence[str] | None = None,
+    label_time: str | None = None,
+    label_delay: str | None = None,
+    weight: str | None = None,
+    ignore: Sequence[str] | None = None,
+) -> Workspace:
+    """Make a workspace from a DataFrame or a file, inferring the roles that aren't given."""
+    given = {role: value for role, value in locals().items() if role not in ("folder", "data")}
+    workspace = Workspace(folder)
+    from fraudops.lifecycle.creation import create
+
+    for note in create(workspace.layout, data, given).notes:
+        log.warning(note)
+    return workspace
+
+
+def simulate(rows: int = 100_000, **options: Any) -> pd.DataFrame:
+    """Seeded card transactions. The options are `days`, `seed`, `fraud_rate`, `drift`, `drift_day`."""
+    from fraudops.data import simulator
+
+    return simulator.simulate(rows, **options)

@@ -1,0 +1,111 @@
+"""Each command's result, for a person to read."""
+
+import shlex
+from collections.abc import Iterable
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+Result = dict[str, Any]
+
+
+def _table(headers: list[str], rows: Iterable[list[str]]) -> None:
+    table = Table(*headers, box=box.SIMPLE_HEAD, pad_edge=False)
+    for row in rows:
+        table.add_row(*row)
+    Console(markup=False, highlight=False, width=160).print(table)
+
+
+def _ranged(metrics: Result, name: str) -> str:
+    form = "{:,.0f}" if name == "money_saved" else "{:.3f}"
+    value, low, high = (form.format(metrics[name][end]) for end in ("value", "low", "high"))
+    return f"{value} [{low}, {high}]"
+
+
+def _omissions(result: Result) -> None:
+    for name, reason in result["left_out"].items():
+        print(f"Left out {name}: {reason}.")
+    for name, outcome in result["not_trained"].items():
+        print(f"Pipeline {name} {outcome['status']}: {outcome['reason']}")
+
+
+def init(result: Result) -> None:
+    folder = result.pop("workspace")
+    if not result["time"]:
+        del result["time_unit"], result["label_delay"]
+    for role, value in result.items():
+        if value or role in ("id", "time", "amount", "entities"):
+            print(f"{role:12} {(', '.join(value) if isinstance(value, list) else value) or '-'}")
+    print(f"\nThese roles are in params.yaml. Next: fraudops -C {shlex.quote(folder)} run")
+
+
+def run(result: Result) -> None:
+    _omissions(result)
+    _table(
+        ["pipeline", "validation AP", "test AP", "ROC AUC", "precision", "recall", "money saved"],
+        (
+            [
+                entry["pipeline"],
+                f"{entry['validation_ap']:.3f}",
+                _ranged(entry["test"], "ap"),
+                *(f"{entry['test'][m]['value']:.3f}" for m in ("roc_auc", "precision", "recall")),
+                _ranged(entry["test"], "money_saved"),
+            ]
+            for entry in result["leaderboard"]
+        ),
+    )
+    data = result["data"]
+    print(
+        f"Ranked on validation. The test is {data['test_rows']:,} rows with "
+        f"{data['test_frauds']:,} frauds, split {data['split']}; brackets are 95% intervals."
+    )
+    print(f"Report:     {result['report']}")
+    status(result)
+
+
+def status(result: Result) -> None:
+    for role in ("champion", "challenger"):
+        text = "none"
+        if v := result[role]:
+            text = f"version {v['version']}, {v['pipeline']}, test AP {v['test_ap']:.3f}, "
+            text += f"data {v['data_hash'][:8]}, registered {v['registered_at']}"
+        print(f"{role.title() + ':':11} {text}")
+    print(f"Data:       {result['data_hash'] or 'not validated yet'}")
+    print(f"MLflow:     {result['tracking_uri']}")
+
+
+def backtest(result: Result) -> None:
+    _omissions(result)
+    protocol, chosen = result["protocol"], result["chosen"]
+    titles = {
+        "ap": "AP",
+        "card_precision": f"card precision at {protocol['k']}",
+        "recall_at_fpr": f"recall at {protocol['false_positive_rate']:.2%} FPR",
+        "money_saved": "money saved",
+    }
+    titles = {
+        name: title for name, title in titles.items() if name in result["folds"][0]["metrics"]
+    }
+
+    def cells(metrics: Result) -> list[str]:
+        return [_ranged(metrics, name) for name in titles]
+
+    _table(
+        [f"{chosen}, from", "rows", "frauds", *titles.values()],
+        (
+            [f["start"], f"{f['rows']:,}", f"{f['frauds']:,}", *cells(f["metrics"])]
+            for f in result["folds"]
+        ),
+    )
+    rows = [
+        [n, f"{p['validation_ap']:.3f}", *cells(p["metrics"])]
+        for n, p in result["pipelines"].items()
+    ]
+    if gain := result.get("gain_over_baseline"):
+        rows.append([f"{chosen} - baseline", "", *cells(gain)])
+    _table(["mean of the windows", "validation AP", *titles.values()], rows)
+    print(f"Windows before the first test chose {chosen}. Brackets are 95% intervals, by card.")
+    for note in result["notes"]:
+        print(note)

@@ -1,0 +1,85 @@
+"""Results go to stdout and progress to stderr. Exit 0 on success, 2 for bad input, 1 otherwise."""
+
+import json
+import logging
+import signal
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from fraudops import api
+from fraudops.cli.arguments import parser
+from fraudops.errors import FraudopsError, InputError
+
+log = logging.getLogger("fraudops")
+
+
+def main(argv: list[str] | None = None) -> int:
+    log.handlers, log.propagate = [logging.StreamHandler()], False
+    log.setLevel(logging.INFO)
+    try:
+        options = vars(parser().parse_args(argv))
+        command, as_json = options.pop("command"), options.pop("json", False)
+        result = _COMMANDS[command](api.Workspace(options.pop("workspace")), **options)
+    except (FraudopsError, OSError) as error:
+        print(f"fraudops: {error}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except KeyboardInterrupt:
+        print("fraudops: interrupted", file=sys.stderr)
+        return 1
+    if as_json:
+        print(json.dumps(result, indent=1))
+    elif result is not None:
+        from fraudops.cli import display
+
+        getattr(display, command)(result)
+    return 0
+
+
+def _init(here: api.Workspace, folder: str, **options: Any) -> dict[str, Any]:
+    layout = api.init(here.layout.root / Path(folder).expanduser(), **options).layout
+    return {"workspace": str(layout.root), **layout.settings().data.model_dump(mode="json")}
+
+
+def _score(workspace: api.Workspace, data: Path, out: Path, **options: Any) -> None:
+    from fraudops.data.files import write_table
+
+    if out.resolve() == data.resolve():
+        raise InputError("The scores would replace the file being scored. Choose another -o.")
+    scored = workspace.score(data, **options)
+    write_table(scored, out)
+    counts = scored["decision"].value_counts()
+    reviews, declines = (counts.get(decision, 0) for decision in ("review", "decline"))
+    log.info(f"Scored {len(scored):,} rows: {reviews:,} to review, {declines:,} to decline.")
+
+
+def _simulate(_: api.Workspace, out: Path, **options: Any) -> None:
+    from fraudops.data.files import write_table
+
+    table = api.simulate(**options)
+    write_table(table, out)
+    log.info(f"Wrote {len(table):,} transactions, {table['is_fraud'].sum():,} of them fraud.")
+
+
+def _up(workspace: api.Workspace, **ports: int) -> None:
+    for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(stop, signal.default_int_handler)
+    log.info("Starting Prefect and MLflow...")
+    with suppress(KeyboardInterrupt), workspace.up(**ports) as services:
+        print(f"Prefect: {services.prefect}\nMLflow:  {services.mlflow}\nTrain with:")
+        print(f"  PREFECT_API_URL={services.prefect}/api prefect deployment run train/fraudops")
+        print("Ctrl-C stops them.", flush=True)
+        services.wait()
+
+
+_COMMANDS: dict[str, Any] = {
+    "init": _init,
+    "run": api.Workspace.run,
+    "score": _score,
+    "status": api.Workspace.status,
+    "backtest": api.Workspace.backtest,
+    "up": _up,
+    "simulate": _simulate,
+    "stage": lambda workspace, name, pipeline: workspace.stage(name, *pipeline),
+}

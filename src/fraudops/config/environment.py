@@ -1,0 +1,33 @@
+"""Variables that libraries read as they load, in this process and in its children."""
+
+import os
+
+_OFFLINE = {
+    "DO_NOT_TRACK": "1",
+    "DVC_NO_ANALYTICS": "1",
+    "GX_ANALYTICS_ENABLED": "false",
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_MODEL_CATALOG_URI": "",
+    "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
+    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+    "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
+    # Prefect's default is every origin. Its own UI is same-origin and needs none.
+    "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": "",
+}
+_DEFAULTS = {
+    "MLFLOW_LOGGING_LEVEL": "WARNING",
+    "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "180",
+    "TF_CPP_MIN_LOG_LEVEL": "3",
+    "TF_ENABLE_ONEDNN_OPTS": "0",
+    "TF_NUM_INTRAOP_THREADS": "1",  # the networks are small, so folds run side by side instead
+}
+
+
+def prepare() -> None:
+    """Switch telemetry off and quieten the libraries. Call it before importing them."""
+    os.environ.update({**_DEFAULTS, **os.environ, **_OFFLINE})
+
+
+def cores() -> int:
+    usable = getattr(os, "sched_getaffinity", None)
+    return len(usable(0)) if usable else os.cpu_count() or 1

@@ -1,0 +1,105 @@
+"""Where a workspace keeps things, and who may write to it."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from fraudops.config.recipe import Recipe
+from fraudops.config.settings import Settings, load_yaml
+from fraudops.errors import FraudopsError, InputError, unknown
+
+
+@dataclass(frozen=True)
+class Layout:
+    root: Path
+
+    @property
+    def data(self) -> Path:
+        return self.root / "data"
+
+    @property
+    def ledger(self) -> Path:
+        return self.data / "ledger"
+
+    @property
+    def mlruns(self) -> Path:
+        return self.root / "mlruns"
+
+    @property
+    def expectations(self) -> Path:
+        return self.root / "expectations.yaml"
+
+    @property
+    def local(self) -> Path:
+        """State that belongs to this machine."""
+        return self.root / ".fraudops"
+
+    def settings(self) -> Settings:
+        if not (self.root / "params.yaml").is_file():
+            raise InputError(
+                f"{self.root} is not a workspace. Name one with -C, or make one with "
+                "`fraudops init DIR --data FILE`."
+            )
+        return load_yaml(Settings, self.root / "params.yaml")
+
+    def recipe(self, name: str) -> Recipe:
+        files = {path.stem: path for path in sorted((self.root / "pipelines").glob("*.yaml"))}
+        if name not in files:
+            raise unknown("pipeline", name, files)
+        return load_yaml(Recipe, files[name])
+
+    def data_hash(self) -> str | None:
+        """DVC's hash of the snapshot that was last validated."""
+        lock = self.root / "dvc.lock"
+        stages = yaml.safe_load(lock.read_bytes())["stages"] if lock.exists() else {}
+        outs = stages.get("validate", {}).get("outs", [])
+        return next((out["md5"] for out in outs if out["path"] == "data/snapshot"), None)
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Be the workspace's one writer. The system frees the lock if the process dies."""
+        from filelock import FileLock, Timeout
+
+        self.local.mkdir(exist_ok=True)
+        lock = FileLock(self.local / "writer.lock", is_singleton=True)
+        holder = self.local / "writer.pid"
+        try:
+            lock.acquire(timeout=1)
+        except Timeout:
+            raise FraudopsError(
+                f"Process {holder.read_text()} is writing to this workspace. Wait for it to end."
+            ) from None
+        try:
+            holder.write_text(str(os.getpid()))
+            yield
+        finally:
+            lock.release()
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Write to the yielded path; `path` then appears whole or not at all."""
+    draft = path.with_name(f".{os.getpid()}.{path.name}")
+    try:
+        yield draft
+        with draft.open("rb") as written:
+            os.fsync(written.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_json(path: Path, content: Any) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as draft:
+        draft.write_text(json.dumps(content, indent=1) + "\n")
+
+
+def read_json(path: Path) -> Any:
+    return json.loads(path.read_bytes())

@@ -1,0 +1,65 @@
+"""The contents of a file in pipelines/."""
+
+from typing import Annotated, Self
+
+from pydantic import ConfigDict, Field, StrictBool, StrictFloat, StrictInt, model_validator
+
+from fraudops.config.settings import Strict
+
+Value = StrictBool | StrictInt | StrictFloat | str | None
+Params = dict[str, Value]
+
+
+class Range(Strict):
+    """Whole numbers if both ends are whole, and real numbers otherwise."""
+
+    low: StrictInt | float
+    high: StrictInt | float
+    log: bool = False
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.low > self.high or (self.log and self.low <= 0):
+            raise ValueError("low must be at most high, and above 0 on a log scale.")
+        return self
+
+
+class Recipe(Strict):
+    model_config = ConfigDict(coerce_numbers_to_str=False)
+
+    model: str
+    estimator: str | None = None  # with `model: estimator`, a class such as sklearn.svm.SVC
+    scaler: str = "zscore"
+    squash: bool = False  # compress heavy tails before scaling
+    sequence: bool = False
+    resamplers: Annotated[tuple[str, ...], Field(min_length=1)] = ("none",)
+    ratio: float = Field(0.5, gt=0, le=1)  # frauds per legitimate row, after resampling
+    sampler: str = "tpe"
+    trials: int = Field(10, ge=1)
+    max_rows: int = Field(400_000, ge=500)
+    budget_share: float = Field(1, gt=0)
+    space: dict[str, Range | Annotated[list[Value], Field(min_length=1)] | Value] = {}
+    start: tuple[Params, ...] = ()
+
+    @property
+    def dimensions(self) -> dict[str, Range | list[Value]]:
+        """What the search chooses, the resampler included."""
+        searched = {k: v for k, v in self.space.items() if isinstance(v, Range | list)}
+        return {"resampler": list(self.resamplers), **searched}
+
+    @property
+    def constants(self) -> Params:
+        return {k: v for k, v in self.space.items() if not isinstance(v, Range | list)}
+
+    @property
+    def starts(self) -> list[Params]:
+        """The first trials, less any value that an edit has put outside the space."""
+        dimensions = self.dimensions
+
+        def inside(name: str, value: Value) -> bool:
+            allowed = dimensions.get(name, [])
+            if isinstance(allowed, Range):
+                return isinstance(value, int | float) and allowed.low <= value <= allowed.high
+            return value in allowed
+
+        return [{k: v for k, v in start.items() if inside(k, v)} for start in self.start]

@@ -1,0 +1,181 @@
+"""The contents of params.yaml."""
+
+import re
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+import yaml
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
+
+from fraudops.errors import InputError
+
+FORMAT = 1
+SECOND = 1_000_000  # times are microseconds since 1970, UTC
+DAY = 86_400 * SECOND
+UNITS = {"ms": 1000, "s": SECOND, "m": 60 * SECOND, "h": 3600 * SECOND, "d": DAY, "w": 7 * DAY}
+
+
+def duration(text: str) -> int:
+    """The microseconds in a duration such as `7d`."""
+    match = re.fullmatch(r"(\d{1,5}(?:\.\d+)?) ?([smhdw])|0", text.strip())
+    if not match:
+        raise InputError(f"{text!r} is not a duration. Write it like 90s, 10m, 1h, 7d or 2w.")
+    return round(float(match[1]) * UNITS[match[2]]) if match[1] else 0
+
+
+def _duration(text: str) -> str:
+    try:
+        duration(text)
+    except InputError as error:
+        raise ValueError(str(error)) from None
+    return text
+
+
+def _windows(windows: tuple[str, ...]) -> tuple[str, ...]:
+    if not windows or min(map(duration, windows)) == 0:
+        raise ValueError("Give at least one window, each longer than 0.")
+    return tuple(sorted(set(windows), key=lambda window: (duration(window), window)))
+
+
+Duration = Annotated[str, AfterValidator(_duration)]
+Windows = Annotated[tuple[Duration, ...], AfterValidator(_windows)]
+PipelineName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$")]
+
+
+class Strict(BaseModel):
+    """Frozen, and refuses unknown keys."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False
+    )
+
+
+class Roles(Strict):
+    """What each special column means."""
+
+    label: str
+    id: str | None = None
+    time: str | None = None
+    time_unit: Literal["ms", "s", "h", "d"] = "s"
+    amount: str | None = None
+    entities: tuple[str, ...] = ()
+    label_time: str | None = None
+    label_delay: Duration = "7d"
+    weight: str | None = None
+    now: datetime | None = None
+    ignore: tuple[str, ...] = ()
+    keep: tuple[str, ...] = ()
+
+    @property
+    def special(self) -> list[str]:
+        single = (self.label, self.id, self.time, self.amount, self.label_time, self.weight)
+        return [name for name in (*single, *self.entities) if name]
+
+    @property
+    def delay(self) -> int:
+        return duration(self.label_delay) if self.time else 0
+
+    @model_validator(mode="after")
+    def _one_role_each(self) -> Self:
+        names = [*self.special, *set(self.ignore)]
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f"Column {twice[0]!r} has two roles.")
+        return self
+
+
+class ExtraHistory(Strict):
+    """Counts, sums and means of `value` (default: the amount) among rows that share `by`."""
+
+    by: Annotated[tuple[str, ...], Field(min_length=1)]
+    value: str | None = None
+    windows: Windows = ("1d", "7d", "30d")
+
+
+class FeatureSettings(Strict):
+    windows: Windows = ("10m", "1h", "1d", "7d", "30d", "90d")
+    label_history: bool = True
+    sequence: int = Field(5, ge=1, le=32)
+    extra: tuple[ExtraHistory, ...] = ()
+
+
+class SplitSettings(Strict):
+    test_share: float = Field(0.2, ge=0.05, le=0.5)
+    folds: int = Field(4, ge=2, le=20)
+    max_rows: int = Field(400_000, ge=1000)
+
+
+class SearchSettings(Strict):
+    trials: int | None = Field(None, ge=1)
+    fold_rows: int = Field(30_000, ge=500)
+
+
+class Policy(Strict):
+    review_cost: float = Field(5.0, ge=0)
+    false_decline_cost: float = Field(50.0, ge=0)
+    default_amount: float = Field(100.0, gt=0)
+    alert_budget: int | None = Field(None, ge=1)
+
+
+class ReportSettings(Strict):
+    segment: str | None = None
+
+
+class Settings(Strict):
+    format: int = FORMAT
+    seed: int = Field(0, ge=0, lt=2**31)
+    data: Roles
+    features: FeatureSettings = FeatureSettings()
+    split: SplitSettings = SplitSettings()
+    search: SearchSettings = SearchSettings()
+    pipelines: Annotated[tuple[PipelineName, ...], Field(min_length=1)]
+    policy: Policy = Policy()
+    report: ReportSettings = ReportSettings()
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if len(set(self.pipelines)) < len(self.pipelines):
+            raise ValueError("A pipeline is listed twice.")
+        if not self.data.time and (self.policy.alert_budget or self.features.extra):
+            raise ValueError("policy.alert_budget and features.extra need data.time.")
+        if self.report.segment and self.report.segment in (self.data.id, *self.data.entities):
+            raise ValueError("report.segment can't be an id: its values would be in the report.")
+        return self
+
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def check_format(stored: Any, what: str) -> None:
+    """Refuse what a later release wrote, before its unknown keys cause a vaguer error."""
+    version = stored.get("format") if isinstance(stored, dict) else None
+    if isinstance(version, int) and version > FORMAT:
+        raise InputError(f"{what} has format {version}; this release reads {FORMAT}. Upgrade.")
+
+
+def parse(model: type[Model], content: Any, source: str) -> Model:
+    check_format(content, source)
+    try:
+        return model.model_validate(content)
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"]))
+        problem = first["msg"].removeprefix("Value error, ")
+        if first["type"] == "extra_forbidden":
+            problem = "There is no such setting."
+        raise InputError(": ".join(filter(None, [source, where, problem]))) from None
+
+
+def load_yaml(model: type[Model], path: Path) -> Model:
+    try:
+        content = yaml.safe_load(path.read_bytes())
+    except (OSError, yaml.YAMLError) as error:
+        raise InputError(f"Can't read {path.name}: {' '.join(str(error).split())}") from None
+    return parse(model, content, path.name)

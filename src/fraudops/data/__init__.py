@@ -1,0 +1,1 @@
+"""Reading, typing, validating, storing and splitting transactions."""

@@ -1,0 +1,100 @@
+"""The Great Expectations suite: derived once from the data, then the user's to edit."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import yaml
+from pydantic import RootModel
+
+from fraudops.config.settings import Roles, Strict, load_yaml
+from fraudops.data.schema import Kind
+from fraudops.errors import InputError
+
+_HEADER = """\
+# Great Expectations checks these rules before every training run, and a failure stops the run.
+# Edit them freely: `type` is any of its expectations, and the other keys are its arguments.
+"""
+
+
+class Rule(Strict, extra="allow"):
+    type: str
+
+
+def derive(table: pd.DataFrame, kinds: dict[str, Kind], roles: Roles, path: Path) -> None:
+    """Write rules loose enough for ordinary new data and tight enough to catch a broken feed."""
+    rules: list[dict[str, Any]] = []
+
+    def expect(what: str, column: str, **arguments: Any) -> None:
+        rules.append({"type": f"expect_column_values_to_{what}", "column": column, **arguments})
+
+    expect("be_in_set", roles.label, value_set=[0, 1])
+    if roles.id:
+        expect("be_unique", roles.id)
+    for name, kind in kinds.items():
+        if name in (roles.label, roles.label_time, *roles.ignore):
+            continue
+        column = table[name]
+        filled = round(float(column.notna().mean()) * 0.9, 2)
+        if name in (roles.id, roles.time, roles.weight):
+            expect("not_be_null", name)
+        elif filled > 0.05:
+            expect("not_be_null", name, mostly=filled)
+        # Ranges would give away ids, and can't hold for what only grows.
+        if kind == "number" and name != roles.time and column.nunique() > 1:
+            low, high = column.min(), column.max()
+            if column.is_monotonic_increasing or high > 1e8:
+                continue
+            margin = 10 * (high - low)
+            low, high = (
+                float(f"{x:.2g}") for x in (0 if low >= 0 else low - margin, high + margin)
+            )
+            expect("be_between", name, min_value=low, max_value=high, mostly=0.99)
+    lines = (yaml.safe_dump(r, sort_keys=False, default_flow_style=True, width=999) for r in rules)
+    path.write_text(_HEADER + "".join(f"- {line}" for line in lines))
+
+
+def validate(table: pd.DataFrame, path: Path) -> list[dict[str, Any]]:
+    """Each rule's outcome, without any of the table's values."""
+    import great_expectations as gx
+    from great_expectations.data_context.types.base import ProgressBarsConfig
+    from great_expectations.exceptions import GreatExpectationsError
+    from great_expectations.expectations.registry import get_expectation_impl
+
+    expectations = []
+    for number, rule in enumerate(load_yaml(RootModel[list[Rule]], path).root, start=1):
+        try:
+            expectations.append(get_expectation_impl(rule.type)(**(rule.model_extra or {})))
+        except (GreatExpectationsError, ValueError) as error:
+            raise InputError(
+                f"{path.name}: rule {number}: {' '.join(str(error).split())}"
+            ) from None
+
+    context = gx.get_context(mode="ephemeral")
+    context.variables.progress_bars = ProgressBarsConfig(globally=False)
+    asset = context.data_sources.add_pandas("ledger").add_dataframe_asset("transactions")
+    batch = asset.add_batch_definition_whole_dataframe("all").get_batch({"dataframe": table})
+    report = batch.validate(
+        gx.ExpectationSuite("transactions", expectations),
+        result_format={"result_format": "BASIC", "partial_unexpected_count": 0},
+    )
+    return [_outcome(result, table) for result in report.results]
+
+
+def _outcome(result: Any, table: pd.DataFrame) -> dict[str, Any]:
+    config = result.expectation_config
+    column = config.kwargs.get("column")
+    count = result.result.get("unexpected_count")
+    if column is not None and column not in table:
+        found = "the column is missing"
+    elif count is not None:
+        found = f"{count:,} of {len(table):,} rows break it"
+    else:
+        found = "it holds" if result.success else "it does not hold"
+    return {"column": column, "rule": config.type, "passed": bool(result.success), "found": found}
+
+
+def require_passed(outcomes: list[dict[str, Any]]) -> None:
+    if failed := [outcome for outcome in outcomes if not outcome["passed"]]:
+        lines = [f"  {o['column'] or 'the table'}: {o['rule']}: {o['found']}" for o in failed]
+        raise InputError("\n".join(["The data fails these rules in expectations.yaml:", *lines]))

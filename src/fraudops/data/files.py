@@ -1,0 +1,64 @@
+"""Tables in and out of files."""
+
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+
+from fraudops.config.layout import replacing
+from fraudops.errors import InputError
+
+Source = pd.DataFrame | str | Path
+
+
+def read_table(source: Source) -> pd.DataFrame:
+    """The user's table. Text files stay text here, so that no id loses a digit."""
+    table = source if isinstance(source, pd.DataFrame) else _read_file(Path(source))
+    return table.rename(columns=lambda name: str(name).strip()).reset_index(drop=True)
+
+
+def _read_file(path: Path) -> pd.DataFrame:
+    if not path.is_file():
+        raise InputError(f"There is no file {path}.")
+    if path.stat().st_size == 0:
+        raise InputError(f"{path.name} is empty.")
+    try:
+        return pd.read_parquet(path) if path.suffix.lower() == ".parquet" else _read_text(path)
+    except (OSError, pa.ArrowException) as error:
+        raise InputError(f"Can't read {path.name}: {error}") from None
+
+
+def _read_text(path: Path) -> pd.DataFrame:
+    import duckdb
+
+    with duckdb.connect(config={"autoinstall_known_extensions": False}) as db:
+        try:
+            table = db.read_csv(str(path), all_varchar=True, header=True).to_arrow_table()
+        except duckdb.Error as error:
+            # Later lines of the message quote the file, which may hold card numbers.
+            raise InputError(f"Can't read {path.name}: {str(error).splitlines()[0]}") from None
+    return table.to_pandas()
+
+
+def write_table(table: pd.DataFrame, path: Path) -> None:
+    """Write Parquet or CSV, by the name's ending, whole or not at all."""
+    try:
+        with replacing(path) as draft:
+            if path.suffix.lower() == ".parquet":
+                table.to_parquet(draft, index=False)
+            else:
+                _without_formulas(table).to_csv(draft, index=False)
+    except OSError as error:
+        raise InputError(f"Can't write {path}: {error.strerror or error}") from None
+
+
+def _without_formulas(table: pd.DataFrame) -> pd.DataFrame:
+    """A spreadsheet would run a cell that starts like a formula."""
+
+    def quoted(text: pd.Series) -> pd.Series:
+        return text.mask(text.str.match(r"[=+@\t\r]|-[^0-9]|-.*[^0-9.]", na=False), "'" + text)
+
+    safe = table.copy()
+    for name in table.select_dtypes("str"):
+        safe[name] = quoted(table[name])
+    return safe.set_axis(quoted(pd.Series(table.columns, dtype="str")), axis=1)

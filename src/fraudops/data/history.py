@@ -1,0 +1,83 @@
+"""Transactions in their one defined order, with labels and the times they became known."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from fraudops.config.settings import Roles
+from fraudops.data import schema
+
+NO_TIME = np.iinfo(np.int64).min
+
+
+@dataclass(frozen=True)
+class History:
+    """Rows are ordered by time, then by arrival. Labels are ordered by `known_at`, then by row."""
+
+    table: pd.DataFrame
+    time: np.ndarray
+    labels: pd.DataFrame  # row, label, known_at; a later label for a row reverses an earlier one
+
+    @classmethod
+    def of(cls, table: pd.DataFrame, labels: pd.DataFrame, roles: Roles) -> tuple[Self, np.ndarray]:
+        """Order rows that come in arrival order. Also returns each one's new position."""
+        time = schema.event_times(table, roles)
+        position = np.arange(len(time))
+        if (np.diff(time) < 0).any():
+            order = np.argsort(time, kind="stable")
+            table, time = table.iloc[order], time[order]
+            position[order] = np.arange(len(time))
+        row = position[labels["row"].to_numpy()]
+        known_at = time[row] + roles.delay
+        if roles.time:
+            known_at = np.maximum(known_at, labels["known_at"].to_numpy())
+        order = np.lexsort((row, known_at))
+        events = {"row": row, "label": labels["label"].to_numpy(), "known_at": known_at}
+        labels = pd.DataFrame({name: values[order] for name, values in events.items()})
+        return cls(table.reset_index(drop=True), time, labels), position
+
+    def now(self, roles: Roles) -> int:
+        if roles.now and roles.time:
+            return int(schema.microseconds(schema.as_date(pd.Series([roles.now])), "s")[0])
+        return int(self.time[-1])
+
+    def as_of(self, moment: int) -> "History":
+        """What had happened, and what was known, at that moment."""
+        count = np.searchsorted(self.time, moment, side="right")
+        known = self.labels[self.labels["known_at"] <= moment]
+        return History(self.table.iloc[:count], self.time[:count], known)
+
+    def outcomes(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's latest label (-1 if it has none), and when that became known."""
+        latest = self.labels.drop_duplicates("row", keep="last")
+        label = np.full(len(self.time), -1, np.int8)
+        known_at = np.full(len(self.time), np.iinfo(np.int64).max)
+        label[latest["row"]], known_at[latest["row"]] = latest["label"], latest["known_at"]
+        return label, known_at
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir(parents=True)
+        self.table.to_parquet(folder / "transactions.parquet", index=False)
+        self.labels.to_parquet(folder / "labels.parquet", index=False)
+
+    @classmethod
+    def load(cls, folder: Path, roles: Roles) -> Self:
+        table = pd.read_parquet(folder / "transactions.parquet")
+        labels = pd.read_parquet(folder / "labels.parquet")
+        return cls(table, schema.event_times(table, roles), labels)
+
+
+def take_labels(table: pd.DataFrame, roles: Roles) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Part a typed table into its transactions and its labels, if it has any."""
+    label = table.get(roles.label, pd.Series(np.nan, table.index)).to_numpy()
+    known_at = np.full(len(table), NO_TIME)
+    if roles.label_time in table:
+        known_at = schema.microseconds(table[roles.label_time], roles.time_unit)
+    row = np.flatnonzero(~np.isnan(label))
+    labels = {"row": row, "label": label[row].astype(np.int8), "known_at": known_at[row]}
+    return table.drop(columns=[roles.label, roles.label_time], errors="ignore"), pd.DataFrame(
+        labels
+    )

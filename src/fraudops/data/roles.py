@@ -1,0 +1,193 @@
+"""Working out what each column of a new table is for."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fraudops.config.settings import DAY, Roles, parse
+from fraudops.data import schema
+from fraudops.data.schema import Kind
+from fraudops.errors import InputError
+
+_ID_WORDS = {"id", "num", "number", "no", "nr", "key", "hash", "uuid", "ref", "reference", "token"}
+_CARD_WORDS = ["card", "cc", "pan", "account", "acct", "customer", "cust", "cardholder", "client"]
+_PARTY_WORDS = [*_CARD_WORDS, "user", "merchant", "terminal", "shop", "store", "device", "ip"]
+_TIME_WORDS = {"time", "timestamp", "datetime", "date", "ts", "dt", "step"}
+_EVENT_WORDS = {"tx", "txn", "trans", "transaction", "event", "payment", "unix", "epoch"}
+_LABEL_WORDS = {"label", "labelled", "labeled", "chargeback", "reported", "fraud"}
+_OTHER_DATE_WORDS = {"birth", "dob", "expiry", "expiration", "signup", "opened", "open", "issued"}
+_AMOUNT_WORDS = {"amount", "amt"}
+
+
+@dataclass
+class Reading:
+    """A new table, typed, with its roles and anything the user should know about them."""
+
+    table: pd.DataFrame
+    kinds: dict[str, Kind]
+    roles: Roles
+    label_history: bool = True
+    notes: list[str] = field(default_factory=list)
+
+
+def words(name: str) -> list[str]:
+    return re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
+def is_row_number(name: str) -> bool:
+    """What readers call the unnamed index column that pandas and R save."""
+    return bool(re.fullmatch(r"|Unnamed: \d+|column0+|index", name))
+
+
+def is_named_like_an_id(name: str) -> bool:
+    return bool(_ID_WORDS.intersection(words(name)[-1:]))
+
+
+def infer(raw: pd.DataFrame, given: dict[str, Any]) -> Reading:
+    """Type the table and fill in the roles that `given` leaves out."""
+    if raw.empty:
+        raise InputError("The table has no rows.")
+    raw = raw.loc[:, [not is_row_number(name) for name in raw.columns]]
+    roles = {role: _resolved(role, value, raw) for role, value in given.items() if value}
+    kinds = {name: schema.infer_kind(column) for name, column in raw.items()}
+
+    def free() -> list[str]:
+        taken = [v for value in roles.values() for v in np.atleast_1d(value)]
+        return [name for name in kinds if name not in taken]
+
+    def settle(role: str, candidates: list[str]) -> None:
+        if role not in roles and candidates:
+            roles[role] = candidates[0]
+
+    if "label" not in roles:
+        roles["label"] = _label(raw, free())
+    settle("id", [name for name in free() if _is_row_id(raw[name])])
+    settle("amount", _amounts([name for name in free() if kinds[name] == "number"]))
+    roles.setdefault("entities", _entities(raw, free()))
+    dates = [name for name in free() if kinds[name] == "date"]
+    settle("label_time", [name for name in dates if _LABEL_WORDS & set(words(name))])
+
+    forced: dict[str, Kind] = {"id": "text", "amount": "number", "weight": "number"}
+    kinds |= {roles[role]: kind for role, kind in forced.items() if role in roles}
+    kinds |= dict.fromkeys(roles["entities"], "text")
+    kinds[roles["label"]] = "label"
+    if kinds.get(roles.get("time", "")) == "text":
+        kinds[roles["time"]] = "date"
+    table = schema.conform(raw, kinds)
+    label = table[roles["label"]]
+    if label.nunique() < 2:
+        raise InputError(f"Column {label.name!r} needs both frauds and legitimate rows.")
+
+    notes = []
+    if "time" not in roles:
+        clocks = _clocks(table, kinds, free())
+        if sorting := [name for name in clocks if _sorts_the_labels(table[name], label)]:
+            roles["ignore"] = [*roles.get("ignore", []), *sorting]
+            notes.append(
+                f"Ignoring {', '.join(sorting)}: the frauds and the legitimate rows come from "
+                "different periods, so time gives the label away."
+            )
+        settle("time", [name for name in clocks if name not in sorting])
+    reading = Reading(table, kinds, parse(Roles, roles, "The columns' roles"), notes=notes)
+    if reading.roles.time:
+        _settle_clock(reading, roles)
+    schema.check_roles(table, reading.roles)
+    return reading
+
+
+def _resolved(role: str, value: Any, raw: pd.DataFrame) -> Any:
+    if role in ("time_unit", "label_delay"):
+        return value
+    if role in ("entities", "ignore"):
+        return [schema.require_column(name, raw.columns) for name in value]
+    return schema.require_column(value, raw.columns)
+
+
+def _label(raw: pd.DataFrame, names: list[str]) -> str:
+    plain = [n for n in names if re.fullmatch(r"(is|tx)?(fraud|class|label|target)", _joined(n))]
+    named = [n for n in names if re.search(r"fra?u?d|chargeback|label|target", n.lower())]
+    for candidates in (plain, [n for n in named if schema.as_text(raw[n]).nunique() <= 2]):
+        if len(candidates) == 1:
+            return candidates[0]
+        if candidates:
+            raise InputError(f"The label could be {' or '.join(candidates)}. Name it with --label.")
+    raise InputError("No column looks like a fraud label. Name it with --label.")
+
+
+def _joined(name: str) -> str:
+    return "".join(words(name))
+
+
+def _is_row_id(column: pd.Series) -> bool:
+    name = str(column.name)
+    if not is_named_like_an_id(name) or set(words(name)) & set(_PARTY_WORDS):
+        return False
+    return set(words(name)) <= _EVENT_WORDS | {"id"} or (column.is_unique and not column.hasnans)
+
+
+def _amounts(names: list[str]) -> list[str]:
+    plain = _AMOUNT_WORDS | _EVENT_WORDS | {"purchase", "total", "usd", "eur", "gbp"}
+    return [n for n in names if _AMOUNT_WORDS & set(words(n)) and set(words(n)) <= plain]
+
+
+def _entities(raw: pd.DataFrame, names: list[str]) -> list[str]:
+    """Columns that name a party to the payment, the most card-like first."""
+    allowed = {*_PARTY_WORDS, *_ID_WORDS, "credit", "name", "address"}
+    rank = {
+        name: min(_PARTY_WORDS.index(word) for word in parties)
+        for name in names
+        if (parties := set(words(name)) & set(_PARTY_WORDS))
+        and set(words(name)) <= allowed
+        and raw[name].nunique() >= 20
+    }
+    return sorted(rank, key=rank.__getitem__)
+
+
+def _clocks(table: pd.DataFrame, kinds: dict[str, Kind], names: list[str]) -> list[str]:
+    """Columns that could be the transaction's time, the likeliest first."""
+
+    def plainly_named(name: str) -> bool:
+        named = set(words(name))
+        return bool(named & _TIME_WORDS) and named <= _TIME_WORDS | _EVENT_WORDS
+
+    clocks = [
+        name
+        for name in names
+        if (kinds[name] == "number" and plainly_named(name) and table[name].nunique() > 24)
+        or (
+            kinds[name] == "date"
+            and not _OTHER_DATE_WORDS & set(words(name))
+            and (plainly_named(name) or not table[name].hasnans)
+        )
+    ]
+    return sorted(
+        clocks, key=lambda n: (kinds[n] != "date", not plainly_named(n), -table[n].nunique())
+    )
+
+
+def _sorts_the_labels(clock: pd.Series, label: pd.Series) -> bool:
+    fraud, legit = (clock[label == value].quantile([0.05, 0.95]).to_numpy() for value in (1, 0))
+    return bool(fraud[0] > legit[1] or legit[0] > fraud[1])
+
+
+def _settle_clock(reading: Reading, given: dict[str, Any]) -> None:
+    """Choose the time's unit and the label delay, unless the user did."""
+    roles = reading.roles
+    clock = reading.table[roles.time]
+    if "time_unit" not in given and reading.kinds[str(roles.time)] == "number":
+        unit = "ms" if clock.max() > 1e11 else "h" if words(str(roles.time)) == ["step"] else "s"
+        roles = roles.model_copy(update={"time_unit": unit})
+        reading.notes.append(f"{roles.time} is read in {unit!r}. If that is wrong, set time_unit.")
+    days = np.ptp(schema.event_times(reading.table, roles)) / DAY
+    if "label_delay" not in given and days < 35:
+        # Labels that come sooner than they would in life must not reach the features.
+        roles = roles.model_copy(update={"label_delay": f"{int(days // 7)}d"})
+        reading.label_history = False
+        reading.notes.append(
+            f"{days:.1f} days are too few for the usual label delay of 7d. It is set to "
+            f"{roles.label_delay}, and no feature uses earlier labels."
+        )
+    reading.roles = roles

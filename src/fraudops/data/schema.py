@@ -1,0 +1,171 @@
+"""Giving columns their types. Errors name a row, never a value, which could be a card number."""
+
+import re
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from pandas.api import types
+
+from fraudops.config.settings import UNITS, Roles
+from fraudops.errors import InputError, unknown
+
+Kind = Literal["number", "text", "date", "label"]
+
+_MISSING = ["", "?", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A"]
+_NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
+_CODE = r"0\d+|\d{16,}"  # a number would lose its leading zero or its last digits
+_DATE = r"\d{4}[-/]\d\d?[-/]\d\d?([ T].*)?|\d\d?[-/.]\d\d?[-/.]\d{4}( .*)?"
+_LABELS = {
+    **dict.fromkeys(["1", "y", "yes", "t", "true", "fraud"], 1.0),
+    **dict.fromkeys(["0", "n", "no", "f", "false", "legit", "legitimate", "genuine"], 0.0),
+}
+
+
+def find_column(name: str, columns: Iterable[str]) -> str | None:
+    """The column that `name` means, whatever its case and spacing."""
+
+    def plain(text: str) -> str:
+        return re.sub(r"[\s_-]", "", text).casefold()
+
+    columns = list(columns)
+    if name in columns:
+        return name
+    alike = [column for column in columns if plain(column) == plain(name)]
+    return alike[0] if len(alike) == 1 else None
+
+
+def require_column(name: str, columns: Iterable[str]) -> str:
+    columns = list(columns)
+    if (found := find_column(name, columns)) is None:
+        raise unknown("column", name, columns)
+    return found
+
+
+def kind_of(typed: pd.Series) -> Kind:
+    if types.is_datetime64_any_dtype(typed):
+        return "date"
+    return "number" if types.is_numeric_dtype(typed) else "text"
+
+
+def infer_kind(column: pd.Series) -> Kind:
+    if types.is_datetime64_any_dtype(column):
+        return "date"
+    if types.is_numeric_dtype(column):
+        too_long = types.is_integer_dtype(column) and (column.abs() >= 10**15).any()
+        return "text" if too_long else "number"
+    values = as_text(column.iloc[:: max(1, len(column) // 20_000)]).dropna()
+    if values.empty or values.str.fullmatch(_CODE).any():
+        return "text"
+    if values.str.lower().isin(["true", "false"]).all():
+        return "number"
+    # A few corrupt cells must not turn a column into categories: typing it will report them.
+    if values.str.fullmatch(_NUMBER).mean() > 0.95:
+        return "number"
+    return "date" if values.str.fullmatch(_DATE).mean() > 0.95 else "text"
+
+
+def as_text(column: pd.Series) -> pd.Series:
+    """Text in which 7, 7.0 and "7" are the same id."""
+    if types.is_integer_dtype(column):
+        return pc.cast(pa.array(column), pa.large_string()).to_pandas().set_axis(column.index)
+    if types.is_float_dtype(column):
+        _refuse(column, column.abs() >= 2**53, "has lost digits as a float; read it as text")
+    text = column.astype("str").str.strip()
+    if text.str.endswith(".0").any():
+        text = text.str.replace(r"^(-?\d+)\.0$", r"\1", regex=True)
+    return text.mask(text.isin(_MISSING))
+
+
+def as_number(column: pd.Series) -> pd.Series:
+    if not types.is_numeric_dtype(column):
+        text = as_text(column).str.lower().replace({"true": "1", "false": "0"})
+        _refuse(column, text.notna() & ~text.str.fullmatch(_NUMBER), "is not a number")
+        column = pd.Series(pc.cast(pa.array(text), pa.float64()), column.index, name=column.name)
+    numbers = column.astype("float64")
+    _refuse(column, numbers.abs() > 1e30, "is infinite or too large")
+    return numbers
+
+
+def as_date(column: pd.Series) -> pd.Series:
+    """Times in UTC. Those without a zone are taken as they are."""
+    if types.is_datetime64_any_dtype(column):
+        return pd.to_datetime(column, utc=True).dt.tz_localize(None).dt.as_unit("us")
+    text = as_text(column)
+    readings = [pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce")]
+    if readings[0].isna().all():
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            readings = [
+                pd.to_datetime(text, dayfirst=first, utc=True, errors="coerce")
+                for first in (False, True)
+            ]
+    best, *others = sorted(readings, key=lambda dates: dates.isna().sum())
+    _refuse(column, best.isna() & text.notna(), "is not a date")
+    if any(other.count() == best.count() and not other.equals(best) for other in others):
+        raise InputError(
+            f"Column {column.name!r} could have the day or the month first. "
+            "Save its dates as YYYY-MM-DD."
+        )
+    return as_date(best)
+
+
+def as_label(column: pd.Series) -> pd.Series:
+    """1 for fraud, 0 for legitimate, and missing where the label is not known."""
+    codes, values = pd.factorize(column)
+    words = as_text(pd.Series(values)).str.lower()
+    meaning = words.map(_LABELS).astype("float64").mask(words.notna() & ~words.isin(_LABELS), -1)
+    labels = pd.Series(np.append(meaning, np.nan)[codes], column.index)
+    _refuse(column, labels == -1, "is not a label such as 0/1, Y/N or true/false")
+    return labels
+
+
+_CONVERT = {"number": as_number, "text": as_text, "date": as_date, "label": as_label}
+
+
+def conform(table: pd.DataFrame, kinds: Mapping[str, Kind]) -> pd.DataFrame:
+    """Just these columns of the table, under these names, with these types."""
+    if table.columns.has_duplicates:
+        raise InputError(f"Two columns are named {table.columns[table.columns.duplicated()][0]!r}.")
+    found = {name: find_column(name, table.columns) for name in kinds}
+    if missing := [name for name, column in found.items() if column is None]:
+        raise InputError(f"The table lacks these columns: {', '.join(missing)}.")
+    typed = {name: _CONVERT[kind](table[found[name]]) for name, kind in kinds.items()}
+    return pd.DataFrame(typed, index=table.index, copy=False)
+
+
+def microseconds(column: pd.Series, unit: str) -> np.ndarray:
+    """A typed time column as microseconds since 1970; missing times are the smallest integer."""
+    if types.is_datetime64_any_dtype(column):
+        return column.to_numpy("datetime64[us]").view(np.int64)
+    scaled = (as_number(column) * UNITS[unit]).round()
+    _refuse(column, scaled.abs() > 2e17, f"is too large for a time in {unit!r}; see time_unit")
+    return scaled.fillna(-(2.0**63)).to_numpy(np.int64)
+
+
+def event_times(table: pd.DataFrame, roles: Roles) -> np.ndarray:
+    """When each transaction happened. Without a time column, all at once."""
+    if not roles.time:
+        return np.zeros(len(table), np.int64)
+    _refuse(table[roles.time], table[roles.time].isna(), "is missing its time")
+    return microseconds(table[roles.time], roles.time_unit)
+
+
+def check_roles(table: pd.DataFrame, roles: Roles) -> None:
+    """Refuse transactions that the ledger could never train on."""
+    event_times(table, roles)
+    if roles.id:
+        _refuse(table[roles.id], table[roles.id].isna(), "is missing its id")
+        _refuse(table[roles.id], table[roles.id].duplicated(), "repeats an earlier id")
+    if roles.weight:
+        _refuse(table[roles.weight], ~(table[roles.weight] > 0), "needs a weight above 0")
+
+
+def _refuse(column: pd.Series, bad: pd.Series, problem: str) -> None:
+    rows = np.flatnonzero(bad.fillna(False))
+    if len(rows):
+        others = f" The same goes for {len(rows) - 1:,} more." if len(rows) > 1 else ""
+        raise InputError(f"Column {column.name!r}, data row {rows[0] + 1:,}, {problem}.{others}")

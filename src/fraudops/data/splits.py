@@ -1,0 +1,144 @@
+"""Which rows are fitted on, and which are checked."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from fraudops.config.settings import Roles, SplitSettings
+from fraudops.data.history import History
+from fraudops.errors import InputError
+
+MAX_TEST_ROWS = 1_000_000
+_FEWEST = 2  # of each class, on each side of a fold
+
+
+@dataclass(frozen=True)
+class Split:
+    fit: np.ndarray
+    check: np.ndarray
+
+    def usable(self, label: np.ndarray) -> bool:
+        sides = (self.fit, self.check)
+        return all(np.bincount(label[rows], minlength=2).min() >= _FEWEST for rows in sides)
+
+
+@dataclass(frozen=True)
+class Splits:
+    folds: list[Split]  # choose the model, the calibration and the threshold
+    tests: list[Split]  # are only reported
+    final: np.ndarray  # the registered detector is refitted on these
+
+
+class Timeline:
+    """Cuts a history so that a model is fitted only on labels known before it is checked."""
+
+    def __init__(self, history: History, delay: int) -> None:
+        self.time, self.delay = history.time, delay
+        self.label, self.known_at = history.outcomes()
+
+    def between(self, start: float, end: float, known_by: float = np.inf) -> np.ndarray:
+        first, last = np.searchsorted(self.time, [start, end])
+        known = (self.label[first:last] >= 0) & (self.known_at[first:last] <= known_by)
+        return first + np.flatnonzero(known)
+
+    def split(
+        self, start: float, end: float, known_by: float = np.inf, train: float = np.inf
+    ) -> Split:
+        fit = self.between(start - self.delay - train, start - self.delay, known_by=start)
+        return Split(fit, self.between(start, end, known_by))
+
+
+def for_training(history: History, roles: Roles, settings: SplitSettings, seed: int) -> Splits:
+    timeline = Timeline(history, roles.delay)
+    label, labelled = timeline.label, timeline.between(-np.inf, np.inf)
+    frauds = int(label[labelled].sum())
+    if min(frauds, len(labelled) - frauds) > _FEWEST * (settings.folds + 1):
+        if roles.time:
+            folds, test = _by_time(timeline, labelled, settings)
+        else:
+            folds, test = _by_group(_groups(history.table, roles), label, labelled, settings, seed)
+        if folds and all(split.usable(label) for split in [*folds, test]):
+            return Splits(folds, [test], labelled)
+    hint = f" Labels younger than label_delay ({roles.label_delay}) are unknown, and as long a gap"
+    hint += " comes before each fold and the test period."
+    raise InputError(
+        f"Too little labelled data for {settings.folds} folds and a test set, each with both "
+        f"classes: {frauds:,} frauds in {len(labelled):,} rows.{hint if roles.delay else ''} "
+        "Bring more data, or lower split.folds in params.yaml."
+    )
+
+
+def _by_time(
+    timeline: Timeline, labelled: np.ndarray, settings: SplitSettings
+) -> tuple[list[Split], Split]:
+    """The newest rows are the test. Before them, growing folds each check as many frauds."""
+    tested = min(int(len(labelled) * settings.test_share), MAX_TEST_ROWS)
+    test_start = timeline.time[labelled[-max(1, tested)]]
+    test = timeline.split(test_start, np.inf)
+    frauds = timeline.time[test.fit[timeline.label[test.fit] == 1]]
+    end = test_start - timeline.delay
+    early = frauds[frauds < end - timeline.delay]
+    if not len(early):
+        return [], test
+    first = np.quantile(early, 0.35, method="lower") + timeline.delay
+    if not len(checked := frauds[frauds >= first]):
+        return [], test
+    inner = np.quantile(checked, np.arange(1, settings.folds) / settings.folds, method="lower")
+    cuts = [first, *inner, end]
+    return [timeline.split(cuts[i], cuts[i + 1], test_start) for i in range(settings.folds)], test
+
+
+def _by_group(
+    group: np.ndarray, label: np.ndarray, labelled: np.ndarray, settings: SplitSettings, seed: int
+) -> tuple[list[Split], Split]:
+    """Stratified: groups with fraud, and those without, are each shuffled and cut by size."""
+    size = np.bincount(group[labelled])
+    frauds = np.bincount(group[labelled], label[labelled])
+    shuffled = np.random.default_rng(seed).permutation(len(size))
+    place = np.zeros(len(size))
+    for members, mass in ((frauds > 0, frauds), (frauds == 0, size)):
+        order = shuffled[members[shuffled]]
+        place[order] = (np.cumsum(mass[order]) - mass[order] / 2) / max(1, mass[order].sum())
+    rest = 1 - min(settings.test_share, MAX_TEST_ROWS / len(labelled))
+    part = np.minimum(place[group[labelled]] / rest * settings.folds, settings.folds).astype(int)
+    fitted = part < settings.folds
+    folds = [
+        Split(labelled[fitted & (part != k)], labelled[part == k]) for k in range(settings.folds)
+    ]
+    return folds, Split(labelled[fitted], labelled[~fitted])
+
+
+def _groups(table: pd.DataFrame, roles: Roles) -> np.ndarray:
+    """Rows that must stay on one side: duplicates, and those that share an entity.
+
+    Cards and merchants together link nearly every row, so an entity after the first counts only
+    while no group passes a tenth of the table.
+    """
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    content = table.drop(columns=[roles.id, roles.weight, *roles.ignore], errors="ignore")
+    group = pd.factorize(pd.util.hash_pandas_object(content, index=False))[0]
+    for number, entity in enumerate(roles.entities):
+        codes = pd.factorize(table[entity])[0]
+        edges = (group[codes >= 0], len(table) + codes[codes >= 0])
+        graph = coo_array((np.ones(len(edges[0])), edges), shape=(2 * len(table),) * 2)
+        merged = connected_components(graph, directed=False)[1][group]
+        if number == 0 or np.bincount(merged).max() <= len(table) / 10:
+            group = pd.factorize(merged)[0]
+    return group
+
+
+def sampling_rates(label: np.ndarray, limit: int) -> np.ndarray:
+    """The shares of legitimate rows and of frauds to keep, for about `limit` rows in all."""
+    legit, frauds = np.maximum(np.bincount(label, minlength=2), 1)
+    kept_frauds = min(frauds, max(limit // 4, limit - legit))
+    return np.minimum(1, [(limit - kept_frauds) / legit, kept_frauds / frauds])
+
+
+def sample(label: np.ndarray, limit: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """About `limit` positions, sparing the frauds, and how many rows each stands for."""
+    rate = sampling_rates(label, limit)[label]
+    kept = np.flatnonzero(np.random.default_rng(seed).random(len(label)) < rate)
+    return kept, 1 / rate[kept]

@@ -1,0 +1,1 @@
+"""The object that gets registered, and everything that scoring needs."""

@@ -1,0 +1,28 @@
+"""From one or more pipelines' margins to one calibrated probability."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from fraudops.config.settings import Strict
+from fraudops.detector.calibration import Calibration, sigmoid
+
+
+class Part(Strict):
+    share: float
+    calibration: Calibration
+
+
+class Blend(Strict):
+    """A weighted mean of calibrated log-odds, calibrated again. A lone pipeline is a blend of one."""
+
+    parts: dict[str, Part]
+    calibration: Calibration | None = None
+
+    def logit(self, margins: Mapping[str, np.ndarray]) -> np.ndarray:
+        terms = [part.share * part.calibration(margins[name]) for name, part in self.parts.items()]
+        mean = np.sum(terms, axis=0)
+        return self.calibration(mean) if self.calibration else mean
+
+    def probability(self, margins: Mapping[str, np.ndarray]) -> np.ndarray:
+        return sigmoid(self.logit(margins))

@@ -1,0 +1,75 @@
+"""The detector: raw rows in, probabilities, decisions and reasons out."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from fraudops.config.layout import read_json, write_json
+from fraudops.config.settings import FORMAT, Policy, Strict, parse
+from fraudops.data.ledger import Ledger
+from fraudops.detector import context, policy, reasons
+from fraudops.detector.blend import Blend
+from fraudops.detector.calibration import sigmoid
+from fraudops.detector.member import Member
+from fraudops.features import matrix
+from fraudops.features.spec import FeatureSpec
+
+
+class Manifest(Strict):
+    """detector.json: all but the members, which each have a folder beside it."""
+
+    format: int = FORMAT
+    version: int = 0  # given when it is registered
+    spec: FeatureSpec
+    blend: Blend
+    policy: Policy
+    traffic: policy.Traffic
+    typical: reasons.Typical
+
+
+@dataclass(frozen=True)
+class Detector:
+    manifest: Manifest
+    members: dict[str, Member]
+
+    def logit(self, features: matrix.Features) -> np.ndarray:
+        margins = {name: member.margin(features) for name, member in self.members.items()}
+        return self.manifest.blend.logit(margins)
+
+    def score(
+        self, raw: pd.DataFrame, ledger: Ledger | None, costs: Policy | None = None
+    ) -> pd.DataFrame:
+        """One row out per row in, in the same order. `costs` replaces the stored policy."""
+        manifest, spec = self.manifest, self.manifest.spec
+        table = context.typed(raw, spec, ledger)
+        history, rows = context.place(table, spec, ledger)
+        features = matrix.build(spec, history, rows)
+        probability = sigmoid(self.logit(features))
+        amount = table.get(spec.roles.amount, pd.Series(np.nan, table.index)).to_numpy()
+        decision = policy.decide(
+            probability, amount, history.time[rows], costs or manifest.policy, manifest.traffic
+        )
+        alerts = np.flatnonzero(decision != policy.APPROVE)
+        why = np.full(len(table), "", object)
+        why[alerts] = reasons.explain(
+            spec, manifest.typical, self.logit, features[alerts], table.iloc[alerts]
+        )
+        return table.filter([spec.roles.id]).assign(
+            fraud_probability=probability,
+            decision=pd.array(policy.DECISIONS, "str").take(decision),
+            model_version=manifest.version,
+            reasons=pd.array(why, "str"),
+        )
+
+    def save(self, folder: Path) -> None:
+        for name, member in self.members.items():
+            member.save(folder / name)
+        write_json(folder / "detector.json", self.manifest.model_dump(mode="json"))
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        manifest = parse(Manifest, read_json(folder / "detector.json"), "The detector")
+        return cls(manifest, {name: Member.load(folder / name) for name in manifest.blend.parts})

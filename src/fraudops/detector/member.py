@@ -1,0 +1,43 @@
+"""One fitted pipeline: its preprocessing and its model."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from fraudops import models
+from fraudops.config.environment import cores
+from fraudops.config.layout import read_json, write_json
+from fraudops.features.encoding import Encoder
+from fraudops.features.matrix import Features
+
+_BLOCK = 16_384
+
+
+@dataclass(frozen=True)
+class Member:
+    family: str
+    encoder: Encoder
+    model: models.Model
+    offset: float  # undoes what sampling and class weights did to the odds of fraud
+
+    def margin(self, features: Features) -> np.ndarray:
+        def block(first: int) -> np.ndarray:
+            return self.model.margin(self.encoder.transform(features[first : first + _BLOCK]))
+
+        with ThreadPoolExecutor(cores()) as pool:
+            blocks = pool.map(block, range(0, len(features), _BLOCK))
+            return np.concatenate([np.empty(0), *blocks]) + self.offset
+
+    def save(self, folder: Path) -> None:
+        state = {"family": self.family, "offset": self.offset, "encoder": self.encoder.model_dump()}
+        write_json(folder / "member.json", state)
+        self.model.save(folder)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        state = read_json(folder / "member.json")
+        model = models.family(state["family"]).load(folder)
+        return cls(state["family"], Encoder(**state["encoder"]), model, state["offset"])

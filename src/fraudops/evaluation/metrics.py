@@ -1,0 +1,123 @@
+"""Metrics of scored rows. Each works on one sample of cards or, alike, on many resampled ones."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from fraudops.config.settings import DAY
+
+
+@dataclass(frozen=True)
+class Cases:
+    """Labelled rows to be judged. `card` numbers the units that are resampled together."""
+
+    label: np.ndarray
+    weight: np.ndarray
+    amount: np.ndarray
+    time: np.ndarray
+    card: np.ndarray
+
+    def __getitem__(self, rows: np.ndarray) -> "Cases":
+        return Cases(**{name: values[rows] for name, values in vars(self).items()})
+
+
+def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+    return top / np.where(bottom > 0, bottom, 1)
+
+
+def tally(cases: Cases, bucket: np.ndarray, value: np.ndarray, draws: np.ndarray) -> np.ndarray:
+    """Weighted sums of `value` by [bucket, draw]. `draws` counts each card in each draw."""
+    entries = (value * cases.weight, (bucket, cases.card))
+    return sparse.coo_array(entries, shape=(bucket.max() + 1, len(draws))).tocsr() @ draws
+
+
+class Ranking:
+    """Frauds and legitimate rows by descending score.
+
+    Only the frauds' scores are thresholds that matter, so the rows between two of them are one
+    bucket. A resampled metric then costs a pass over the buckets, and no sort.
+    """
+
+    def __init__(self, fraud: np.ndarray, legit: np.ndarray) -> None:
+        self.fraud, self.legit = fraud, legit
+        self.caught, self.alarms = np.cumsum(fraud, axis=0), np.cumsum(legit, axis=0)
+
+    @staticmethod
+    def buckets(label: np.ndarray, score: np.ndarray) -> np.ndarray:
+        levels = np.unique(-score[label == 1])
+        return np.searchsorted(levels, -score, "left") + np.searchsorted(levels, -score, "right")
+
+    @classmethod
+    def of(cls, label: np.ndarray, score: np.ndarray, weight: np.ndarray) -> "Ranking":
+        bucket = cls.buckets(label, score)
+        return cls(np.bincount(bucket, weight * label), np.bincount(bucket, weight * (1 - label)))
+
+    @property
+    def recall(self) -> np.ndarray:
+        return _ratio(self.caught, self.caught[-1])
+
+    @property
+    def precision(self) -> np.ndarray:
+        return _ratio(self.caught, self.caught + self.alarms)
+
+    @property
+    def false_positive_rate(self) -> np.ndarray:
+        return _ratio(self.alarms, self.alarms[-1])
+
+    def average_precision(self) -> np.ndarray:
+        return _ratio((self.fraud * self.precision).sum(axis=0), self.caught[-1])
+
+    def roc_auc(self) -> np.ndarray:
+        outranked = self.alarms[-1] - self.alarms + self.legit / 2
+        return _ratio((self.fraud * outranked).sum(axis=0), self.caught[-1] * self.alarms[-1])
+
+    def recall_at(self, false_positive_rate: float) -> np.ndarray:
+        return (self.recall * (self.false_positive_rate <= false_positive_rate)).max(axis=0)
+
+
+def average_precision(label: np.ndarray, score: np.ndarray, weight: np.ndarray) -> float:
+    return float(Ranking.of(label, score, weight).average_precision())
+
+
+def best_f1_threshold(label: np.ndarray, score: np.ndarray, weight: np.ndarray) -> float:
+    ranking = Ranking.of(label, score, weight)
+    f1 = ranking.caught / (ranking.caught + ranking.alarms + ranking.caught[-1])
+    return float(score[Ranking.buckets(label, score) <= f1.argmax()].min())
+
+
+def at_threshold(
+    tn: np.ndarray, fp: np.ndarray, fn: np.ndarray, tp: np.ndarray
+) -> dict[str, np.ndarray]:
+    recall, specificity = _ratio(tp, tp + fn), _ratio(tn, tn + fp)
+    agreement = tp * tn - fp * fn
+    return {
+        "accuracy": _ratio(tp + tn, tp + tn + fp + fn),
+        "precision": _ratio(tp, tp + fp),
+        "recall": recall,
+        "specificity": specificity,
+        "g_mean": np.sqrt(recall * specificity),
+        "f1": _ratio(2 * tp, 2 * tp + fp + fn),
+        "mcc": _ratio(agreement, np.sqrt((tp + fp) * (tp + fn) * (tn + fp) * (tn + fn))),
+        "kappa": _ratio(2 * agreement, (tp + fp) * (fp + tn) + (tp + fn) * (fn + tn)),
+    }
+
+
+def card_precision(
+    cases: Cases, card: np.ndarray, score: np.ndarray, k: int, draws: np.ndarray
+) -> np.ndarray:
+    """The share of each day's k top-scored cards that had a fraud, averaged over the days.
+
+    A card caught on one day is left out of later ones. `card` tells cards apart even where
+    `cases.card` pools them. The metric is the Fraud Detection Handbook's.
+    """
+    day, caught, daily = cases.time // DAY, card[:0], []
+    for today in np.unique(day):
+        rows = np.flatnonzero((day == today) & ~np.isin(card, caught))
+        ranked = rows[np.argsort(-score[rows], kind="stable")]
+        top = ranked[np.sort(np.unique(card[ranked], return_index=True)[1])][: 3 * k + 30]
+        defrauded = np.isin(card[top], card[rows[cases.label[rows] == 1]])
+        places = np.minimum(np.cumsum(draws[cases.card[top]], axis=0), k)
+        daily.append(defrauded @ np.diff(places, axis=0, prepend=0) / k)
+        caught = np.append(caught, card[top[:k][defrauded[:k]]])
+    return np.mean(daily, axis=0)

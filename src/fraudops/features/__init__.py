@@ -1,0 +1,1 @@
+"""From transactions to the numbers that a model reads."""

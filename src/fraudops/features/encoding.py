@@ -1,0 +1,119 @@
+"""Fitted preprocessing: missing values, categories and scaling. Its state is plain JSON."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from fraudops.config.recipe import Recipe
+from fraudops.config.settings import Strict
+from fraudops.features.matrix import Features
+from fraudops.features.spec import STEP_WIDTH
+
+# name: scikit-learn's class, and its attributes for the centre and the width
+SCALERS = {
+    "none": None,
+    "minmax": ("MinMaxScaler", "data_min_", "data_range_"),
+    "zscore": ("StandardScaler", "mean_", "scale_"),
+    "robust": ("RobustScaler", "center_", "scale_"),
+}
+_MOST_ONE_HOT = 12
+_FEWEST_ROWS = 3  # rarer values are treated as unseen
+
+
+class Category(Strict):
+    """A row of `table` for each known value, and a last one for all others."""
+
+    values: list[int]
+    table: list[list[float]]
+
+    def codes(self, hashes: np.ndarray) -> np.ndarray:
+        return pd.Index(np.array(self.values, np.uint64)).get_indexer(hashes)
+
+
+class Encoder(Strict):
+    skip: int  # leading columns that hold the card's sequence, if this model doesn't read it
+    fill: list[float]
+    flagged: list[int]  # columns that also get an "is missing" flag
+    squashed: list[int]
+    knees: list[float]  # a squashed column is about linear below its knee, and logarithmic above
+    categories: list[Category]
+    centre: list[float] = []
+    width: list[float] = []
+
+    @classmethod
+    def fit(
+        cls, features: Features, label: np.ndarray, recipe: Recipe, steps: int, seed: int
+    ) -> tuple[Self, np.ndarray]:
+        """The encoder, and these rows encoded without any row seeing its own label."""
+        skip = 0 if recipe.sequence else steps * STEP_WIDTH
+        frame = pd.DataFrame(features.numbers[:: max(1, len(label) // 20_000), skip:], dtype=float)
+        heavy = np.flatnonzero(frame.kurt() > 3) if recipe.squash else np.array([], int)
+        size = frame.iloc[:, heavy].abs()
+        fitted = [_fit_category(column, label, seed) for column in features.categories.T]
+        encoder = cls(
+            skip=skip,
+            fill=frame.median().fillna(0).tolist(),
+            flagged=np.flatnonzero(np.isnan(features.numbers[:, skip:]).any(axis=0)).tolist(),
+            squashed=heavy.tolist(),
+            knees=size.where(size > 0).median().tolist(),
+            categories=[category for category, _ in fitted],
+        )
+        x = np.hstack(
+            [*encoder._numbers(features), *(rows for _, rows in fitted)], dtype=np.float32
+        )
+        encoder = encoder.model_copy(update=_fit_scaler(recipe.scaler, x))
+        return encoder, encoder._scaled(x)
+
+    def transform(self, features: Features) -> np.ndarray:
+        parts = self._numbers(features)
+        for category, hashes in zip(self.categories, features.categories.T, strict=True):
+            parts.append(np.array(category.table, np.float32)[category.codes(hashes)])
+        return self._scaled(np.hstack(parts, dtype=np.float32))
+
+    def _numbers(self, features: Features) -> list[np.ndarray]:
+        raw = features.numbers[:, self.skip :]
+        missing = np.isnan(raw)
+        x = np.where(missing, np.array(self.fill, np.float32), raw)
+        x[:, self.squashed] = np.arcsinh(x[:, self.squashed] / np.array(self.knees, np.float32))
+        return [x, missing[:, self.flagged]]
+
+    def _scaled(self, x: np.ndarray) -> np.ndarray:
+        if self.centre:
+            x -= np.array(self.centre, np.float32)
+            x /= np.array(self.width, np.float32)
+        return x
+
+
+def _fit_scaler(name: str, x: np.ndarray) -> dict[str, Any]:
+    from sklearn import preprocessing
+
+    if (scaler := SCALERS[name]) is None:
+        return {}
+    fitted = getattr(preprocessing, scaler[0])().fit(x)
+    centre, width = (getattr(fitted, attribute) for attribute in scaler[1:])
+    return {"centre": centre.tolist(), "width": np.where(width > 1e-9, width, 1).tolist()}
+
+
+def _fit_category(hashes: np.ndarray, label: np.ndarray, seed: int) -> tuple[Category, np.ndarray]:
+    """Few values are one-hot. Many become their fraud rate, cross-fitted, and their frequency."""
+    values, counts = np.unique(hashes, return_counts=True)
+    values, counts = values[counts >= _FEWEST_ROWS], counts[counts >= _FEWEST_ROWS]
+    codes = pd.Index(values).get_indexer(hashes)
+    if len(values) <= _MOST_ONE_HOT:
+        table = np.eye(len(values) + 1, len(values))
+        return Category(values=values.tolist(), table=table.tolist()), table[codes]
+
+    def rates(rows: np.ndarray) -> np.ndarray:
+        """Each value's fraud rate over the overall one, shrunk by two frauds' worth of rows."""
+        rows = rows & (codes >= 0)
+        frauds = np.bincount(codes[rows], label[rows], len(values))
+        expected = np.bincount(codes[rows], minlength=len(values)) * label.mean()
+        return np.append(np.log((frauds + 2) / (expected + 2)), 0)
+
+    table = np.column_stack([rates(np.ones(len(label), bool)), np.log(np.append(counts, 1))])
+    rows = table[codes]
+    part = np.random.default_rng(seed).integers(5, size=len(label))
+    for k in range(5):
+        rows[part == k, 0] = rates(part != k)[codes[part == k]]
+    return Category(values=values.tolist(), table=table.tolist()), rows

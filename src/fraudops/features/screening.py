@@ -1,0 +1,131 @@
+"""Choosing the columns that become features, and saying why the others don't."""
+
+import numpy as np
+import pandas as pd
+
+from fraudops.config.settings import DAY, FeatureSettings, Roles
+from fraudops.data import splits
+from fraudops.data.history import History
+from fraudops.data.roles import is_named_like_an_id, words
+from fraudops.data.schema import Kind, kind_of
+from fraudops.errors import InputError, unknown
+from fraudops.features.spec import FeatureSpec
+
+_PERSONAL = {
+    "name",
+    "first",
+    "last",
+    "surname",
+    "street",
+    "address",
+    "email",
+    "phone",
+    "ssn",
+    "iban",
+}
+_MOST_PAIRED = 4  # categories that each card's habits are followed in
+
+
+def choose(
+    history: History,
+    rows: np.ndarray,
+    label: np.ndarray,
+    roles: Roles,
+    settings: FeatureSettings,
+) -> tuple[FeatureSpec, dict[str, str]]:
+    """The feature definitions, judged on `rows` alone, and the reason each other column is out."""
+    rows = rows[splits.sample(label[rows], 60_000, seed=0)[0]]
+    table, time, label = history.table.iloc[rows], history.time[rows], label[rows]
+    kinds = {name: kind_of(column) for name, column in table.items()}
+    left_out = dict.fromkeys(roles.ignore, "ignored in params.yaml")
+    left_out |= dict.fromkeys(filter(None, [roles.id]), "the row's id")
+    role = "an id, used for history features" if roles.time else "an id, used to split the rows"
+    left_out |= dict.fromkeys(roles.entities, role)
+    for name in table:
+        judged = name not in (*roles.special, *roles.ignore, *roles.keep)
+        if judged and (reason := _objection(table[name], kinds[name], time, label)):
+            left_out[name] = reason
+    kept = [n for n in table if n not in left_out and n not in (roles.time, roles.weight)]
+
+    entities = roles.entities if roles.time else ()
+    pairs = [(by, other) for by in entities for other in entities if by != other]
+    few_valued = [n for n in kept if kinds[n] == "text" or table[n].nunique() == 2]
+    for card in entities[:1]:
+        varying = [n for n in few_valued if table.groupby(card)[n].nunique().mean() > 1.01]
+        pairs += [(card, name) for name in varying[:_MOST_PAIRED]]
+
+    extra = [name for e in settings.extra for name in filter(None, (*e.by, e.value))]
+    for name in extra:
+        if name not in table:
+            raise unknown("column", name, table)
+        if left_out.get(name, "").startswith("gives the label away"):
+            raise InputError(f"params.yaml: features.extra: {name!r} {left_out[name]}.")
+    if any(kinds[e.value] != "number" for e in settings.extra if e.value):
+        raise InputError("params.yaml: features.extra: `value` must be a column of numbers.")
+    if not kept and not entities:
+        raise InputError("No column can be a feature. List some under data.keep in params.yaml.")
+
+    clock = {"hour": len(np.unique(time % DAY)) > 1, "weekday": np.ptp(time) >= 14 * DAY}
+    needed = filter(None, [roles.time, *kept, *entities, *extra])
+    spec = FeatureSpec(
+        roles=roles,
+        settings=settings,
+        kinds={name: kinds[name] for name in needed},
+        numbers=tuple(n for n in kept if kinds[n] == "number"),
+        categories=tuple(n for n in kept if kinds[n] == "text"),
+        dates=tuple(n for n in kept if kinds[n] == "date"),
+        clock=tuple(part for part, useful in clock.items() if useful),
+        pairs=tuple(pairs),
+    )
+    return spec, left_out
+
+
+def _objection(column: pd.Series, kind: Kind, time: np.ndarray, label: np.ndarray) -> str | None:
+    name, filled, distinct = str(column.name), column.dropna(), column.nunique()
+    if column.nunique(dropna=False) <= 1:
+        return "constant" if distinct else "empty"
+    if reason := _leak(column, kind, label):
+        return f"gives the label away: {reason}"
+    whole = kind == "text" or (kind == "number" and (filled % 1 == 0).all())
+    if kind != "text" and np.ptp(time) and distinct > 10:
+        ranks = pd.Series(time, column.index).rank()
+        if kind == "number" and abs(column.rank().corr(ranks)) > 0.99:
+            return "repeats the time"
+    if whole and distinct > 50:
+        unique = distinct > 0.95 * len(filled)
+        counter = kind == "number" and unique and filled.is_monotonic_increasing
+        coded = is_named_like_an_id(name) and (kind == "text" or filled.min() >= 1000 or unique)
+        if counter or (kind == "text" and unique) or (coded and distinct > len(filled) / 20):
+            return "an id"
+    if kind == "text" and distinct > 20 and _is_personal(name):
+        return "personal data"
+    return None
+
+
+def _is_personal(name: str) -> bool:
+    named = set(words(name))
+    owner = {"customer", "cardholder", "holder", "user", "full", "billing", "shipping", "number"}
+    return bool(named & _PERSONAL) and named <= _PERSONAL | owner
+
+
+def _leak(column: pd.Series, kind: Kind, label: np.ndarray) -> str | None:
+    """The marks of a column that was filled in after the fraud was found."""
+    from sklearn.tree import DecisionTreeClassifier
+
+    codes = pd.factorize(column, sort=True)[0]
+    legit, fraud = codes[label == 0], codes[label == 1]
+    if len(legit) >= 500 and (legit >= 0).mean() < 0.001 and (fraud >= 0).mean() > 0.1:
+        return "it is filled in only for frauds"
+    if len(legit) >= 5000 and np.ptp(legit) == 0 and (fraud != legit[0]).mean() > 0.25:
+        return "it varies only among frauds"
+    # Learn the column's rule on half the rows, and try it on the other half.
+    learn, held = slice(0, None, 2), slice(1, None, 2)
+    if kind == "text":
+        flagged = pd.Series(label[learn]).groupby(codes[learn]).mean().reindex(codes[held]) > 0.5
+    else:
+        tree = DecisionTreeClassifier(max_leaf_nodes=6).fit(codes[learn, None], label[learn])
+        flagged = tree.predict(codes[held, None]) == 1
+    mistakes = (np.asarray(flagged) != label[held]).sum()
+    if mistakes <= 0.03 * np.bincount(label[held], minlength=2).min():
+        return "it predicts it almost perfectly on its own"
+    return None

@@ -1,0 +1,231 @@
+"""How the pipelines would have done, retrained window after window.
+
+Hyperparameters, calibration and the blend are chosen once, on windows whose labels were all known
+before the first test. Each test window then gets models fitted on its own training window.
+"""
+
+import logging
+import tempfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fraudops.config.settings import DAY, Policy, Settings, duration
+from fraudops.data import schema
+from fraudops.data.history import History
+from fraudops.data.ledger import Ledger
+from fraudops.data.splits import Split, Splits, Timeline
+from fraudops.detector import policy
+from fraudops.errors import InputError
+from fraudops.evaluation import intervals
+from fraudops.evaluation.metrics import Cases, card_precision
+from fraudops.stages import Run, plan
+from fraudops.tuning import folds, selection
+from fraudops.tuning.attempt import attempt, require_one
+from fraudops.tuning.dataset import Dataset
+from fraudops.tuning.training import train
+
+log = logging.getLogger(__name__)
+BASELINE = "baseline"
+
+
+@dataclass(frozen=True)
+class Protocol:
+    train: str
+    test: str
+    folds: int
+    first_test: str | None
+    baseline: str | None
+    k: int
+    false_positive_rate: float
+    keep_known_cards: bool
+
+
+def backtest(run: Run, protocol: Protocol) -> dict[str, Any]:
+    plan.check(run)
+    settings, ledger = run.settings, Ledger(run.layout.ledger)
+    history = ledger.history(settings.data)
+    splits, starts, notes = _windows(history, settings, protocol)
+    baseline = None
+    if protocol.baseline:
+        name = schema.require_column(protocol.baseline, history.table.columns)
+        baseline = schema.as_number(history.table[name])
+        ignoring = settings.data.model_copy(update={"ignore": (*settings.data.ignore, name)})
+        settings = settings.model_copy(update={"data": ignoring})
+        if any(baseline.iloc[split.check].hasnans for split in [*splits.folds, *splits.tests]):
+            raise InputError(f"Column {name!r} must have a score on every validation and test row.")
+    dataset = Dataset.build(history, splits, settings)
+
+    validation, tested, results = _train_all(run, dataset, settings)
+    checks = folds.validation_rows(dataset, settings.search.fold_rows, settings.seed)
+    checked = [cases for _, cases in checks]
+    candidates = selection.rank(validation, checked)
+    if baseline is not None:
+        # Scores on any scale become margins, which are calibrated like a pipeline's.
+        scores = baseline.to_numpy()[dataset.source]
+        seen = scores[np.concatenate([rows for rows, _ in checks])]
+        validation = {BASELINE: _as_margin(seen, seen)}
+        tested[BASELINE] = [_as_margin(scores[test.check], seen) for test in dataset.splits.tests]
+        candidates |= selection.rank(validation, checked)
+
+    has_cards = bool(settings.data.entities)
+    card = dataset.cases.card
+    units = intervals.units(card)
+    draws = intervals.draw(units, settings.seed)
+    samples: dict[str, list[intervals.Samples]] = {name: [] for name in candidates}
+    for number, test in enumerate(dataset.splits.tests):
+        cases = replace(dataset.cases[test.check], card=units[test.check])
+        margins = {name: by_fold[number] for name, by_fold in tested.items()}
+        for name, candidate in candidates.items():
+            score = candidate.blend.probability(margins)
+            measured = _measure(cases, score, draws, candidate, settings.policy, protocol)
+            if has_cards:
+                cp = card_precision(cases, card[test.check], score, protocol.k, draws)
+                measured["card_precision"] = cp
+            samples[name].append(measured)
+
+    means = {
+        name: intervals.combine(s, lambda v: np.mean(v, axis=0)) for name, s in samples.items()
+    }
+    chosen = next(iter(candidates))
+    summary = {
+        "protocol": vars(protocol),
+        "chosen": chosen,
+        "folds": [
+            {
+                "start": _moment(start, history, settings),
+                "rows": len(test.check),
+                "frauds": int(dataset.cases.label[test.check].sum()),
+                "metrics": intervals.estimates(measured),
+            }
+            for start, test, measured in zip(
+                starts, dataset.splits.tests, samples[chosen], strict=True
+            )
+        ],
+        "pipelines": {
+            name: {"validation_ap": candidates[name].ap, "metrics": intervals.estimates(mean)}
+            for name, mean in means.items()
+        },
+        "not_trained": {name: r for name, r in results.items() if r["status"] != "done"},
+        "left_out": dataset.left_out,
+        "notes": notes,
+    }
+    if baseline is not None:
+        gain = intervals.combine([means[chosen], means[BASELINE]], lambda v: v[0] - v[1])
+        summary["gain_over_baseline"] = intervals.estimates(gain)
+    return summary
+
+
+def _windows(
+    history: History, settings: Settings, protocol: Protocol
+) -> tuple[Splits, list[int], list[str]]:
+    roles, timeline = settings.data, Timeline(history, settings.data.delay)
+    length, span = duration(protocol.train), duration(protocol.test)
+    if not roles.time:
+        raise InputError("A backtest needs a time column: set data.time in params.yaml.")
+    if (
+        min(length, span, protocol.folds, protocol.k) < 1
+        or not 0 < protocol.false_positive_rate < 1
+    ):
+        raise InputError("--train, --test, --folds and --k must be above 0, and --fpr below 1 too.")
+    mature = history.now(roles) - roles.delay
+    if protocol.first_test is None:
+        step = min(span, DAY)
+        first = (mature + 60_000_000) // step * step - protocol.folds * span
+    else:
+        given = pd.Series([protocol.first_test], name="--first-test")
+        column = schema.conform(given.to_frame(), {"--first-test": _clock(history, settings)})
+        first = int(schema.microseconds(column["--first-test"], roles.time_unit)[0])
+    starts = [first + number * span for number in range(protocol.folds)]
+
+    def window(start: int, known_by: float = np.inf) -> Split:
+        split = timeline.split(start, start + span, known_by, length)
+        if protocol.keep_known_cards or not roles.entities:
+            return split
+        cards = history.table[roles.entities[0]]
+        return Split(
+            split.fit, _unblocked(split.check, cards, timeline, start - roles.delay - length)
+        )
+
+    tests = [window(start) for start in starts]
+    earlier = [first - roles.delay - n * span for n in range(settings.split.folds, 0, -1)]
+    tuning = [s for start in earlier if (s := window(start, first)).usable(timeline.label)]
+    if not tuning or not all(test.usable(timeline.label) for test in tests):
+        covered = " to ".join(_moment(t, history, settings) for t in history.time[[0, -1]])
+        raise InputError(
+            f"The ledger ({covered}) is too short for tests from {_moment(first, history, settings)}. "
+            "Each window needs both classes, and so does one earlier window to tune on. "
+            "Shorten --train or --test, lower --folds, or move --first-test."
+        )
+    notes = []
+    if starts[-1] + span > mature + DAY:
+        notes.append(
+            "The last tests are judged by labels younger than the label delay, as recorded. "
+            "If more chargebacks are to come, their figures will change."
+        )
+    return Splits(tuning, tests, final=np.array([], int)), starts, notes
+
+
+def _unblocked(rows: np.ndarray, cards: pd.Series, timeline: Timeline, since: int) -> np.ndarray:
+    """Leave out cards with a fraud known before the day began: the issuer has blocked those."""
+    frauds = np.flatnonzero((timeline.label == 1) & (timeline.time >= since))
+    blocked_at = pd.Series(timeline.known_at[frauds]).groupby(cards.iloc[frauds].to_numpy()).min()
+    return rows[
+        ~(cards.iloc[rows].map(blocked_at).to_numpy(float) < timeline.time[rows] // DAY * DAY)
+    ]
+
+
+def _clock(history: History, settings: Settings) -> schema.Kind:
+    return schema.kind_of(history.table[settings.data.time])
+
+
+def _moment(time: int, history: History, settings: Settings) -> str:
+    if _clock(history, settings) == "date":
+        return f"{pd.Timestamp(time, unit='us'):%Y-%m-%d %H:%M}".removesuffix(" 00:00")
+    return f"day {time / DAY:.1f}"
+
+
+def _train_all(
+    run: Run, dataset: Dataset, settings: Settings
+) -> tuple[dict[str, np.ndarray], dict[str, list[np.ndarray]], dict[str, dict[str, Any]]]:
+    validation, tested, results = {}, {}, {}
+    for name, recipe in run.recipes.items():
+        seconds = run.budget.share(name, run.recipes, dataset.test_rows)
+        with attempt(name, seconds) as results[name], tempfile.TemporaryDirectory() as study:
+            if seconds:
+                log.info("%s: tuning, then fitting %d windows", name, len(dataset.splits.tests))
+                made = folds.prepare(dataset, recipe, settings.search.fold_rows, settings.seed)
+                trained = train(
+                    name, recipe, dataset, made, settings, Path(study), run.budget, seconds
+                )
+                validation[name], tested[name] = trained.validation, trained.tests
+    require_one(results)
+    return validation, tested, results
+
+
+def _as_margin(scores: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    """The log-odds of a score's rank among the reference scores, strictly rising in the score."""
+    levels, counts = np.unique(reference, return_counts=True)
+    rank = np.interp(scores, levels, (np.cumsum(counts) - counts / 2) / len(reference))
+    beyond = (scores - scores.clip(levels[0], levels[-1])) / (np.ptp(levels) or 1)
+    return np.log(rank / (1 - rank)) + np.arcsinh(beyond)
+
+
+def _measure(
+    cases: Cases,
+    score: np.ndarray,
+    draws: np.ndarray,
+    candidate: selection.Candidate,
+    costs: Policy,
+    protocol: Protocol,
+) -> intervals.Samples:
+    ranking = intervals.ranked(cases, score, draws)
+    decision = policy.decide(score, cases.amount, cases.time, costs, candidate.traffic)
+    return {
+        "ap": ranking.average_precision(),
+        "recall_at_fpr": ranking.recall_at(protocol.false_positive_rate),
+        "money_saved": intervals.total(cases, policy.savings(decision, cases, costs), draws),
+    }

@@ -1,0 +1,114 @@
+"""Running dvc.yaml's stages inside this process, and recording them as `dvc repro` would."""
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from fraudops.errors import FraudopsError, InputError
+from fraudops.lifecycle.creation import link_command
+from fraudops.stages import PER_PIPELINE, Run, plan
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    after: tuple[str, ...]  # the stages whose outputs it reads
+
+
+class Graph:
+    """The stages in an order that they can run in."""
+
+    def __init__(self, run: Run, repo: Any) -> None:
+        self._run, self._repo = run, repo
+        graph = repo.index.graph
+        self._tracked = {stage.addressing: stage for stage in graph}
+        needs = {s.addressing: [d.addressing for d in graph.successors(s)] for s in graph}
+        # --pipelines may leave out some that params.yaml lists, or name others. DVC knows nothing
+        # of those others: they run in the place of the first listed one, and every time.
+        listed = run.settings.pipelines
+
+        def in_this_run(name: str) -> list[str]:
+            group, _, pipeline = name.partition("@")
+            if group not in PER_PIPELINE:
+                return [name]
+            return [f"{group}@{chosen}" for chosen in run.recipes] if pipeline == listed[0] else []
+
+        after = {}
+        for name, earlier in needs.items():
+            for own in in_this_run(name):
+                related = [other for before in earlier for other in in_this_run(before)]
+                suffix = own.partition("@")[2]
+                after[own] = [
+                    o for o in related if not suffix or o.partition("@")[2] in ("", suffix)
+                ]
+
+        ordered: dict[str, Stage] = {}
+
+        def visit(name: str) -> None:
+            """Depth first, so that each pipeline is finished before the next begins."""
+            if name not in ordered:
+                for earlier in after[name]:
+                    visit(earlier)
+                ordered[name] = Stage(name, tuple(after[name]))
+
+        for name in sorted(after, key=lambda name: "@" in name):
+            visit(name)
+        self.stages = list(ordered.values())
+
+    def run(self, name: str) -> bool:
+        """Run a stage unless it is up to date, and say whether it ran."""
+        stage, started = self._tracked.get(name), time.monotonic()
+        with _dvc_errors(), self._repo.lock:
+            if stage is None:
+                self._run.stage(*name.split("@"))
+            elif stage.frozen or not stage.changed():
+                log.info("%s: up to date", name)
+                return False
+            else:
+                self._reproduce(stage)
+        log.info("%s: %.1f s", name, time.monotonic() - started)
+        return True
+
+    def _reproduce(self, stage: Any) -> None:
+        _, ours, arguments = str(stage.cmd).partition("fraudops stage ")
+        if ours:
+            self._run.stage(*arguments.split())
+            stage.save(run_cache=False)
+            stage.commit()
+        else:  # a stage that the user added
+            stage.run()
+        stage.dump(update_pipeline=False)
+
+
+@contextmanager
+def _dvc_errors() -> Iterator[None]:
+    from dvc.exceptions import DvcException
+    from dvc.lock import LockError
+
+    try:
+        yield
+    except LockError:
+        raise FraudopsError("A DVC command is running in this workspace. Wait for it.") from None
+    except DvcException as error:
+        raise InputError(f"DVC: {error}") from None
+
+
+@contextmanager
+def opened(run: Run) -> Iterator[Graph]:
+    """The graph, for as long as this process is the workspace's writer."""
+    plan.check(run)
+    from dvc.repo import Repo
+
+    logging.getLogger("dvc").setLevel(logging.ERROR)
+    with run.layout.writing():
+        link_command(run.layout)
+        with _dvc_errors():
+            repo = Repo(str(run.layout.root))
+            graph = Graph(run, repo)
+        with repo:
+            yield graph

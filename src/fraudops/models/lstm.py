@@ -1,0 +1,18 @@
+"""The recurrent network with the cells of "Long Short-Term Memory"."""
+
+from typing import ClassVar
+
+from fraudops.models.network import Pass, Tensor
+from fraudops.models.rnn import Rnn
+
+
+class Lstm(Rnn):
+    gates: ClassVar[int] = 4
+
+    @classmethod
+    def cell(cls, z: Tensor, memory: Tensor, run: Pass) -> tuple[Tensor, Tensor]:
+        size = z.shape[1] // 4
+        admit, keep, new, emit = (z[:, k * size : (k + 1) * size] for k in range(4))
+        # The 1 is the usual starting bias of the forget gate.
+        memory = run.sigmoid(keep + 1) * memory + run.sigmoid(admit) * run.activate(new)
+        return run.sigmoid(emit) * run.activate(memory), memory

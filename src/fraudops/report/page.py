@@ -1,0 +1,82 @@
+"""One self-contained HTML page about a training run."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+import pandas as pd
+
+from fraudops.detector import policy
+from fraudops.detector.detector import Manifest
+from fraudops.evaluation.metrics import Cases
+from fraudops.report import plots
+
+_MOST_SEGMENTS = 20
+_FEWEST_ROWS = 20  # a rarer value could name a person
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The test rows, and what the report shows about them."""
+
+    cases: Cases
+    scores: dict[str, np.ndarray]  # the chosen pipeline's first
+    manifest: Manifest
+    importance: dict[str, float]
+    segment: pd.Series | None
+    checks: list[dict[str, Any]]
+
+
+def write(summary: dict[str, Any], evidence: Evidence, folder: Path) -> None:
+    cases, costs, best = evidence.cases, evidence.manifest.policy, summary["leaderboard"][0]
+    score = evidence.scores[best["pipeline"]]
+    decision = policy.decide(score, cases.amount, cases.time, costs, evidence.manifest.traffic)
+    alerted = decision != policy.APPROVE
+    figures = [
+        plots.money(cases, score, costs, best["test"]["money_saved"]["value"]),
+        plots.calibration(cases, score),
+        plots.importance(evidence.importance),
+        plots.search(summary["leaderboard"]),
+    ]
+    if np.ptp(cases.time):
+        figures.append(plots.over_time(cases, score, alerted))
+    (folder / "plots").mkdir()
+    for name, own in evidence.scores.items():
+        (folder / "plots" / f"{name}.svg").write_text(plots.curves(cases, {name: own}), "utf-8")
+
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("fraudops.report", ""), autoescape=True
+    )
+    page = templates.get_template("page.html").render(
+        **summary,
+        best=best,
+        costs=costs,
+        checks=evidence.checks,
+        curves=plots.curves(cases, evidence.scores),
+        figures=figures,
+        segment=evidence.segment is not None and _by_segment(evidence.segment, cases, alerted),
+    )
+    (folder / "report.html").write_text(page, "utf-8")
+
+
+def _by_segment(values: pd.Series, cases: Cases, alerted: np.ndarray) -> dict[str, Any]:
+    if pd.api.types.is_numeric_dtype(values) and values.nunique() > _MOST_SEGMENTS:
+        bands = pd.qcut(values, 5, duplicates="drop")
+        group = bands.cat.rename_categories(
+            lambda b: f"{max(b.left, values.min()):g} to {b.right:g}"
+        )
+    else:
+        text = values.astype("str").fillna("(missing)")
+        common = text.value_counts().head(_MOST_SEGMENTS).loc[lambda rows: rows >= _FEWEST_ROWS]
+        group = text.where(text.isin(common.index), "(others)")
+    fraud, legit = cases.weight * cases.label, cases.weight * (1 - cases.label)
+    columns = {
+        "fraud": fraud,
+        "legit": legit,
+        "missed": fraud * ~alerted,
+        "bothered": legit * alerted,
+    }
+    sums = pd.DataFrame(columns).groupby(group, dropna=False).sum()
+    return {"column": values.name, "rows": sums.to_dict("index")}

@@ -1,0 +1,153 @@
+"""Choose the detector on validation rows, then report every pipeline on the test rows."""
+
+import hashlib
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fraudops.config.layout import read_json, write_json
+from fraudops.config.settings import Policy
+from fraudops.data.splits import sample
+from fraudops.detector import policy, reasons
+from fraudops.detector.detector import Detector, Manifest
+from fraudops.detector.member import Member
+from fraudops.evaluation import intervals
+from fraudops.evaluation.metrics import Cases
+from fraudops.report import page
+from fraudops.stages import Run
+from fraudops.tuning import selection
+from fraudops.tuning.attempt import require_one
+from fraudops.tuning.dataset import Dataset, load_arrays
+from fraudops.tuning.folds import validation_rows
+
+
+def main(run: Run) -> None:
+    settings, dataset = run.settings, Dataset.load(run.path("preprocess"))
+    results = {name: read_json(run.path("train", name, "result.json")) for name in run.recipes}
+    require_one(results)
+    done = [name for name, result in results.items() if result["status"] == "done"]
+    margins = {name: load_arrays(run.path("train", name)) for name in done}
+    folds = [
+        cases for _, cases in validation_rows(dataset, settings.search.fold_rows, settings.seed)
+    ]
+    candidates = selection.rank({name: margins[name]["validation"] for name in done}, folds)
+    out = run.output("evaluate")
+    detector = _detector(run, dataset, next(iter(candidates.values())))
+    detector.save(out / "detector")
+
+    rows = dataset.splits.tests[0].check
+    cases = replace(dataset.cases[rows], card=intervals.units(dataset.cases.card[rows]))
+    draws = intervals.draw(cases.card, settings.seed)
+    tested = {name: margins[name]["test"] for name in done}
+    scores = {name: candidate.blend.probability(tested) for name, candidate in candidates.items()}
+    leaderboard = [
+        {
+            "pipeline": name,
+            "validation_ap": candidate.ap,
+            "threshold": candidate.threshold,
+            "test": _test(candidate, cases, scores[name], draws, settings.policy),
+            "members": {member: part.share for member, part in candidate.blend.parts.items()},
+            "params": results.get(name, {}).get("params", {}),
+            "trials": results.get(name, {}).get("trials", []),
+            "digest": _digest(run, dataset, candidate, margins),
+        }
+        for name, candidate in candidates.items()
+    ]
+    summary = {
+        "leaderboard": leaderboard,
+        "not_trained": {name: result for name, result in results.items() if name not in done},
+        "left_out": dataset.left_out,
+        "data": _sizes(dataset, cases),
+    }
+    write_json(out / "summary.json", summary)
+    best = leaderboard[0]["test"]
+    write_json(run.path("metrics.json"), {name: best[name]["value"] for name in best})
+    evidence = page.Evidence(
+        cases=cases,
+        scores=scores,
+        manifest=detector.manifest,
+        importance=_importance(detector, dataset),
+        segment=_segment(run, dataset.source[rows]),
+        checks=read_json(run.path("validation.json")),
+    )
+    page.write(summary, evidence, out)
+
+
+def _detector(run: Run, dataset: Dataset, chosen: selection.Candidate) -> Detector:
+    rows = dataset.splits.tests[0].fit
+    legit = rows[dataset.cases.label[rows] == 0]
+    manifest = Manifest(
+        spec=dataset.spec,
+        blend=chosen.blend,
+        policy=run.settings.policy,
+        traffic=chosen.traffic,
+        typical=reasons.Typical.of(dataset.features[legit[-20_000:]]),
+    )
+    members = {name: Member.load(run.path("train", name, "member")) for name in chosen.blend.parts}
+    return Detector(manifest, members)
+
+
+def _test(
+    candidate: selection.Candidate,
+    cases: Cases,
+    score: np.ndarray,
+    draws: np.ndarray,
+    costs: Policy,
+) -> dict[str, intervals.Estimate]:
+    ranking = intervals.ranked(cases, score, draws)
+    decision = policy.decide(score, cases.amount, cases.time, costs, candidate.traffic)
+    samples = {
+        "ap": ranking.average_precision(),
+        "roc_auc": ranking.roc_auc(),
+        **intervals.classified(cases, score >= candidate.threshold, draws),
+        "money_saved": intervals.total(cases, policy.savings(decision, cases, costs), draws),
+        "fraud_amount": intervals.total(
+            cases, cases.label * policy.at_stake(cases.amount, costs), draws
+        ),
+        "reviews": intervals.total(cases, decision == policy.REVIEW, draws),
+        "declines": intervals.total(cases, decision == policy.DECLINE, draws),
+    }
+    return intervals.estimates(samples)
+
+
+def _digest(
+    run: Run, dataset: Dataset, candidate: selection.Candidate, margins: dict[str, Any]
+) -> str:
+    """Names what was learnt. Model files won't do: some differ between identical fits."""
+    digest = hashlib.sha256(dataset.spec.model_dump_json().encode())
+    digest.update(candidate.blend.model_dump_json().encode())
+    for name in candidate.blend.parts:
+        digest.update(margins[name]["test"].tobytes())
+        digest.update(run.path("train", name, "member", "member.json").read_bytes())
+    digest.update(dataset.cases.label.tobytes())
+    return digest.hexdigest()[:16]
+
+
+def _sizes(dataset: Dataset, test: Cases) -> dict[str, Any]:
+    period = pd.to_datetime([test.time.min(), test.time.max()], unit="us")
+    dated = dataset.spec.kinds.get(str(dataset.spec.roles.time)) == "date"
+    return {
+        "features": len(dataset.spec.features()),
+        "split": "by time" if dataset.spec.roles.time else "stratified",
+        "test_rows": len(test.label),
+        "test_frauds": int(test.label.sum()),
+        "test_period": " to ".join(period.strftime("%Y-%m-%d")) if dated else None,
+    }
+
+
+def _importance(detector: Detector, dataset: Dataset) -> dict[str, float]:
+    """How far each topic moves the log-odds of a fraud, on average."""
+    rows = dataset.splits.tests[0].check
+    frauds = rows[dataset.cases.label[rows] == 1]
+    frauds = dataset.features[frauds[sample(np.ones(len(frauds), int), 300, seed=0)[0]]]
+    effects = reasons.effects(dataset.spec, detector.manifest.typical, detector.logit, frauds)
+    return dict(zip(reasons.topics(dataset.spec), np.abs(effects).mean(axis=0), strict=True))
+
+
+def _segment(run: Run, rows: np.ndarray) -> pd.Series | None:
+    if not (name := run.settings.report.segment or run.settings.data.amount):
+        return None
+    table = pd.read_parquet(run.path("snapshot", "transactions.parquet"), columns=[name])
+    return table[name].iloc[rows].reset_index(drop=True)

@@ -1,0 +1,57 @@
+"""A digest of the installed code that a module can reach."""
+
+import ast
+import hashlib
+from functools import cache
+from importlib import metadata, util
+from pathlib import Path
+
+_PACKAGE = Path(__file__).parents[1]
+_DISTRIBUTIONS = {"sklearn": "scikit-learn", "imblearn": "imbalanced-learn", "yaml": "PyYAML"}
+
+
+def fingerprint(*modules: str) -> str:
+    found: dict[str, str] = {}
+    waiting = list(modules)
+    while waiting:
+        if (module := waiting.pop()) not in found:
+            found[module], imports = _inspect(module)
+            waiting += imports
+    return hashlib.sha256(repr(sorted(filter(all, found.items()))).encode()).hexdigest()[:16]
+
+
+@cache
+def _inspect(module: str) -> tuple[str, tuple[str, ...]]:
+    """What identifies the module's code, and which modules it imports."""
+    top, *parts = module.split(".")
+    if top != "fraudops":
+        return _installed(top) or _loose(module), ()
+    path = _PACKAGE.joinpath(*parts)
+    path = path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
+    if not path.is_file():
+        return "", ()  # a name inside a module
+    source, imports = path.read_bytes(), []
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import):
+            imports += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            imports += [str(node.module), *(f"{node.module}.{alias.name}" for alias in node.names)]
+    ours = [name for name in imports if name.startswith("fraudops.")]
+    libraries = {name.partition(".")[0] for name in imports} - {"fraudops"}
+    return hashlib.sha256(source).hexdigest(), (*ours, *filter(_installed, libraries))
+
+
+@cache
+def _installed(package: str) -> str:
+    try:
+        return metadata.version(_DISTRIBUTIONS.get(package, package))
+    except metadata.PackageNotFoundError:
+        return ""
+
+
+def _loose(module: str) -> str:
+    """A user's own module, which has no version."""
+    spec = util.find_spec(module)
+    return (
+        hashlib.sha256(Path(spec.origin).read_bytes()).hexdigest() if spec and spec.origin else ""
+    )

@@ -1,0 +1,49 @@
+"""Check the settings, and write down what DVC can't see: the code, and the run's options.
+
+Each stage depends on its own file here, so it re-runs when, and only when, that file changes.
+"""
+
+from typing import Any
+
+from fraudops import models
+from fraudops.config.layout import read_json, write_json
+from fraudops.data.ledger import Ledger
+from fraudops.errors import InputError, unknown
+from fraudops.stages import Run
+from fraudops.stages.fingerprint import fingerprint
+from fraudops.tuning import recipes
+
+
+def check(run: Run) -> None:
+    kinds = Ledger(run.layout.ledger).kinds(run.settings.data)
+    if (segment := run.settings.report.segment) and segment not in kinds:
+        raise unknown("column", segment, kinds)
+    if "blend" in run.recipes:
+        raise InputError("No pipeline can be named 'blend', which is what their mix is called.")
+    for name, recipe in run.recipes.items():
+        recipes.check(name, recipe)
+
+
+def main(run: Run) -> None:
+    check(run)
+
+    def write(stage: str, *modules: str, **options: Any) -> None:
+        code = fingerprint(f"fraudops.stages.{stage.partition('@')[0]}", *modules)
+        write_json(run.path("plan", f"{stage}.json"), {"code": code, **options})
+
+    write("validate")
+    write("preprocess")
+    write("evaluate", pipelines=list(run.recipes))
+    budget = run.budget.seconds and {"seconds": run.budget.seconds, "shared": list(run.recipes)}
+    for name, recipe in run.recipes.items():
+        classes = filter(None, [models.FAMILIES[recipe.model], recipe.estimator])
+        modules = [path.rpartition(".")[0] for path in classes]
+        write(f"resample@{name}", budget=budget)
+        write(f"train@{name}", *modules, budget=budget, attempt=_attempt(run, name))
+
+
+def _attempt(run: Run, name: str) -> int:
+    """A failure may have been the machine's, so DVC must not keep it as the stage's result."""
+    plan, result = run.path("plan", f"train@{name}.json"), run.path("train", name, "result.json")
+    failed = result.exists() and read_json(result)["status"] == "failed"
+    return (read_json(plan)["attempt"] if plan.exists() else 0) + failed

@@ -1,0 +1,20 @@
+"""Fit one pipeline's preprocessing and resamplers on each fold's training part, once."""
+
+from fraudops.config.layout import write_json
+from fraudops.stages import Run
+from fraudops.tuning import folds
+from fraudops.tuning.attempt import attempt
+from fraudops.tuning.dataset import Dataset
+
+
+def main(run: Run, name: str) -> None:
+    dataset, out = Dataset.load(run.path("preprocess")), run.output("resample", name)
+    settings = run.settings
+    with attempt(name, run.budget.share(name, run.recipes, dataset.test_rows)) as result:
+        if result["status"] == "done":
+            made = folds.prepare(
+                dataset, run.recipes[name], settings.search.fold_rows, settings.seed
+            )
+            for number, fold in enumerate(made):
+                fold.save(out / f"fold{number:02d}")
+    write_json(out / "result.json", result)

@@ -1,0 +1,45 @@
+"""Run one pipeline's study, then fit its best trial for the test and for the detector."""
+
+import hashlib
+import shutil
+from pathlib import Path
+
+from fraudops.config.layout import read_json, write_json
+from fraudops.stages import Run
+from fraudops.tuning.attempt import attempt
+from fraudops.tuning.dataset import Dataset, save_arrays
+from fraudops.tuning.folds import Fold
+from fraudops.tuning.training import train
+
+
+def main(run: Run, name: str) -> None:
+    dataset, out = Dataset.load(run.path("preprocess")), run.output("train", name)
+    seconds = run.budget.share(name, run.recipes, dataset.test_rows)
+    prepared = run.path("resample", name)
+    with attempt(name, seconds) as result:
+        if result["status"] == "done":
+            result.update(read_json(prepared / "result.json"))
+        if result["status"] == "done":
+            folds = [Fold.load(folder) for folder in sorted(prepared.glob("fold*"))]
+            study, recipe = _study_folder(run, name, prepared), run.recipes[name]
+            trained = train(name, recipe, dataset, folds, run.settings, study, run.budget, seconds)
+            save_arrays(out, {"validation": trained.validation, "test": trained.tests[0]})
+            if trained.member:
+                trained.member.save(out / "member")
+            result.update(params=trained.params, trials=trained.trials)
+    write_json(out / "result.json", result)
+
+
+def _study_folder(run: Run, name: str, prepared: Path) -> Path:
+    """A study is resumed only by a search with the same folds, settings and code.
+
+    It is no output of the stage, because DVC deletes those before it starts.
+    """
+    digest = hashlib.sha256(run.recipes[name].model_dump_json().encode())
+    digest.update(run.settings.model_dump_json(include={"seed", "search"}).encode())
+    for path in [run.path("plan", f"train@{name}.json"), *sorted(prepared.rglob("*.npy"))]:
+        digest.update(path.read_bytes())
+    folder = run.path("studies", name, digest.hexdigest()[:16])
+    for stale in set(folder.parent.glob("*")) - {folder}:
+        shutil.rmtree(stale)
+    return folder

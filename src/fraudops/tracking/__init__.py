@@ -1,0 +1,1 @@
+"""The mirror of a workspace's results in MLflow."""

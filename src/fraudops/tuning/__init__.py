@@ -1,0 +1,1 @@
+"""Resampling, searching and fitting pipelines, and choosing among them."""

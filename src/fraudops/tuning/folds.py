@@ -1,0 +1,93 @@
+"""Fitting preprocessing and resamplers on a split's training rows, and on nothing else."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from fraudops import models
+from fraudops.config.recipe import Recipe
+from fraudops.data.splits import sample
+from fraudops.evaluation.metrics import Cases
+from fraudops.features.encoding import Encoder
+from fraudops.models.base import Job
+from fraudops.tuning.dataset import Dataset, load_arrays, save_arrays
+from fraudops.tuning.resampling import Resampled, resample
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    x: np.ndarray
+    y: np.ndarray
+    weight: np.ndarray  # how many real transactions each row stands for
+    variants: dict[str, Resampled]
+
+    @classmethod
+    def prepare(
+        cls, dataset: Dataset, rows: np.ndarray, limit: int, recipe: Recipe, seed: int
+    ) -> tuple[Self, Encoder]:
+        kept, stands_for = sample(dataset.cases.label[rows], limit, seed)
+        rows = rows[kept]
+        y = dataset.cases.label[rows]
+        encoder, x = Encoder.fit(dataset.features[rows], y, recipe, dataset.spec.steps, seed)
+        variants = {name: resample(name, x, y, recipe.ratio, seed) for name in recipe.resamplers}
+        return cls(x, y, dataset.pool_weight[rows] * stands_for, variants), encoder
+
+    def fit(self, recipe: Recipe, params: dict[str, Any], job: Job) -> tuple[models.Model, float]:
+        """The model, and what to add to its margin to get back to the true odds of fraud."""
+        params = recipe.constants | params
+        # Weights count within a class. Between classes, the resampler sets the balance.
+        class_mean = np.bincount(self.y, self.weight) / np.bincount(self.y)
+        variant = self.variants[params.pop("resampler")]
+        x, y, weight = variant.apply(self.x, self.y, self.weight / class_mean[self.y])
+        model = models.family(recipe.model).fit(x, y, weight, params, job)
+        return model, _log_odds(self.y, self.weight) - _log_odds(y, weight)
+
+
+def _log_odds(y: np.ndarray, weight: np.ndarray) -> float:
+    legit, fraud = np.bincount(y, weight)
+    return float(np.log(fraud / legit))
+
+
+@dataclass(frozen=True)
+class Fold:
+    training: TrainingSet
+    x: np.ndarray  # the validation rows, encoded and never resampled
+    y: np.ndarray
+    weight: np.ndarray
+
+    def save(self, folder: Path) -> None:
+        training = self.training
+        save_arrays(folder, {"x": self.x, "y": self.y, "weight": self.weight})
+        save_arrays(folder / "fit", {"x": training.x, "y": training.y, "weight": training.weight})
+        for name, variant in training.variants.items():
+            save_arrays(folder / "fit" / name, vars(variant))
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        variants = {p.name: Resampled(**load_arrays(p)) for p in (folder / "fit").glob("*/")}
+        training = TrainingSet(**load_arrays(folder / "fit"), variants=variants)
+        return cls(training, **load_arrays(folder))
+
+
+def validation_rows(dataset: Dataset, limit: int, seed: int) -> list[tuple[np.ndarray, Cases]]:
+    """Each fold's validation rows. They are the same for every pipeline, so all can be compared."""
+    chosen = []
+    for split in dataset.splits.folds:
+        kept, stands_for = sample(dataset.cases.label[split.check], limit, seed)
+        rows = split.check[kept]
+        weight = dataset.pool_weight[rows] * stands_for
+        chosen.append((rows, replace(dataset.cases[rows], weight=weight)))
+    return chosen
+
+
+def prepare(dataset: Dataset, recipe: Recipe, limit: int, seed: int) -> list[Fold]:
+    folds = []
+    checks = validation_rows(dataset, limit, seed)
+    for split, (rows, cases) in zip(dataset.splits.folds, checks, strict=True):
+        most = min(limit, recipe.max_rows)
+        training, encoder = TrainingSet.prepare(dataset, split.fit, most, recipe, seed)
+        x = encoder.transform(dataset.features[rows])
+        folds.append(Fold(training, x, cases.label, cases.weight))
+    return folds

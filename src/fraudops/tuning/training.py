@@ -1,0 +1,87 @@
+"""A pipeline from its folds to its results: the search, then the fits on more data."""
+
+import math
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fraudops.config.environment import cores
+from fraudops.config.recipe import Recipe
+from fraudops.config.settings import Settings
+from fraudops.detector.member import Member
+from fraudops.errors import FraudopsError
+from fraudops.features.spec import STEP_WIDTH
+from fraudops.models.base import Job
+from fraudops.tuning.budget import Budget
+from fraudops.tuning.dataset import Dataset
+from fraudops.tuning.folds import Fold, TrainingSet
+from fraudops.tuning.search import Search
+
+_TRIALS_UNDER_BUDGET = 5  # times the usual number: more would only fit the validation rows' noise
+_HOPELESS = 0.85  # under a budget, a search this far behind the leader gives up its time
+
+
+@dataclass(frozen=True)
+class Trained:
+    params: dict[str, Any]
+    trials: list[dict[str, Any]]
+    validation: np.ndarray  # margins, from the fold that held each row out
+    tests: list[np.ndarray]  # margins, from a fit on each test's own training rows
+    member: Member | None  # refitted through the newest mature data
+
+
+def train(
+    name: str,
+    recipe: Recipe,
+    dataset: Dataset,
+    folds: list[Fold],
+    settings: Settings,
+    study_folder: Path,
+    budget: Budget,
+    seconds: float,
+) -> Trained:
+    end, leader = time.monotonic() + seconds, budget.leader
+    steps = dataset.spec.steps if recipe.sequence else 0
+    job = Job(settings.seed, max(1, cores() // 2), math.inf, (steps, STEP_WIDTH), recipe.estimator)
+    splits = dataset.splits
+    wanted = [test.fit for test in splits.tests] + [splits.final] * bool(len(splits.final))
+    fold_rows = max(len(fold.training.y) for fold in folds)
+    most_rows = min(recipe.max_rows, max(map(len, wanted)))
+
+    def seconds_per_row(fit_seconds: float) -> float:
+        """Of all the last fits, going by the search."""
+        return 1.3 * fit_seconds / fold_rows * math.ceil(len(wanted) / min(cores(), 2))
+
+    def search_deadline(search: Search) -> float:
+        if seconds == math.inf or not (best := search.best):
+            return math.inf
+        if leader and len(search.ended) >= 3 and best.values[0] < _HOPELESS * leader:
+            return 0
+        return end - seconds_per_row(best.user_attrs["fit_seconds"]) * most_rows
+
+    trials = settings.search.trials or recipe.trials
+    trials *= 1 if seconds == math.inf else _TRIALS_UNDER_BUDGET
+    outcome = Search(recipe, folds, job, study_folder).run(name, trials, search_deadline)
+    affordable = (end - time.monotonic()) / seconds_per_row(outcome.fit_seconds)
+    limit = int(min(recipe.max_rows, max(affordable, 1.5 * fold_rows)))
+    chosen = recipe.model_copy(update={"resamplers": (outcome.params["resampler"],)})
+
+    def fit(rows: np.ndarray) -> Member:
+        training, encoder = TrainingSet.prepare(dataset, rows, limit, chosen, job.seed)
+        member = Member(recipe.model, encoder, *training.fit(chosen, outcome.params, job))
+        if not np.isfinite(member.margin(dataset.features[rows[:1000]])).all():
+            raise FraudopsError("The best trial's settings diverged on the whole training set.")
+        return member
+
+    with ThreadPoolExecutor(min(cores(), 2)) as pool:
+        members = list(pool.map(fit, wanted))
+    tests = [
+        m.margin(dataset.features[t.check]) for m, t in zip(members, splits.tests, strict=False)
+    ]
+    final = members[-1] if len(splits.final) else None
+    budget.leader = max(leader or 0, outcome.ap)
+    return Trained(outcome.params, outcome.trials, outcome.margins, tests, final)
