@@ -26,8 +26,9 @@ class Graph:
     def __init__(self, run: Run, repo: Any) -> None:
         self._run, self._repo = run, repo
         graph = repo.index.graph
-        self._tracked = {stage.addressing: stage for stage in graph}
-        needs = {s.addressing: [d.addressing for d in graph.successors(s)] for s in graph}
+        names = {stage: getattr(stage, "name", None) or stage.path_in_repo for stage in graph}
+        self._tracked = {name: stage for stage, name in names.items()}
+        needs = {names[s]: [names[before] for before in graph.successors(s)] for s in graph}
         # --pipelines may leave out some that params.yaml lists, or name others. DVC knows nothing
         # of those others: they run in the place of the first listed one, and every time.
         listed = run.settings.pipelines

@@ -8,9 +8,11 @@ import numpy as np
 
 from fraudops.models.base import Job, Model
 
+_BINNED_ROWS = 4000
 _DEFAULTS = {
     "objective": "binary",
     "max_bin": 127,
+    "feature_pre_filter": False,
     "bagging_freq": 1,
     "max_delta_step": 2.0,  # with few frauds, one unbounded Newton step can wreck the fit
     "deterministic": True,
@@ -33,7 +35,13 @@ class Gbdt(Model):
 
         options = {**_DEFAULTS, **params, "seed": job.seed, "num_threads": job.threads}
         trees = options.pop("trees", 100)
-        booster = lightgbm.Booster(options, lightgbm.Dataset(x, y, weight=weight, params=options))
+        # Fraud lives in the tails, which bins of equal size blur. So the bins are cut on a sample
+        # in which frauds are as common as legitimate rows.
+        rng = np.random.default_rng(job.seed)
+        even = np.concatenate([rng.choice(np.flatnonzero(y == k), _BINNED_ROWS) for k in (0, 1)])
+        bins = lightgbm.Dataset(x[even], y[even], params=options)
+        data = lightgbm.Dataset(x, y, reference=bins, weight=weight, params=options)
+        booster = lightgbm.Booster(options, data)
         for _ in range(trees):
             booster.update()
             if job.overdue:

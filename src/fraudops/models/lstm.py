@@ -11,8 +11,7 @@ class Lstm(Rnn):
 
     @classmethod
     def cell(cls, z: Tensor, memory: Tensor, run: Pass) -> tuple[Tensor, Tensor]:
-        size = z.shape[1] // 4
-        admit, keep, new, emit = (z[:, k * size : (k + 1) * size] for k in range(4))
+        admit, keep, new, emit = run.split(z, 4, 1)
         # The 1 is the usual starting bias of the forget gate.
         memory = run.sigmoid(keep + 1) * memory + run.sigmoid(admit) * run.activate(new)
         return run.sigmoid(emit) * run.activate(memory), memory

@@ -21,6 +21,7 @@ Weights = dict[str, Tensor]
 # a, b, c, d in a * tanh(b * x) + c + d * relu(x), which makes the activation a tensor too
 ACTIVATIONS = {"relu": (0, 0, 0, 1), "tanh": (1, 1, 0, 0), "sigmoid": (0.5, 0.5, 0.5, 0)}
 CHUNK = 250  # steps per call of the compiled loop
+_BOUNDED_ROWS = 50_000  # `max_steps` is for this many rows; more get more, in proportion
 DEFAULTS: dict[str, Any] = {
     "activation": "relu",
     "learning_rate": 0.003,
@@ -40,15 +41,11 @@ class Pass:
     """One forward pass's operations and per-layer masks."""
 
     tanh: Callable[[Tensor], Tensor]
-    relu: Callable[[Tensor], Tensor]
-    activation: Tensor
+    split: Callable[[Tensor, int, int], list[Tensor]]
+    activate: Callable[[Tensor], Tensor]
     used: Tensor  # [layer, unit]: 1 for the units that this trial has
     kept: Tensor  # the same after dropout, scaled to keep the mean
     sequence: tuple[int, int]
-
-    def activate(self, x: Tensor) -> Tensor:
-        a, b, c, d = (self.activation[i] for i in range(4))
-        return a * self.tanh(b * x) + c + d * self.relu(x)
 
     def sigmoid(self, x: Tensor) -> Tensor:
         return 0.5 * self.tanh(0.5 * x) + 0.5
@@ -113,13 +110,17 @@ class Network(Model):
 
     def margin(self, x: np.ndarray, threads: int = 1) -> np.ndarray:
         steps, width = self.sequence.tolist()
-        run = Pass(np.tanh, _relu, self.activation, self.used, self.used, (steps, width))
+        run = Pass(np.tanh, np.split, self._activate, self.used, self.used, (steps, width))
         # In double precision, so that a row's score doesn't depend on the rows beside it.
-        blocks = np.array_split(x, len(x) // 2048 + 1)
+        blocks = np.array_split(x, len(x) // 256 + 1)
         with np.errstate(all="ignore"):  # a diverged network gives NaN, which callers check for
             return np.concatenate(
                 [self.logits(self.weights, _padded(block).astype(float), run) for block in blocks]
             )
+
+    def _activate(self, x: np.ndarray) -> np.ndarray:
+        a, b, c, d = self.activation
+        return np.maximum(x, 0) if d else a * np.tanh(b * x) + c
 
     def save(self, folder: Path) -> None:
         shape = {"activation": self.activation, "used": self.used, "sequence": self.sequence}
@@ -130,10 +131,6 @@ class Network(Model):
         with np.load(folder / "network.npz") as file:
             arrays = dict(file)
         return cls(arrays, *(arrays.pop(name) for name in ("activation", "used", "sequence")))
-
-
-def _relu(x: np.ndarray) -> np.ndarray:
-    return np.maximum(x, 0)
 
 
 def _round_up(size: int) -> int:
@@ -148,7 +145,8 @@ def _padded(x: np.ndarray) -> np.ndarray:
 def _batches(rows: int, params: dict[str, Any], job: Job) -> Iterator[np.ndarray]:
     """Shuffled epochs laid end to end, as arrays of [step, row number]."""
     rng, size = np.random.default_rng(job.seed), min(params["batch_size"], rows)
-    steps = min(-(-params["epochs"] * rows // size), max(params["max_steps"], rows // 10))
+    most = params["max_steps"] * max(rows, _BOUNDED_ROWS) // _BOUNDED_ROWS
+    steps = min(-(-params["epochs"] * rows // size), most)
     epochs = [rng.permutation(rows) for _ in range(-(-steps * size // rows))]
     order = np.concatenate(epochs)[: steps * size].reshape(steps, size)
     for first in range(0, steps, CHUNK):

@@ -67,10 +67,15 @@ def _compile(architecture: type[Network], shapes: Shapes, sequence: tuple[int, i
         x, y, share, noise, progress, rates, activation, used = arguments
         learning_rate, ema, dropout = rates[0], rates[1], rates[2:, None, None]
 
+        a, b, c, d = tf.unstack(activation)
+
+        def activate(z: Tensor) -> Tensor:
+            return a * tf.tanh(b * z) + c + d * tf.nn.relu(z)
+
         def step(i: Tensor, flat: Tensor, m: Tensor, v: Tensor, mean: Tensor) -> tuple[Tensor, ...]:
             survives = tf.cast(tf.cast(noise[i], tf.float32) >= dropout, tf.float32)
             kept = survives * used[:, None] / (1 - dropout / 256)
-            run = Pass(tf.tanh, tf.nn.relu, activation, used, kept, sequence)
+            run = Pass(tf.tanh, tf.split, activate, used, kept, sequence)
             with tf.GradientTape() as tape:
                 tape.watch(flat)
                 logits = architecture.logits(_unflatten(flat, shapes), x[i], run)
