@@ -29,7 +29,7 @@ def run_stage(graph, name: str) -> None:
 
 @flow(name="train", log_prints=True)
 def train(pipelines: str | None = None, budget: str | None = None) -> None:
-    """Validate, tune, evaluate and register. `pipelines` is like "gbdt,ann"; `budget` like "120s"."""
+    """Validate, tune, evaluate, register. `pipelines` is like "gbdt,ann"; `budget` like "120s"."""
     with workspace.graph(pipelines, budget) as graph:
         states = {}
         for stage in graph.stages:

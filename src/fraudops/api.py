@@ -163,7 +163,7 @@ def init(
 
 
 def simulate(rows: int = 100_000, **options: Any) -> pd.DataFrame:
-    """Seeded card transactions. The options are `days`, `seed`, `fraud_rate`, `drift`, `drift_day`."""
+    """Seeded card transactions. Options: `days`, `seed`, `fraud_rate`, `drift`, `drift_day`."""
     from fraudops.data import simulator
 
     return simulator.simulate(rows, **options)

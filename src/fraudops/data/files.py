@@ -1,5 +1,6 @@
 """Tables in and out of files."""
 
+import io
 from pathlib import Path
 
 import pandas as pd
@@ -9,6 +10,7 @@ from fraudops.config.layout import replacing
 from fraudops.errors import InputError
 
 Source = pd.DataFrame | str | Path
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "cp1252"]
 
 
 def read_table(source: Source) -> pd.DataFrame:
@@ -29,15 +31,22 @@ def _read_file(path: Path) -> pd.DataFrame:
 
 
 def _read_text(path: Path) -> pd.DataFrame:
+    import charset_normalizer
     import duckdb
 
+    with pa.input_stream(path) as stream:  # unpacks by the name's ending
+        text = charset_normalizer.from_bytes(stream.read(), cp_isolation=_ENCODINGS).best()
+    if text is None:
+        raise InputError(f"{path.name} is not text in UTF-8, UTF-16 or Windows-1252, nor .parquet.")
     with duckdb.connect(config={"autoinstall_known_extensions": False}) as db:
         try:
-            table = db.read_csv(str(path), all_varchar=True, header=True).to_arrow_table()
+            table = db.read_csv(
+                io.BytesIO(text.output()), all_varchar=True, header=True, comment=""
+            ).to_arrow_table()
         except duckdb.Error as error:
             # Later lines of the message quote the file, which may hold card numbers.
             raise InputError(f"Can't read {path.name}: {str(error).splitlines()[0]}") from None
-    return table.to_pandas()
+    return table.to_pandas().dropna(how="all")
 
 
 def write_table(table: pd.DataFrame, path: Path) -> None:

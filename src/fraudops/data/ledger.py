@@ -79,7 +79,7 @@ class Ledger:
 
 
 def _write_batch(folder: Path, transactions: pd.DataFrame, labels: pd.DataFrame) -> None:
-    """The batch appears whole or not at all. Its draft lies outside the ledger, which DVC hashes."""
+    """The batch appears whole or not at all. Its draft lies outside what DVC hashes."""
     draft = folder.parent.with_name(".ledger-draft")
     shutil.rmtree(draft, ignore_errors=True)
     draft.mkdir(parents=True)

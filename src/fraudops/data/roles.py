@@ -72,7 +72,7 @@ def infer(raw: pd.DataFrame, given: dict[str, Any]) -> Reading:
 
     forced: dict[str, Kind] = {"id": "text", "amount": "number", "weight": "number"}
     kinds |= {roles[role]: kind for role, kind in forced.items() if role in roles}
-    kinds |= dict.fromkeys(roles["entities"], "text")
+    kinds |= dict.fromkeys([*roles["entities"], *roles.get("ignore", [])], "text")
     kinds[roles["label"]] = "label"
     if kinds.get(roles.get("time", "")) == "text":
         kinds[roles["time"]] = "date"

@@ -18,8 +18,17 @@ Kind = Literal["number", "text", "date", "label"]
 
 _MISSING = ["", "?", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A"]
 _NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
+_ORNAMENTS = "[$€£¥'’ \u00a0\u202f]"  # noqa: RUF001 (currency signs, and separators of thousands)
+# The thousands separator and the decimal mark: how a number is written with them.
+_NOTATIONS = {
+    (",", "."): rf"[+-]?[1-9]\d{{0,2}}(,\d{{3}})+(\.\d+)?|{_NUMBER}",
+    (".", ","): r"[+-]?([1-9]\d{0,2}(\.\d{3})+|\d+)(,\d+)?([eE][+-]?\d+)?",
+}
 _CODE = r"0\d+|\d{16,}"  # a number would lose its leading zero or its last digits
-_DATE = r"\d{4}[-/]\d\d?[-/]\d\d?([ T].*)?|\d\d?[-/.]\d\d?[-/.]\d{4}( .*)?"
+_DATE = (
+    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d){1,2}"
+    r"|\d\d?[- ][A-Za-z]{3,9}[- ]\d{4}|[A-Za-z]{3,9} \d\d?,? \d{4})(,?[ T].*)?"
+)
 _LABELS = {
     **dict.fromkeys(["1", "y", "yes", "t", "true", "fraud"], 1.0),
     **dict.fromkeys(["0", "n", "no", "f", "false", "legit", "legitimate", "genuine"], 0.0),
@@ -58,13 +67,16 @@ def infer_kind(column: pd.Series) -> Kind:
     if types.is_numeric_dtype(column):
         too_long = types.is_integer_dtype(column) and (column.abs() >= 10**15).any()
         return "text" if too_long else "number"
-    values = as_text(column.iloc[:: max(1, len(column) // 20_000)]).dropna()
-    if values.empty or values.str.fullmatch(_CODE).any():
+    filled = column.dropna()
+    values = as_text(filled.iloc[:: max(1, len(filled) // 20_000)]).dropna()
+    bare = values.str.replace(_ORNAMENTS, "", regex=True)
+    if values.empty or bare.str.fullmatch(_CODE).any():
         return "text"
     if values.str.lower().isin(["true", "false"]).all():
         return "number"
     # A few corrupt cells must not turn a column into categories: typing it will report them.
-    if values.str.fullmatch(_NUMBER).mean() > 0.95:
+    numeric = bare.str.fullmatch("|".join(_NOTATIONS.values()))
+    if numeric.all() or (numeric.mean() > 0.95 and values.nunique() > 20):
         return "number"
     return "date" if values.str.fullmatch(_DATE).mean() > 0.95 else "text"
 
@@ -75,20 +87,43 @@ def as_text(column: pd.Series) -> pd.Series:
         return pc.cast(pa.array(column), pa.large_string()).to_pandas().set_axis(column.index)
     if types.is_float_dtype(column):
         _refuse(column, column.abs() >= 2**53, "has lost digits as a float; read it as text")
-    text = column.astype("str").str.strip()
+    text = _cleaned(column)
     if text.str.endswith(".0").any():
         text = text.str.replace(r"^(-?\d+)\.0$", r"\1", regex=True)
+    return text
+
+
+def _cleaned(column: pd.Series) -> pd.Series:
+    text = column.astype("str").str.strip()
     return text.mask(text.isin(_MISSING))
 
 
 def as_number(column: pd.Series) -> pd.Series:
     if not types.is_numeric_dtype(column):
-        text = as_text(column).str.lower().replace({"true": "1", "false": "0"})
-        _refuse(column, text.notna() & ~text.str.fullmatch(_NUMBER), "is not a number")
-        column = pd.Series(pc.cast(pa.array(text), pa.float64()), column.index, name=column.name)
+        digits = pc.cast(pa.array(_plain_numbers(_cleaned(column))), pa.float64())
+        column = digits.to_pandas().set_axis(column.index).rename(column.name)
     numbers = column.astype("float64")
     _refuse(column, numbers.abs() > 1e30, "is infinite or too large")
     return numbers
+
+
+def _plain_numbers(text: pd.Series) -> pd.Series:
+    """Numbers without currency signs or separators, and with a decimal point."""
+    if text.dropna().str.fullmatch(_NUMBER).all():
+        return text
+    text = text.str.lower().replace({"true": "1", "false": "0"})
+    text = text.str.replace(_ORNAMENTS, "", regex=True).str.replace("\u2212", "-")
+    misfits = {
+        marks: text.notna() & ~text.str.fullmatch(form) for marks, form in _NOTATIONS.items()
+    }
+    thousands, decimal = min(misfits, key=lambda marks: misfits[marks].sum())
+    _refuse(text, misfits[thousands, decimal], "is not a number")
+    if text.str.contains("[.,]").any() and not any(rows.any() for rows in misfits.values()):
+        raise InputError(
+            f"In column {text.name!r}, the separator could mark thousands or decimals. "
+            "Save its numbers without thousands separators."
+        )
+    return text.str.replace(thousands, "").str.replace(decimal, ".")
 
 
 def as_date(column: pd.Series) -> pd.Series:

@@ -14,7 +14,7 @@ class Part(Strict):
 
 
 class Blend(Strict):
-    """A weighted mean of calibrated log-odds, calibrated again. A lone pipeline is a blend of one."""
+    """A weighted mean of calibrated log-odds, calibrated again. It may have just one part."""
 
     parts: dict[str, Part]
     calibration: Calibration | None = None

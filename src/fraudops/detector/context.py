@@ -40,7 +40,7 @@ def place(
     identity = [n for n in (roles.id, roles.time, roles.amount, *spec.entities) if n in table]
     past, past_labels = ledger.read(roles, dict.fromkeys([*identity, *spec.history_columns]))
     time, past_time = schema.event_times(table, roles), schema.event_times(past, roles)
-    overlap = np.flatnonzero(past_time >= time.min())
+    overlap = np.flatnonzero(past_time >= time.min(initial=np.iinfo(np.int64).max))
     found = _keys(past.iloc[overlap], identity).get_indexer(_keys(table, identity))
 
     # Number the rows as the ledger would: new ones follow its last.

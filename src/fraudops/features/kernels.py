@@ -161,7 +161,7 @@ def habit(
     to it, the excess in standard deviations, and the seconds since an unusually large payment; then
     per window how many of the last RECENT payments were unusually large.
 
-    `moments` holds running sums over the usual payments: the amount, its root, and the root squared.
+    `moments` holds running sums over the usual payments: the amount, its root, the root squared.
     Roots tame the long tail of amounts; "unusually large" is 2.5 deviations up on that scale.
     """
     for entity in range(len(starts) - 1):

@@ -1,4 +1,4 @@
-"""The definition of a detector's features: what is computed, its name, and its words in a reason."""
+"""A detector's features: what is computed, its name, and its words in a reason."""
 
 from dataclasses import dataclass
 from typing import Literal

@@ -156,7 +156,7 @@ def _windows(
     if not tuning or not all(test.usable(timeline.label) for test in tests):
         covered = " to ".join(_moment(t, history, settings) for t in history.time[[0, -1]])
         raise InputError(
-            f"The ledger ({covered}) is too short for tests from {_moment(first, history, settings)}. "
+            f"The ledger ({covered}) is too short for these windows. "
             "Each window needs both classes, and so does one earlier window to tune on. "
             "Shorten --train or --test, lower --folds, or move --first-test."
         )

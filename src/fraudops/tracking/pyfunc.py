@@ -26,7 +26,7 @@ class Scorer:
 
 
 def _load_pyfunc(data_path: str) -> Scorer:
-    """History and policy come from FRAUDOPS_WORKSPACE, or else the workspace that holds the model."""
+    """History and policy come from FRAUDOPS_WORKSPACE, or the workspace holding the model."""
     folder = Path(data_path).resolve()
     holders = (parent for parent in folder.parents if (Layout(parent).ledger).is_dir())
     root = os.environ.get("FRAUDOPS_WORKSPACE") or next(holders, None)

@@ -12,7 +12,7 @@ log = logging.getLogger(__name__)
 
 @contextmanager
 def attempt(name: str, seconds: float) -> Iterator[dict[str, Any]]:
-    """Yields a result whose status is `done`, or `skipped` without time; an error makes it `failed`."""
+    """Yields a result: `done`, or `skipped` for lack of time. An error makes it `failed`."""
     result = (
         {"status": "done"} if seconds else {"status": "skipped", "reason": "no time in the budget"}
     )

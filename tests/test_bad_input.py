@@ -1,0 +1,84 @@
+"""Bad input or settings get one clear message and exit 2, and change nothing."""
+
+import pytest
+from support import contents, edit
+
+from fraudops.cli.main import main
+
+
+def refused(capsys, *arguments):
+    assert main([str(argument) for argument in arguments]) == 2
+    captured = capsys.readouterr()
+    assert not captured.out
+    assert captured.err.count("fraudops: ") == 1
+    return captured.err
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ("", [], "is empty"),
+        ("a,fraud\n", [], "no rows"),
+        ("a,b\n1,2\n", [], "--label"),
+        ("a,fraud\n1,0\n2,0\n", [], "both frauds and legitimate"),
+        ("a,fraud\n1,0\n2,1\n", ["--label", "fraut"], "Did you mean 'fraud'"),
+        ("id,fraud\n1,0\n1,1\n", [], "row 2, repeats an earlier id"),
+        ("a,fraud\n1,0\n2,1\n", ["--label-delay", "soon"], "not a duration"),
+        ("a,fraud\n1,0\n2,1\n", ["--id", "a", "--amount", "a"], "two roles"),
+        ("w,fraud\n0,0\n2,1\n", ["--weight", "w"], "weight above 0"),
+        ("a,fraud\n1,0\n2,1\n", ["--colour"], "unrecognized arguments"),
+    ],
+)
+def test_init_makes_no_folder(tmp_path, capsys, text, options, message):
+    (tmp_path / "t.csv").write_text(text)
+    assert message in refused(
+        capsys, "init", tmp_path / "w", "--data", tmp_path / "t.csv", *options
+    )
+    assert not (tmp_path / "w").exists()
+
+
+@pytest.mark.parametrize(
+    ("file", "change", "message"),
+    [
+        ("params.yaml", {"sead": 1}, "sead: There is no such setting"),
+        ("params.yaml", {"format": 2, "novelty": 1}, "has format 2"),
+        ("params.yaml", {"policy": {"review_cost": -1}}, "policy.review_cost"),
+        ("params.yaml", {"pipelines": ["gbdtt"]}, "Did you mean 'gbdt'"),
+        ("params.yaml", {"data": {"amount": "amout"}}, "Did you mean 'amount'"),
+        ("params.yaml", {"data": {"label": "abroad"}}, "must stay is_fraud"),
+        ("params.yaml", {"report": {"segment": "card_id"}}, "can't be an id"),
+        ("pipelines/ann.yaml", {"resamplers": ["smoot"]}, "ann.yaml: There is no resampler"),
+        ("pipelines/ann.yaml", {"space": {"epoch": 3}}, "Did you mean 'epochs'"),
+    ],
+)
+def test_a_bad_setting_changes_nothing(copied, capsys, file, change, message):
+    edit(copied.layout.root / file, **change)
+    before = contents(copied.layout.root)
+    assert message in refused(capsys, "-C", copied.layout.root, "run")
+    assert contents(copied.layout.root) == before
+
+
+def test_init_never_replaces_a_ledger(copied, capsys, tmp_path):
+    (tmp_path / "t.csv").write_text("a,fraud\n1,0\n2,1\n")
+    before = contents(copied.layout.root)
+    assert "already" in refused(capsys, "init", copied.layout.root, "--data", tmp_path / "t.csv")
+    assert contents(copied.layout.root) == before
+
+
+def test_commands_outside_a_workspace_say_so(tmp_path, capsys):
+    for command in (["run"], ["status"], ["backtest"], ["up"], ["score", "x", "-o", "y"]):
+        assert "is not a workspace" in refused(capsys, "-C", tmp_path, *command)
+    assert not contents(tmp_path)
+
+
+def test_a_failed_expectation_names_the_column_the_rule_and_the_count(copied, past, future, capsys):
+    with copied.layout.expectations.open("a") as suite:
+        suite.write(
+            "- {type: expect_column_values_to_be_between, column: amount, max_value: 500}\n"
+        )
+        suite.write("- {type: expect_column_values_to_not_be_null, column: gone}\n")
+    message = refused(capsys, "-C", copied.layout.root, "run")
+    count = (past["amount"] > 500).sum()
+    assert f"amount: expect_column_values_to_be_between: {count} of {len(past):,} rows" in message
+    assert "gone: expect_column_values_to_not_be_null: the column is missing" in message
+    assert len(copied.score(future)) == len(future)

@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+from sklearn import preprocessing
+from sklearn.metrics import roc_auc_score
+
+from fraudops.config.recipe import Recipe
+from fraudops.features.encoding import Encoder
+from fraudops.features.matrix import Features
+
+ROWS = 3000
+rng = np.random.default_rng(0)
+LABEL = (rng.random(ROWS) < 0.2).astype(np.int8)
+NUMBERS = rng.lognormal(size=(ROWS, 2)).astype(np.float32)
+
+
+def fit(features, **recipe):
+    return Encoder.fit(features, LABEL, Recipe(model="gbdt", **recipe), steps=0, seed=0)
+
+
+@pytest.mark.parametrize(
+    ("name", "scale"),
+    [
+        ("minmax", preprocessing.minmax_scale),
+        ("zscore", preprocessing.scale),
+        ("robust", preprocessing.robust_scale),
+    ],
+)
+def test_a_stored_scaler_equals_scikit_learns(name, scale):
+    features = Features(NUMBERS, np.zeros((ROWS, 0), np.uint64))
+    stored = Encoder.model_validate_json(fit(features, scaler=name)[0].model_dump_json())
+    np.testing.assert_allclose(stored.transform(features), scale(NUMBERS.astype(float)), atol=1e-4)
+
+
+def test_missing_values_are_flagged_and_unseen_categories_are_neutral():
+    numbers = np.where(np.arange(ROWS)[:, None] % 10 == 0, [np.nan, 1], NUMBERS).astype(np.float32)
+    categories = np.column_stack([np.arange(ROWS) % 3, np.arange(ROWS) % 100]).astype(np.uint64)
+    encoder, _ = fit(Features(numbers, categories), scaler="none")
+    new = Features(np.full((1, 2), np.nan, np.float32), np.full((1, 2), 2**63 + 5, np.uint64))
+    medians = np.nanmedian(numbers, axis=0)
+    assert list(encoder.transform(new)[0]) == pytest.approx([*medians, 1, 0, 0, 0, 0, 0])
+
+
+def test_a_category_with_many_values_carries_signal_but_not_a_rows_own_label():
+    noise = np.random.default_rng(1).integers(500, size=ROWS)
+    telling = np.where(LABEL == 1, noise % 50, noise)
+    _, x = fit(Features(NUMBERS, np.column_stack([noise, telling]).astype(np.uint64)))
+    assert roc_auc_score(LABEL, x[:, 2]) == pytest.approx(0.5, abs=0.05)
+    assert roc_auc_score(LABEL, x[:, 4]) > 0.9

@@ -1,0 +1,140 @@
+"""One graph behind three doors, with the real DVC, Prefect and MLflow."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import urllib.request
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from support import BIN, call, edit, make
+
+import fraudops
+
+
+def repro(workspace, **options):
+    """The stages that `dvc repro` ran."""
+    done = call("dvc", "repro", cwd=workspace.layout.root, **options)
+    return set(re.findall(r"Running stage '(.+)'", done.stdout + done.stderr))
+
+
+def run(workspace, **options):
+    with workspace.graph(**options) as graph:
+        return {stage.name for stage in graph.stages if graph.run(stage.name)}
+
+
+ALWAYS = {"plan", "register"}
+
+
+def test_dvc_repro_gives_the_same_detector_as_the_command(trained, past, future, tmp_path):
+    workspace = make(tmp_path / "with space", past, ["gbdt", "ann"])
+    assert len(repro(workspace)) == 9
+    pd.testing.assert_frame_equal(workspace.score(future), trained.score(future), check_exact=True)
+    assert repro(workspace) == run(workspace) == ALWAYS
+
+
+def test_editing_one_pipeline_reruns_it_and_what_follows(copied, future):
+    assert repro(copied) == ALWAYS
+    champion = copied.score(future)
+    edit(copied.layout.root / "pipelines/gbdt.yaml", resamplers=["undersample"])
+    assert repro(copied) == ALWAYS | {"resample@gbdt", "train@gbdt", "evaluate"}
+    status = copied.status()
+    assert (status["champion"]["version"], status["challenger"]["version"]) == (1, 2)
+    assert copied.score(future).equals(champion)
+    assert set(copied.score(future, model="challenger")["model_version"]) == {2}
+
+
+def test_changed_code_reruns_only_the_stages_behind_it(copied, tmp_path):
+    package = tmp_path / "site" / "fraudops"
+    shutil.copytree(Path(fraudops.__file__).parent, package)
+    with (package / "models/gbdt.py").open("a") as source:
+        source.write("\nCHANGED = True\n")
+    ran = repro(copied, env={"PYTHONPATH": str(package.parent)})
+    assert ran == ALWAYS | {"train@gbdt", "evaluate"}
+
+
+def test_the_pipelines_option_holds_for_one_run_and_a_failure_costs_only_itself(copied):
+    recipes = {
+        "logistic": "model: estimator\nestimator: sklearn.linear_model.LogisticRegression",
+        "broken": "model: estimator\nestimator: sklearn.svm.SVC\nspace: {no_such: 1}",
+    }
+    for name, recipe in recipes.items():
+        (copied.layout.root / f"pipelines/{name}.yaml").write_text(recipe)
+    results = copied.run(pipelines="broken,logistic,gbdt")
+    assert {entry["pipeline"] for entry in results["leaderboard"]} - {"blend"} == {
+        "logistic",
+        "gbdt",
+    }
+    assert "no_such" in results["not_trained"]["broken"]["reason"]
+    assert run(copied) == ALWAYS | {"evaluate"}
+    assert copied.status()["challenger"] is None
+
+
+def test_a_spent_budget_still_gives_a_detector_and_is_not_mistaken_for_a_full_run(copied):
+    results = copied.run(budget="1s")
+    assert [entry["pipeline"] for entry in results["leaderboard"]] == ["gbdt"]
+    assert results["not_trained"]["ann"]["status"] == "skipped"
+    assert {"train@gbdt", "train@ann"} <= run(copied)
+
+
+def test_a_stage_that_the_user_adds_runs_too(copied):
+    mine = {
+        "cmd": "cp data/metrics.json kept.json",
+        "deps": ["data/metrics.json"],
+        "outs": ["kept.json"],
+    }
+    edit(copied.layout.root / "dvc.yaml", stages={"mine": mine})
+    assert run(copied) == ALWAYS | {"mine"}
+    assert json.loads((copied.layout.root / "kept.json").read_text())["ap"] > 0.3
+
+
+def test_a_second_writer_is_told_who_holds_the_workspace_and_readers_go_on(copied):
+    with copied.layout.writing():
+        refused = call("fraudops", "-C", copied.layout.root, "run", code=1)
+        status = call("fraudops", "-C", copied.layout.root, "status", "--json")
+    assert f"Process {os.getpid()} is writing" in refused.stderr
+    assert json.loads(status.stdout)["champion"]["version"] == 1
+
+
+def free_ports():
+    with socket.create_server(("127.0.0.1", 0)) as a, socket.create_server(("127.0.0.1", 0)) as b:
+        return a.getsockname()[1], b.getsockname()[1]
+
+
+def post(url, body, **headers):
+    headers = {"Content-Type": "application/json", **headers}
+    with urllib.request.urlopen(
+        urllib.request.Request(url, json.dumps(body).encode(), headers)
+    ) as r:
+        return json.load(r), r.headers
+
+
+def test_a_prefect_deployment_gives_the_same_detector(trained, past, future, tmp_path):
+    workspace, ports = make(tmp_path / "w", past, ["gbdt", "ann"]), free_ports()
+    api, mlflow = f"http://127.0.0.1:{ports[0]}/api", f"http://127.0.0.1:{ports[1]}/api/2.0/mlflow"
+    options = [f"--prefect-port={ports[0]}", f"--mlflow-port={ports[1]}"]
+    command = [BIN / "fraudops", "-C", workspace.layout.root, "up", *options]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as up:
+        try:
+            assert str(ports[0]) in up.stdout.readline()
+            client = {"PREFECT_API_URL": api, "PREFECT_HOME": str(tmp_path / "client")}
+            call("prefect", "deployment", "run", "train/fraudops", "--watch", env=client)
+            tasks, headers = post(f"{api}/task_runs/filter", {}, Origin="http://elsewhere.example")
+            experiments, _ = post(f"{mlflow}/experiments/search", {"max_results": 9})
+        finally:
+            up.send_signal(signal.SIGINT)
+            assert up.wait(60) == 0
+    pd.testing.assert_frame_equal(workspace.score(future), trained.score(future), check_exact=True)
+    by_name = {task["name"]: task for task in tasks}
+    assert len(by_name) == 9
+    assert by_name["train@ann"]["task_inputs"]["wait_for"]
+    assert "access-control-allow-origin" not in headers
+    assert "fraudops" in {experiment["name"] for experiment in experiments["experiments"]}
+    for port in ports:
+        with pytest.raises(ConnectionRefusedError):
+            socket.create_connection(("127.0.0.1", port))

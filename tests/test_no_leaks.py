@@ -1,0 +1,72 @@
+"""Nothing that is fitted or chosen may depend on the test rows.
+
+Each test runs the real stages twice, with some rows changed beyond recognition in between.
+"""
+
+import json
+
+import numpy as np
+import pytest
+from support import contents, edit, make
+
+from fraudops.tuning.dataset import Dataset
+from fraudops.tuning.resampling import RESAMPLERS
+
+
+def run_stages(folder, table, timed):
+    workspace = make(folder, table if timed else table.drop(columns=["time", "label_time"]))
+    edit(folder / "pipelines/gbdt.yaml", scaler="minmax", squash=True, resamplers=list(RESAMPLERS))
+    for stage in ("plan", "validate", "preprocess", "resample gbdt", "train gbdt", "evaluate"):
+        workspace.stage(*stage.split())
+    return Dataset.load(folder / "data/preprocess")
+
+
+def choices(folder):
+    """Scaled and resampled folds, the search, calibration, threshold and policy."""
+    best = json.loads((folder / "data/evaluate/summary.json").read_text())["leaderboard"][0]
+    return {
+        "folds": list(contents(folder / "data/resample").values()),
+        "search": [(trial["params"], trial["ap"]) for trial in best["trials"]],
+        "threshold": best["threshold"],
+        "detector": (folder / "data/evaluate/detector/detector.json").read_text(),
+    }
+
+
+def distorted(table, rows, labels):
+    table = table.astype({"category": "str"})
+    table.loc[rows, "amount"] = table.loc[rows, "amount"] * 50 + 1e5
+    table.loc[rows, "category"] = "unheard of"
+    if labels:
+        table.loc[rows, "is_fraud"] = 1 - table.loc[rows, "is_fraud"]
+    return table
+
+
+@pytest.mark.parametrize("timed", [True, False], ids=["by time", "stratified"])
+def test_scaling_resampling_and_thresholds_never_see_test_rows(tmp_path, past, timed):
+    dataset = run_stages(tmp_path / "clean", past, timed)
+    clean, test = choices(tmp_path / "clean"), dataset.splits.tests[0]
+
+    # A stratified split is dealt by the labels, so there they have to stay.
+    run_stages(tmp_path / "test", distorted(past, dataset.source[test.check], timed), timed)
+    assert choices(tmp_path / "test") == clean
+
+    # The same change to training rows does show, in every one of those choices.
+    run_stages(tmp_path / "fit", distorted(past, dataset.source[test.fit[::9]], False), timed)
+    assert all(value != clean[name] for name, value in choices(tmp_path / "fit").items())
+
+
+def test_the_tested_model_is_fitted_without_the_test_labels(tmp_path, past):
+    dataset = run_stages(tmp_path / "clean", past, timed=True)
+    rows = dataset.source[dataset.splits.tests[0].check]
+    flipped = past.copy()
+    flipped.loc[rows, "is_fraud"] = 1 - flipped.loc[rows, "is_fraud"]
+    run_stages(tmp_path / "flipped", flipped, timed=True)
+
+    # Past one label delay, test labels rightly become history for later test rows.
+    time = past["time"][rows]
+    early = (time < time.min() + np.timedelta64(7, "D")).to_numpy()
+    before, after = (
+        np.load(tmp_path / w / "data/train/gbdt/test.npy") for w in ("clean", "flipped")
+    )
+    np.testing.assert_array_equal(before[early], after[early])
+    assert (before[~early] != after[~early]).any()

@@ -1,0 +1,107 @@
+import math
+
+import numpy as np
+import optuna
+import pytest
+
+from fraudops import FraudopsError
+from fraudops.config.recipe import Recipe
+from fraudops.evaluation.metrics import Cases
+from fraudops.models.base import Job
+from fraudops.tuning import selection
+from fraudops.tuning.budget import Budget
+from fraudops.tuning.folds import Fold, TrainingSet
+from fraudops.tuning.resampling import RESAMPLERS, resample
+from fraudops.tuning.search import Search, sampler
+
+
+def rare(rows, seed):
+    rng = np.random.default_rng(seed)
+    y = (rng.random(rows) < 0.05).astype(np.int8)
+    return (rng.normal(size=(rows, 4)) + y[:, None]).astype(np.float32), y
+
+
+def training_set(x, y, names=("none",)):
+    return TrainingSet(x, y, np.ones(len(y)), {n: resample(n, x, y, 0.5, seed=0) for n in names})
+
+
+def study(folder, trials, **recipe):
+    folds = [Fold(training_set(*rare(600, k)), *rare(600, 9 + k), np.ones(600)) for k in range(4)]
+    return Search(Recipe(**recipe), folds, Job(), folder).run("test", trials, lambda _: math.inf)
+
+
+@pytest.mark.parametrize("name", sorted(RESAMPLERS.keys() - {"none"}))
+def test_a_resampler_reaches_the_ratio_and_its_effect_on_the_odds_is_undone(name):
+    x, y = rare(4000, 0)
+    training = training_set(x, y, [name])
+    _, labels, weight = training.variants[name].apply(x, y, np.ones(len(y)))
+    # SVM-SMOTE makes only what its borderline frauds allow.
+    tolerance = 0.3 if name == "svm_smote" else 0.01
+    assert weight[labels == 1].sum() / weight[labels == 0].sum() == pytest.approx(
+        0.5, abs=tolerance
+    )
+
+    job = Job(estimator="sklearn.linear_model.LogisticRegression")
+    model, offset = training.fit(Recipe(model="estimator"), {"resampler": name}, job)
+    predicted = np.mean(1 / (1 + np.exp(-model.margin(x) - offset)))
+    assert predicted == pytest.approx(y.mean(), rel=0.5 if name == "svm_smote" else 0.15)
+
+
+def test_the_gaussian_process_beats_random_search():
+    def branin(trial):
+        x, y = trial.suggest_float("x", -5, 10), trial.suggest_float("y", 0, 15)
+        detour = {"a": 5, "b": 0, "c": 9}[trial.suggest_categorical("road", ["a", "b", "c"])]
+        ridge = (y - 5.1 * x**2 / (4 * np.pi**2) + 5 * x / np.pi - 6) ** 2
+        return ridge + 10 * (1 - 1 / (8 * np.pi)) * np.cos(x) + 10 + detour
+
+    def best(name, seed):
+        search = optuna.create_study(sampler=sampler(name, seed))
+        search.optimize(branin, n_trials=40)
+        return search.best_value
+
+    gp, random = (np.median([best(name, seed) for seed in range(5)]) for name in ("gp", "random"))
+    assert gp < 1.0 < random  # the minimum is 0.398
+
+
+TREES = {"model": "gbdt", "space": {"trees": {"low": 1, "high": 40}, "num_leaves": [2, 4, 64]}}
+
+
+@pytest.mark.parametrize("method", ["tpe", "gp"])
+def test_a_resumed_study_takes_the_same_path_and_prunes_bad_trials(tmp_path, method):
+    whole = study(tmp_path / "whole", 14, sampler=method, **TREES)
+    study(tmp_path / "parts", 6, sampler=method, **TREES)
+    storage = optuna.storages.journal.JournalFileBackend(str(tmp_path / "parts/journal.log"))
+    optuna.load_study(study_name="search", storage=optuna.storages.JournalStorage(storage)).ask()
+    resumed = study(tmp_path / "parts", 14, sampler=method, **TREES)  # that trial never ended
+    assert [t["params"] for t in resumed.trials] == [t["params"] for t in whole.trials]
+    np.testing.assert_array_equal(resumed.margins, whole.margins)
+    assert {trial["state"] for trial in whole.trials} == {"complete", "pruned"}
+
+
+def test_a_diverged_trial_does_not_end_the_study(tmp_path):
+    rates = [1e30, 0.01]
+    recipe = {"model": "ann", "start": [{"learning_rate": rate} for rate in rates]}
+    outcome = study(tmp_path / "some", 2, space={"learning_rate": rates}, **recipe)
+    assert [trial["state"] for trial in outcome.trials] == ["fail", "complete"]
+    with pytest.raises(FraudopsError, match="Every trial failed: training diverged"):
+        study(tmp_path / "all", 2, space={"learning_rate": 1e30}, **recipe)
+
+
+def test_pipelines_are_blended_only_when_that_helps():
+    x, y = rare(20_000, 0)
+    cases = Cases(y, *np.ones((2, len(y))), np.zeros(len(y), int), np.arange(len(y)))
+    folds = [cases[part] for part in np.array_split(np.arange(len(y)), 4)]
+    halves = {"left": x[:, :2].sum(axis=1), "right": x[:, 2:].sum(axis=1)}
+    assert next(iter(selection.rank(halves, folds))) == "blend"
+    noise = np.random.default_rng(1).normal(size=len(y))
+    assert list(selection.rank({"noise": noise, "all": x.sum(axis=1)}, folds)) == ["all", "noise"]
+
+
+def test_a_short_budget_drops_the_last_pipelines_but_never_all():
+    recipes = {name: Recipe(model=name) for name in ("gbdt", "extra_trees", "lstm")}
+    roomy, short, spent = Budget(306), Budget(16), Budget(1)
+    assert roomy.share("gbdt", recipes, 0) == pytest.approx(100, abs=2)
+    assert short.share("gbdt", recipes, 0) == pytest.approx(5, abs=1)
+    assert spent.share("gbdt", recipes, 0) > 0
+    spent.leader = 0.5
+    assert spent.share("extra_trees", recipes, 0) == 0
