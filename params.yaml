@@ -7,6 +7,7 @@ data:
   id: transaction_id
   time: time
   time_unit: s  # of a time column that holds numbers: ms, s, h or d
+  date_order: null  # day_first or month_first, for dates like 01/02/2025
   amount: amount
   entities: [card_id, merchant_id]  # each gets history features; the first is the card
   label_time: label_time  # when each label became known

@@ -1,7 +1,9 @@
 """Bad input or settings get one clear message and exit 2, and change nothing."""
 
+import json
+
 import pytest
-from support import contents, edit
+from support import contents, edit, make
 
 from fraudops.cli.main import main
 
@@ -82,3 +84,23 @@ def test_a_failed_expectation_names_the_column_the_rule_and_the_count(copied, pa
     assert f"amount: expect_column_values_to_be_between: {count} of {len(past):,} rows" in message
     assert "gone: expect_column_values_to_not_be_null: the column is missing" in message
     assert len(copied.score(future)) == len(future)
+
+
+@pytest.mark.parametrize("name", ["params.yaml", "data/train/mine.csv"])
+def test_init_leaves_another_projects_folder_alone(tmp_path, capsys, name):
+    (tmp_path / "t.csv").write_text("a,fraud\n1,0\n2,1\n")
+    (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+    (tmp_path / name).write_text("mine")
+    before = contents(tmp_path)
+    assert "another project's" in refused(capsys, "init", tmp_path, "--data", tmp_path / "t.csv")
+    assert contents(tmp_path) == before
+
+
+def test_the_derived_rules_hold_for_the_table_they_came_from(tmp_path, past):
+    year = 2022 + past["transaction_id"] % 3
+    make(tmp_path, past.assign(year=year, tiny=year * -1e-9, day=year * 10_000 + 101)).stage(
+        "validate"
+    )
+    assert all(
+        rule["passed"] for rule in json.loads((tmp_path / "data/validation.json").read_text())
+    )

@@ -14,7 +14,7 @@ NUMBERS = rng.lognormal(size=(ROWS, 2)).astype(np.float32)
 
 
 def fit(features, **recipe):
-    return Encoder.fit(features, LABEL, Recipe(model="gbdt", **recipe), steps=0, seed=0)
+    return Encoder.fit(features, LABEL, np.arange(ROWS), Recipe(model="gbdt", **recipe), steps=0)
 
 
 @pytest.mark.parametrize(

@@ -93,6 +93,16 @@ def test_a_stage_that_the_user_adds_runs_too(copied):
     assert json.loads((copied.layout.root / "kept.json").read_text())["ap"] > 0.3
 
 
+def test_settings_edited_during_a_run_are_not_recorded_as_done(copied):
+    edit(copied.layout.root / "params.yaml", seed=1)
+    with copied.graph() as graph:
+        edit(copied.layout.root / "params.yaml", seed=2)
+        with pytest.raises(fraudops.InputError, match="changed during the run"):
+            graph.run("preprocess")
+    with copied.graph() as graph:
+        assert graph.run("preprocess")
+
+
 def test_a_second_writer_is_told_who_holds_the_workspace_and_readers_go_on(copied):
     with copied.layout.writing():
         refused = call("fraudops", "-C", copied.layout.root, "run", code=1)

@@ -26,7 +26,7 @@ rows = st.fixed_dictionaries(
         "shop": st.sampled_from(["x", "y", "z"]),
         "amount": st.sampled_from([0.0, 1.0, 4.0, 4.0, 9.0, 2500.0, -4.0, math.nan]),
         "y": st.sampled_from([0.0, 0.0, 1.0, math.nan]),
-        "seen": st.one_of(st.just(math.nan), moments.map(float)),
+        "seen": moments.map(float),
     }
 )
 tables = st.lists(rows, min_size=1, max_size=40)
@@ -55,7 +55,8 @@ def computed(records, delay, label_history=True, only=None):
         pairs=(("card", "shop"), ("shop", "card")),
     )
     history, position = History.of(*take_labels(pd.DataFrame(records), roles), roles)
-    numbers = matrix.build(spec, history, position if only is None else position[only]).numbers
+    wanted = position if only is None else position[only]
+    numbers = matrix.build(spec, history.table.iloc[wanted], history, wanted).numbers
     return pd.DataFrame(numbers, columns=[feature.name for feature in spec.features()])
 
 
@@ -182,3 +183,14 @@ def test_a_row_gets_the_same_features_alone_as_with_all_the_others(records, data
     row = data.draw(st.integers(0, len(records) - 1))
     alone = computed(records, HOUR, only=[row])
     np.testing.assert_array_equal(alone.iloc[0], computed(records, HOUR).iloc[row])
+
+
+def test_a_fraud_looks_like_any_other_payment_until_its_late_chargeback():
+    def features(label, seen):
+        payment = {"card": "a", "shop": "x", "amount": 4.0, "y": 0.0, "seen": math.nan}
+        later = [payment | {"t": hours * HOUR} for hours in (30, 70)]
+        return computed([payment | {"t": 0, "y": label, "seen": seen}, *later], 24 * HOUR)
+
+    honest, charged_back = features(0.0, math.nan), features(1.0, 60.0 * HOUR)
+    pd.testing.assert_frame_equal(charged_back[:2], honest[:2])
+    assert (honest["card.frauds_3d"][2], charged_back["card.frauds_3d"][2]) == (0, 1)

@@ -91,6 +91,8 @@ def test_ids_and_giveaways_are_left_out_but_strong_honest_columns_stay(past):
         seconds=(past["time"] - past["time"].min()).dt.total_seconds(),
         receipt=[f"r{i}" for i in range(n)],
         surname=[f"s{i % 90}" for i in range(n)],
+        flag=rng.random(n) < np.where(fraud, 0.9, 0.001),
+        closed=past["time"] + pd.to_timedelta(rng.integers(0, 9, n), "D"),
         nothing=None,
         risk=fraud * 3 + rng.normal(size=n),
     )
@@ -103,5 +105,28 @@ def test_ids_and_giveaways_are_left_out_but_strong_honest_columns_stay(past):
     spec, left_out = choose(reading.roles)
     assert {*spec.numbers, *spec.categories} == {"amount", "abroad", "risk", "category", "channel"}
     leaks = {name for name, why in left_out.items() if why.startswith("gives the label away")}
-    assert leaks == {"case_opened", "scenario", "outcome", "points"}
+    assert leaks == {"case_opened", "scenario", "outcome", "points", "flag"}
+    assert "later than the transaction" in left_out["closed"]
     assert "points" in choose(reading.roles.model_copy(update={"keep": ("points",)}))[0].numbers
+
+
+def test_the_order_of_dates_is_remembered_for_files_too_short_to_show_it(past):
+    reading = roles.infer(past.assign(time=past["time"].dt.strftime("%d/%m/%Y %H:%M:%S")), {})
+    assert reading.table["time"].equals(past["time"])
+    one_day = schema.conform(
+        pd.DataFrame({"t": ["05/03/2025"]}), {"t": "date"}, reading.roles.date_order
+    )
+    assert one_day["t"][0] == pd.Timestamp("2025-03-05")
+
+
+def test_a_file_sorted_by_label_within_each_day_is_shuffled(past):
+    dated = past.assign(time=past["time"].dt.normalize())
+    assert not roles.infer(dated.sample(frac=1, random_state=1), {}).notes
+    table = roles.infer(dated.sort_values("is_fraud"), {}).table
+    place = pd.Series(range(len(table))).groupby(table["time"]).rank(pct=True)
+    assert place[table["is_fraud"] == 1].mean() == pytest.approx(0.5, abs=0.05)
+
+
+def test_a_weighted_sample_gets_no_history(past):
+    assert roles.infer(past, {}).roles.followed
+    assert not roles.infer(past.assign(w=2), {"weight": "w"}).roles.followed

@@ -71,7 +71,8 @@ def test_a_resumed_study_takes_the_same_path_and_prunes_bad_trials(tmp_path, met
     whole = study(tmp_path / "whole", 14, sampler=method, **TREES)
     study(tmp_path / "parts", 6, sampler=method, **TREES)
     storage = optuna.storages.journal.JournalFileBackend(str(tmp_path / "parts/journal.log"))
-    optuna.load_study(study_name="search", storage=optuna.storages.JournalStorage(storage)).ask()
+    stored = optuna.load_study(study_name="search", storage=optuna.storages.JournalStorage(storage))
+    stored.ask(stored.trials[0].distributions)
     resumed = study(tmp_path / "parts", 14, sampler=method, **TREES)  # that trial never ended
     assert [t["params"] for t in resumed.trials] == [t["params"] for t in whole.trials]
     np.testing.assert_array_equal(resumed.margins, whole.margins)

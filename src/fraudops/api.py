@@ -76,9 +76,9 @@ class Workspace:
         from fraudops.data.ledger import Ledger
         from fraudops.detector.detector import Detector
 
-        policy = self.layout.settings().policy
+        settings = self.layout.settings()
         folder = Registry.load(self.layout).require(model).folder(self.layout)
-        scored = Detector.load(folder).score(read_table(data), Ledger(self.layout.ledger), policy)
+        scored = Detector.load(folder).score(read_table(data), Ledger(self.layout.ledger), settings)
         return scored.set_axis(data.index) if isinstance(data, pd.DataFrame) else scored
 
     def status(self) -> dict[str, Any]:
@@ -145,6 +145,7 @@ def init(
     id: str | None = None,
     time: str | None = None,
     time_unit: str | None = None,
+    date_order: str | None = None,
     amount: str | None = None,
     entities: Sequence[str] | None = None,
     label_time: str | None = None,

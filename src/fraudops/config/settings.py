@@ -65,6 +65,7 @@ class Roles(Strict):
     id: str | None = None
     time: str | None = None
     time_unit: Literal["ms", "s", "h", "d"] = "s"
+    date_order: Literal["day_first", "month_first"] | None = None
     amount: str | None = None
     entities: tuple[str, ...] = ()
     label_time: str | None = None
@@ -78,6 +79,12 @@ class Roles(Strict):
     def special(self) -> list[str]:
         single = (self.label, self.id, self.time, self.amount, self.label_time, self.weight)
         return [name for name in (*single, *self.entities) if name]
+
+    @property
+    def followed(self) -> tuple[str, ...]:
+        """The entities that get history features. In a table sampled by label, the gaps in a
+        card's history would give the label away."""
+        return self.entities if self.time and not self.weight else ()
 
     @property
     def delay(self) -> int:
@@ -145,8 +152,11 @@ class Settings(Strict):
             raise ValueError("A pipeline is listed twice.")
         if not self.data.time and (self.policy.alert_budget or self.features.extra):
             raise ValueError("policy.alert_budget and features.extra need data.time.")
-        if self.report.segment and self.report.segment in (self.data.id, *self.data.entities):
-            raise ValueError("report.segment can't be an id: its values would be in the report.")
+        if self.data.weight and self.features.extra:
+            raise ValueError("features.extra needs whole histories, which a weighted sample lacks.")
+        barred = (self.data.id, *self.data.entities, self.data.label, self.data.label_time)
+        if self.report.segment and self.report.segment in barred:
+            raise ValueError("report.segment can't be an id, the label or the label's time.")
         return self
 
 

@@ -1,5 +1,6 @@
 """The Great Expectations suite: derived once from the data, then the user's to edit."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -46,9 +47,7 @@ def derive(table: pd.DataFrame, kinds: dict[str, Kind], roles: Roles, path: Path
             if column.is_monotonic_increasing or high > 1e8:
                 continue
             margin = 10 * (high - low)
-            low, high = (
-                float(f"{x:.2g}") for x in (0 if low >= 0 else low - margin, high + margin)
-            )
+            low, high = 0 if low >= 0 else math.floor(low - margin), math.ceil(high + margin)
             expect("be_between", name, min_value=low, max_value=high, mostly=0.99)
     lines = (yaml.safe_dump(r, sort_keys=False, default_flow_style=True, width=999) for r in rules)
     path.write_text(_HEADER + "".join(f"- {line}" for line in lines))

@@ -35,6 +35,9 @@ class History:
         if roles.time:
             known_at = np.maximum(known_at, labels["known_at"].to_numpy())
         order = np.lexsort((row, known_at))
+        last = np.ones(len(order), bool)  # of a row's labels at one moment, only the last counts
+        last[:-1] = (np.diff(row[order]) != 0) | (np.diff(known_at[order]) != 0)
+        order = order[last]
         events = {"row": row, "label": labels["label"].to_numpy(), "known_at": known_at}
         labels = pd.DataFrame({name: values[order] for name, values in events.items()})
         return cls(table.reset_index(drop=True), time, labels), position
@@ -77,7 +80,12 @@ def take_labels(table: pd.DataFrame, roles: Roles) -> tuple[pd.DataFrame, pd.Dat
     if roles.label_time in table:
         known_at = schema.microseconds(table[roles.label_time], roles.time_unit)
     row = np.flatnonzero(~np.isnan(label))
-    labels = {"row": row, "label": label[row].astype(np.int8), "known_at": known_at[row]}
-    return table.drop(columns=[roles.label, roles.label_time], errors="ignore"), pd.DataFrame(
-        labels
+    labels = pd.DataFrame(
+        {"row": row, "label": label[row].astype(np.int8), "known_at": known_at[row]}
     )
+    if (label == 0).any() and (known_at[label == 0] == NO_TIME).all():
+        # Only chargebacks are dated, so a fraud passed as legitimate until its chargeback came.
+        # Leaving it unlabelled till then would single it out in advance.
+        presumed = labels[labels["known_at"] != NO_TIME].assign(label=np.int8(0), known_at=NO_TIME)
+        labels = pd.concat([presumed, labels], ignore_index=True)
+    return table.drop(columns=[roles.label, roles.label_time], errors="ignore"), labels

@@ -14,7 +14,9 @@ from fraudops.errors import InputError
 
 _ID_WORDS = {"id", "num", "number", "no", "nr", "key", "hash", "uuid", "ref", "reference", "token"}
 _CARD_WORDS = ["card", "cc", "pan", "account", "acct", "customer", "cust", "cardholder", "client"]
-_PARTY_WORDS = [*_CARD_WORDS, "user", "merchant", "terminal", "shop", "store", "device", "ip"]
+_PAYER_WORDS = ["user", "payer", "sender", "orig"]
+_PAYEE_WORDS = ["merchant", "terminal", "shop", "store", "payee", "receiver", "recipient", "dest"]
+_PARTY_WORDS = [*_CARD_WORDS, *_PAYER_WORDS, *_PAYEE_WORDS, "device", "ip"]
 _TIME_WORDS = {"time", "timestamp", "datetime", "date", "ts", "dt", "step"}
 _EVENT_WORDS = {"tx", "txn", "trans", "transaction", "event", "payment", "unix", "epoch"}
 _LABEL_WORDS = {"label", "labelled", "labeled", "chargeback", "reported", "fraud"}
@@ -72,11 +74,18 @@ def infer(raw: pd.DataFrame, given: dict[str, Any]) -> Reading:
 
     forced: dict[str, Kind] = {"id": "text", "amount": "number", "weight": "number"}
     kinds |= {roles[role]: kind for role, kind in forced.items() if role in roles}
-    kinds |= dict.fromkeys([*roles["entities"], *roles.get("ignore", [])], "text")
+    kinds |= dict.fromkeys(roles["entities"], "text")
+    for name in roles.get("ignore", []):
+        try:
+            schema.conform(raw, {name: kinds[name]})
+        except InputError:  # a column that the user ignores must not stop them
+            kinds[name] = "text"
     kinds[roles["label"]] = "label"
     if kinds.get(roles.get("time", "")) == "text":
         kinds[roles["time"]] = "date"
-    table = schema.conform(raw, kinds)
+    table = schema.conform(raw, kinds, roles.get("date_order"))
+    orders = [schema.date_order(raw[n], table[n]) for n in kinds if kinds[n] == "date"]
+    settle("date_order", [order for order in orders if order])
     label = table[roles["label"]]
     if label.nunique() < 2:
         raise InputError(f"Column {label.name!r} needs both frauds and legitimate rows.")
@@ -95,11 +104,14 @@ def infer(raw: pd.DataFrame, given: dict[str, Any]) -> Reading:
     if reading.roles.time:
         _settle_clock(reading, roles)
     schema.check_roles(table, reading.roles)
+    if reading.roles.followed and _ties_sort_the_labels(table[reading.roles.time], label):
+        reading.table = table.sample(frac=1, random_state=0, ignore_index=True)
+        notes.append("Rows with the same time were shuffled: their order gave the label away.")
     return reading
 
 
 def _resolved(role: str, value: Any, raw: pd.DataFrame) -> Any:
-    if role in ("time_unit", "label_delay"):
+    if role in ("time_unit", "label_delay", "date_order"):
         return value
     if role in ("entities", "ignore"):
         return [schema.require_column(name, raw.columns) for name in value]
@@ -141,6 +153,7 @@ def _entities(raw: pd.DataFrame, names: list[str]) -> list[str]:
         for name in names
         if (parties := set(words(name)) & set(_PARTY_WORDS))
         and set(words(name)) <= allowed
+        and not re.search(r"[2-9]$", name)  # card2 and card3 describe the card; they aren't cards
         and raw[name].nunique() >= 20
     }
     return sorted(rank, key=rank.__getitem__)
@@ -171,6 +184,14 @@ def _clocks(table: pd.DataFrame, kinds: dict[str, Kind], names: list[str]) -> li
 def _sorts_the_labels(clock: pd.Series, label: pd.Series) -> bool:
     fraud, legit = (clock[label == value].quantile([0.05, 0.95]).to_numpy() for value in (1, 0))
     return bool(fraud[0] > legit[1] or legit[0] > fraud[1])
+
+
+def _ties_sort_the_labels(clock: pd.Series, label: pd.Series) -> bool:
+    """As when frauds are appended to a table of dates. History features would see their place."""
+    tied = clock.duplicated(keep=False)
+    ties = clock[tied].groupby(clock[tied])
+    place = (ties.cumcount() / (ties.transform("size") - 1))[label[tied] == 1]
+    return len(place) > 0 and abs(place.mean() - 0.5) > 0.1 + 1.5 / np.sqrt(len(place))
 
 
 def _settle_clock(reading: Reading, given: dict[str, Any]) -> None:

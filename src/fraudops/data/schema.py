@@ -2,7 +2,8 @@
 
 import re
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -126,26 +127,42 @@ def _plain_numbers(text: pd.Series) -> pd.Series:
     return text.str.replace(thousands, "").str.replace(decimal, ".")
 
 
-def as_date(column: pd.Series) -> pd.Series:
-    """Times in UTC. Those without a zone are taken as they are."""
+def as_date(column: pd.Series, order: str | None = None) -> pd.Series:
+    """Times in UTC. Those without a zone are taken as they are. `order` settles 01/02/2025."""
     if types.is_datetime64_any_dtype(column):
         return pd.to_datetime(column, utc=True).dt.tz_localize(None).dt.as_unit("us")
     text = as_text(column)
-    readings = [pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce")]
-    if readings[0].isna().all():
-        with warnings.catch_warnings(action="ignore", category=UserWarning):
-            readings = [
-                pd.to_datetime(text, dayfirst=first, utc=True, errors="coerce")
-                for first in (False, True)
-            ]
-    best, *others = sorted(readings, key=lambda dates: dates.isna().sum())
-    _refuse(column, best.isna() & text.notna(), "is not a date")
-    if any(other.count() == best.count() and not other.equals(best) for other in others):
+    readings = _date_readings(text)
+    best, *others = sorted(readings, key=lambda name: (-readings[name].count(), name != order))
+    dates = readings[best]
+    _refuse(column, dates.isna() & text.notna(), "is not a date")
+    rivals = (readings[name] for name in others if readings[name].count() == dates.count())
+    if not order and any(not rival.equals(dates) for rival in rivals):
         raise InputError(
-            f"Column {column.name!r} could have the day or the month first. "
-            "Save its dates as YYYY-MM-DD."
+            f"Column {column.name!r} could have the day or the month first. Say which with "
+            "`init --date-order`, or with data.date_order in params.yaml."
         )
-    return as_date(best)
+    return as_date(dates)
+
+
+def _date_readings(text: pd.Series) -> dict[str, pd.Series]:
+    iso = pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce")
+    if iso.notna().any():
+        return {"year_first": iso}
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        return {
+            order: pd.to_datetime(text, dayfirst=order == "day_first", utc=True, errors="coerce")
+            for order in ("month_first", "day_first")
+        }
+
+
+def date_order(raw: pd.Series, dates: pd.Series) -> str | None:
+    """The order that a column was read in, for later files too short to show it."""
+    telling = (dates.dt.day > 12).to_numpy()
+    first = (
+        re.match(r"(\d\d?)[-/.]\d", str(raw[telling].iloc[0]).strip()) if telling.any() else None
+    )
+    return first and ("day_first" if int(first[1]) > 12 else "month_first")
 
 
 def as_label(column: pd.Series) -> pd.Series:
@@ -158,17 +175,22 @@ def as_label(column: pd.Series) -> pd.Series:
     return labels
 
 
-_CONVERT = {"number": as_number, "text": as_text, "date": as_date, "label": as_label}
-
-
-def conform(table: pd.DataFrame, kinds: Mapping[str, Kind]) -> pd.DataFrame:
+def conform(
+    table: pd.DataFrame, kinds: Mapping[str, Kind], date_order: str | None = None
+) -> pd.DataFrame:
     """Just these columns of the table, under these names, with these types."""
     if table.columns.has_duplicates:
         raise InputError(f"Two columns are named {table.columns[table.columns.duplicated()][0]!r}.")
     found = {name: find_column(name, table.columns) for name in kinds}
     if missing := [name for name, column in found.items() if column is None]:
         raise InputError(f"The table lacks these columns: {', '.join(missing)}.")
-    typed = {name: _CONVERT[kind](table[found[name]]) for name, kind in kinds.items()}
+    convert: dict[Kind, Callable[[pd.Series], pd.Series]] = {
+        "number": as_number,
+        "text": as_text,
+        "date": partial(as_date, order=date_order),
+        "label": as_label,
+    }
+    typed = {name: convert[kind](table[found[name]]) for name, kind in kinds.items()}
     return pd.DataFrame(typed, index=table.index, copy=False)
 
 

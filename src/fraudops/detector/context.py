@@ -10,7 +10,9 @@ from fraudops.errors import InputError
 from fraudops.features.spec import FeatureSpec
 
 
-def typed(raw: pd.DataFrame, spec: FeatureSpec, ledger: Ledger | None) -> pd.DataFrame:
+def typed(
+    raw: pd.DataFrame, spec: FeatureSpec, ledger: Ledger | None, date_order: str | None
+) -> pd.DataFrame:
     """The columns that scoring needs, with the id and the labels if they are there."""
     roles = spec.roles
     optional: dict[str | None, schema.Kind] = {roles.id: "text"}
@@ -18,7 +20,7 @@ def typed(raw: pd.DataFrame, spec: FeatureSpec, ledger: Ledger | None) -> pd.Dat
         kinds = ledger.kinds(roles)
         optional |= {name: kinds[name] for name in (roles.label, roles.label_time) if name}
     present = {n: kind for n, kind in optional.items() if n and schema.find_column(n, raw.columns)}
-    return schema.conform(raw, present | spec.kinds)
+    return schema.conform(raw, present | spec.kinds, date_order or roles.date_order)
 
 
 def place(
@@ -48,7 +50,7 @@ def place(
     number[found >= 0] = overlap[found[found >= 0]]
     source = np.arange(len(past) + (found < 0).sum())
     source[number] = len(past) + np.arange(len(table))
-    merged = pd.concat([past, table], ignore_index=True).take(source)
+    merged = pd.concat([past, table[past.columns]], ignore_index=True).take(source)
     labels["row"] = number[labels["row"]]
     labels = pd.concat([past_labels, labels[~labels["row"].isin(past_labels["row"])]])
     history, position = History.of(merged, labels, roles)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fraudops.config.layout import read_json, write_json
-from fraudops.config.settings import FORMAT, Policy, Strict, parse
+from fraudops.config.settings import FORMAT, Policy, Settings, Strict, parse
 from fraudops.data.ledger import Ledger
 from fraudops.detector import context, policy, reasons
 from fraudops.detector.blend import Blend
@@ -40,18 +40,20 @@ class Detector:
         return self.manifest.blend.logit(margins)
 
     def score(
-        self, raw: pd.DataFrame, ledger: Ledger | None, costs: Policy | None = None
+        self, raw: pd.DataFrame, ledger: Ledger | None, settings: Settings | None = None
     ) -> pd.DataFrame:
-        """One row out per row in, in the same order. `costs` replaces the stored policy."""
+        """One row out per row in, in the same order.
+
+        The workspace's present `settings` replace the stored policy and order of dates.
+        """
         manifest, spec = self.manifest, self.manifest.spec
-        table = context.typed(raw, spec, ledger)
+        table = context.typed(raw, spec, ledger, settings.data.date_order if settings else None)
         history, rows = context.place(table, spec, ledger)
-        features = matrix.build(spec, history, rows)
+        features = matrix.build(spec, table, history, rows)
         probability = sigmoid(self.logit(features))
         amount = table.get(spec.roles.amount, pd.Series(np.nan, table.index)).to_numpy()
-        decision = policy.decide(
-            probability, amount, history.time[rows], costs or manifest.policy, manifest.traffic
-        )
+        costs = settings.policy if settings else manifest.policy
+        decision = policy.decide(probability, amount, history.time[rows], costs, manifest.traffic)
         alerts = np.flatnonzero(decision != policy.APPROVE)
         why = np.full(len(table), "", object)
         why[alerts] = reasons.explain(

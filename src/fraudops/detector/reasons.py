@@ -16,7 +16,7 @@ from fraudops.features.spec import Feature, FeatureSpec
 
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 _SPANS = (("days", 86_400), ("hours", 3600), ("minutes", 60), ("seconds", 1))
-_ALERTS_AT_ONCE = 2000
+_CELLS_AT_ONCE = 10_000_000
 
 Scorer = Callable[[Features], np.ndarray]
 
@@ -60,8 +60,8 @@ def effects(spec: FeatureSpec, typical: Typical, logit: Scorer, rows: Features) 
         logits = logit(Features(np.vstack([*numbers]), np.vstack([*hashes]))).reshape(-1, len(part))
         return (logits[0] - logits[1:]).T
 
-    starts = range(0, len(rows), _ALERTS_AT_ONCE)
-    blocks = [block(rows[first : first + _ALERTS_AT_ONCE]) for first in starts]
+    step = max(1, _CELLS_AT_ONCE // replaced.size)
+    blocks = [block(rows[first : first + step]) for first in range(0, len(rows), step)]
     return np.vstack([np.empty((0, len(groups))), *blocks])
 
 

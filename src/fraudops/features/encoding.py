@@ -18,6 +18,7 @@ SCALERS = {
     "robust": ("RobustScaler", "center_", "scale_"),
 }
 _MOST_ONE_HOT = 12
+_PARTS = 5
 _FEWEST_ROWS = 3  # rarer values are treated as unseen
 
 
@@ -43,14 +44,15 @@ class Encoder(Strict):
 
     @classmethod
     def fit(
-        cls, features: Features, label: np.ndarray, recipe: Recipe, steps: int, seed: int
+        cls, features: Features, label: np.ndarray, card: np.ndarray, recipe: Recipe, steps: int
     ) -> tuple[Self, np.ndarray]:
-        """The encoder, and these rows encoded without any row seeing its own label."""
+        """The encoder, and these rows encoded without any seeing its own card's labels."""
         skip = 0 if recipe.sequence else steps * STEP_WIDTH
         frame = pd.DataFrame(features.numbers[:: max(1, len(label) // 20_000), skip:], dtype=float)
         heavy = np.flatnonzero(frame.kurt() > 3) if recipe.squash else np.array([], int)
         size = frame.iloc[:, heavy].abs()
-        fitted = [_fit_category(column, label, seed) for column in features.categories.T]
+        part = pd.util.hash_array(card) % _PARTS
+        fitted = [_fit_category(column, label, part) for column in features.categories.T]
         encoder = cls(
             skip=skip,
             fill=frame.median().fillna(0).tolist(),
@@ -95,7 +97,9 @@ def _fit_scaler(name: str, x: np.ndarray) -> dict[str, Any]:
     return {"centre": centre.tolist(), "width": np.where(width > 1e-9, width, 1).tolist()}
 
 
-def _fit_category(hashes: np.ndarray, label: np.ndarray, seed: int) -> tuple[Category, np.ndarray]:
+def _fit_category(
+    hashes: np.ndarray, label: np.ndarray, part: np.ndarray
+) -> tuple[Category, np.ndarray]:
     """Few values are one-hot. Many become their fraud rate, cross-fitted, and their frequency."""
     values, counts = np.unique(hashes, return_counts=True)
     values, counts = values[counts >= _FEWEST_ROWS], counts[counts >= _FEWEST_ROWS]
@@ -113,7 +117,6 @@ def _fit_category(hashes: np.ndarray, label: np.ndarray, seed: int) -> tuple[Cat
 
     table = np.column_stack([rates(np.ones(len(label), bool)), np.log(np.append(counts, 1))])
     rows = table[codes]
-    part = np.random.default_rng(seed).integers(5, size=len(label))
-    for k in range(5):
+    for k in range(_PARTS):
         rows[part == k, 0] = rates(part != k)[codes[part == k]]
     return Category(values=values.tolist(), table=table.tolist()), rows

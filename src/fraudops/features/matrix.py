@@ -22,12 +22,11 @@ class Features:
         return Features(self.numbers[rows], self.categories[rows])
 
 
-def build(spec: FeatureSpec, history: History, rows: np.ndarray) -> Features:
-    """Features for these distinct rows of the history, in the order given."""
+def build(spec: FeatureSpec, table: pd.DataFrame, history: History, rows: np.ndarray) -> Features:
+    """Features for the table's rows, which stand at these distinct places in the history."""
     widths = {key: len(block) for key, block in spec.blocks().items()}
     numbers = np.zeros((len(rows), sum(widths.values())), np.float32)
     blocks = dict(zip(widths, np.hsplit(numbers, np.cumsum([*widths.values()])), strict=False))
-    table = history.table[[*spec.numbers, *spec.dates, *spec.categories]].iloc[rows]
     for index, column in enumerate(_row_features(spec, table, history.time[rows])):
         blocks["row",][:, index] = column
     if spec.has_history and len(rows):

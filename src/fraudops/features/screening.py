@@ -23,6 +23,7 @@ _PERSONAL = {
     "ssn",
     "iban",
 }
+_KNOWN_AHEAD = {"exp", "expiry", "expires", "expiration", "valid", "due", "scheduled", "local"}
 _MOST_PAIRED = 4  # categories that each card's habits are followed in
 
 
@@ -39,17 +40,27 @@ def choose(
     kinds = {name: kind_of(column) for name, column in table.items()}
     left_out = dict.fromkeys(roles.ignore, "ignored in params.yaml")
     left_out |= dict.fromkeys(filter(None, [roles.id]), "the row's id")
-    role = "an id, used for history features" if roles.time else "an id, used to split the rows"
-    left_out |= dict.fromkeys(roles.entities, role)
+    role = "an id, used to split the rows"
+    if roles.time:
+        role = (
+            "an id; a weighted sample has no true history"
+            if roles.weight
+            else "an id, used for history features"
+        )
+    left_out |= {name: role for name in roles.entities if name not in roles.keep}
     for name in table:
         judged = name not in (*roles.special, *roles.ignore, *roles.keep)
         if judged and (reason := _objection(table[name], kinds[name], time, label)):
             left_out[name] = reason
+        elif judged and _from_the_future(table[name], table.get(roles.time)):
+            left_out[name] = "it is later than the transaction, so not known when it is scored"
     kept = [n for n in table if n not in left_out and n not in (roles.time, roles.weight)]
 
-    entities = roles.entities if roles.time else ()
+    entities = roles.followed
     pairs = [(by, other) for by in entities for other in entities if by != other]
-    few_valued = [n for n in kept if kinds[n] == "text" or table[n].nunique() == 2]
+    few_valued = [
+        n for n in kept if n not in entities and (kinds[n] == "text" or table[n].nunique() == 2)
+    ]
     for card in entities[:1]:
         varying = [n for n in few_valued if table.groupby(card)[n].nunique().mean() > 1.01]
         pairs += [(card, name) for name in varying[:_MOST_PAIRED]]
@@ -87,9 +98,9 @@ def _objection(column: pd.Series, kind: Kind, time: np.ndarray, label: np.ndarra
     if reason := _leak(column, kind, label):
         return f"gives the label away: {reason}"
     whole = kind == "text" or (kind == "number" and (filled % 1 == 0).all())
-    if kind != "text" and np.ptp(time) and distinct > 10:
+    if kind == "number" and np.ptp(time) and distinct > 10:
         ranks = pd.Series(time, column.index).rank()
-        if kind == "number" and abs(column.rank().corr(ranks)) > 0.99:
+        if abs(column.rank().corr(ranks)) > 0.99:
             return "repeats the time"
     if whole and distinct > 50:
         unique = distinct > 0.95 * len(filled)
@@ -100,6 +111,13 @@ def _objection(column: pd.Series, kind: Kind, time: np.ndarray, label: np.ndarra
     if kind == "text" and distinct > 20 and _is_personal(name):
         return "personal data"
     return None
+
+
+def _from_the_future(column: pd.Series, time: pd.Series | None) -> bool:
+    dates = time is not None and kind_of(column) == kind_of(time) == "date"
+    if not dates or _KNOWN_AHEAD & set(words(str(column.name))):
+        return False
+    return bool((column > time).mean() > 0.01)
 
 
 def _is_personal(name: str) -> bool:
@@ -118,8 +136,13 @@ def _leak(column: pd.Series, kind: Kind, label: np.ndarray) -> str | None:
         return "it is filled in only for frauds"
     if len(legit) >= 5000 and np.ptp(legit) == 0 and (fraud != legit[0]).mean() > 0.25:
         return "it varies only among frauds"
-    # Learn the column's rule on half the rows, and try it on the other half.
-    learn, held = slice(0, None, 2), slice(1, None, 2)
+    usual = np.bincount(legit + 1).argmax() - 1
+    if len(legit) >= 500 and (legit != usual).mean() < 0.005 and (fraud != usual).mean() > 0.8:
+        return "it marks most frauds and hardly anything else"
+    # Learn the column's rule on half the rows of each class, and try it on the other half.
+    shuffled = np.random.default_rng(0).permutation(len(label))
+    dealt = shuffled[np.argsort(label[shuffled], kind="stable")]
+    learn, held = dealt[::2], dealt[1::2]
     if kind == "text":
         flagged = pd.Series(label[learn]).groupby(codes[learn]).mean().reindex(codes[held]) > 0.5
     else:

@@ -32,7 +32,7 @@ class FeatureSpec(Strict):
 
     @property
     def entities(self) -> tuple[str, ...]:
-        return self.roles.entities if self.roles.time else ()
+        return self.roles.followed
 
     @property
     def has_history(self) -> bool:

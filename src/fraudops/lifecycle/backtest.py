@@ -197,7 +197,7 @@ def _train_all(
         with attempt(name, seconds) as results[name], tempfile.TemporaryDirectory() as study:
             if seconds:
                 log.info("%s: tuning, then fitting %d windows", name, len(dataset.splits.tests))
-                made = folds.prepare(dataset, recipe, settings.search.fold_rows, settings.seed)
+                made = folds.prepare(dataset, recipe, settings, seconds)
                 trained = train(
                     name, recipe, dataset, made, settings, Path(study), run.budget, seconds
                 )

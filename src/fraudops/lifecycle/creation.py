@@ -13,7 +13,9 @@ from fraudops.data.files import Source, read_table
 from fraudops.data.ledger import Ledger
 from fraudops.errors import InputError
 
-_FILES = ("params.yaml", "dvc.yaml", ".dvc/config", ".dvcignore", ".gitignore")
+# What a workspace overwrites or clears, so a folder that isn't one must not have it.
+_OWNED = ("dvc.yaml", "params.yaml", "expectations.yaml", "data", "mlruns")
+_FILES = ("dvc.yaml", "params.yaml", ".dvc/config", ".dvcignore", ".gitignore")
 _FOLDERS = ("flows/*.py", "pipelines/*.yaml")
 
 
@@ -22,9 +24,11 @@ def create(layout: Layout, data: Source, given: dict[str, Any]) -> roles.Reading
     root = layout.root
     if (layout.ledger / "ledger.json").exists():
         raise InputError(f"{root} is a workspace already, and has data. Choose another folder.")
-    for name in ("dvc.yaml", "params.yaml"):
-        if (root / name).exists() and not (root / "pipelines").is_dir():
-            raise InputError(f"{root} has another project's {name}. Choose another folder.")
+    graph = root / "dvc.yaml"
+    if not (graph.is_file() and b"fraudops stage" in graph.read_bytes()):
+        for name in _OWNED:
+            if (root / name).exists():
+                raise InputError(f"{root} has another project's {name}. Choose another folder.")
     reading = roles.infer(read_table(data), given)
     try:
         root.mkdir(parents=True, exist_ok=True)
@@ -43,7 +47,7 @@ def _copy_template(root: Path) -> None:
     """From the wheel's copy of the repository's root or, in a checkout, from the root itself."""
     package = Path(__file__).parents[1]
     template = package / "template" if (package / "template").is_dir() else package.parents[1]
-    patterns = [*_FILES, *(f"{name}.in" for name in _FILES), *_FOLDERS]
+    patterns = [*(f"{name}.in" for name in _FILES), *_FILES, *_FOLDERS]
     for source in (path for pattern in patterns for path in template.glob(pattern)):
         target = root / str(source.relative_to(template)).removesuffix(".in")
         if not target.exists():

@@ -79,6 +79,7 @@ class Graph:
         _, ours, arguments = str(stage.cmd).partition("fraudops stage ")
         if ours:
             self._run.stage(*arguments.split())
+            self._run.require_unedited()  # DVC is about to record the files as they are now
             stage.save(run_cache=False)
             stage.commit()
         else:  # a stage that the user added

@@ -36,7 +36,10 @@ class Model(ABC):
     def fit(
         cls, x: np.ndarray, y: np.ndarray, weight: np.ndarray, params: dict[str, Any], job: Job
     ) -> Self:
-        """Learn from finite float32 features, leaving them untouched."""
+        """Learn from finite float32 features, leaving them untouched.
+
+        Hyperparameters that don't work raise ValueError, which costs the search one trial.
+        """
 
     @abstractmethod
     def margin(self, x: np.ndarray, threads: int = 1) -> np.ndarray:

@@ -41,11 +41,14 @@ class Gbdt(Model):
         even = np.concatenate([rng.choice(np.flatnonzero(y == k), _BINNED_ROWS) for k in (0, 1)])
         bins = lightgbm.Dataset(x[even], y[even], params=options)
         data = lightgbm.Dataset(x, y, reference=bins, weight=weight, params=options)
-        booster = lightgbm.Booster(options, data)
-        for _ in range(trees):
-            booster.update()
-            if job.overdue:
-                break
+        try:
+            booster = lightgbm.Booster(options, data)
+            for _ in range(trees):
+                booster.update()
+                if job.overdue:
+                    break
+        except lightgbm.basic.LightGBMError as error:
+            raise ValueError(str(error)) from None
         return cls(lightgbm.Booster(model_str=booster.model_to_string()))
 
     def margin(self, x: np.ndarray, threads: int = 1) -> np.ndarray:

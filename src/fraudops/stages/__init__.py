@@ -30,6 +30,12 @@ class Run:
         recipes = {name: layout.recipe(name) for name in pipelines or settings.pipelines}
         return cls(layout, settings, recipes, budget)
 
+    def require_unedited(self) -> None:
+        if Run.of(self.layout, list(self.recipes), self.budget) != self:
+            raise InputError(
+                "The settings changed during the run. Run again; finished trials are kept."
+            )
+
     def path(self, *parts: str) -> Path:
         return self.layout.data.joinpath(*parts)
 

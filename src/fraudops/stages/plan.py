@@ -37,13 +37,13 @@ def main(run: Run) -> None:
     budget = run.budget.seconds and {"seconds": run.budget.seconds, "shared": list(run.recipes)}
     for name, recipe in run.recipes.items():
         classes = filter(None, [models.FAMILIES[recipe.model], recipe.estimator])
-        modules = [path.rpartition(".")[0] for path in classes]
-        write(f"resample@{name}", budget=budget)
-        write(f"train@{name}", *modules, budget=budget, attempt=_attempt(run, name))
+        modules = [path.replace(":", ".").rpartition(".")[0] for path in classes]
+        write(f"resample@{name}", budget=budget, attempt=_attempt(run, "resample", name))
+        write(f"train@{name}", *modules, budget=budget, attempt=_attempt(run, "train", name))
 
 
-def _attempt(run: Run, name: str) -> int:
+def _attempt(run: Run, stage: str, name: str) -> int:
     """A failure may have been the machine's, so DVC must not keep it as the stage's result."""
-    plan, result = run.path("plan", f"train@{name}.json"), run.path("train", name, "result.json")
+    plan, result = run.path("plan", f"{stage}@{name}.json"), run.path(stage, name, "result.json")
     failed = result.exists() and read_json(result)["status"] == "failed"
     return (read_json(plan)["attempt"] if plan.exists() else 0) + failed

@@ -9,12 +9,10 @@ from fraudops.tuning.dataset import Dataset
 
 def main(run: Run, name: str) -> None:
     dataset, out = Dataset.load(run.path("preprocess")), run.output("resample", name)
-    settings = run.settings
-    with attempt(name, run.budget.share(name, run.recipes, dataset.test_rows)) as result:
+    seconds = run.budget.share(name, run.recipes, dataset.test_rows)
+    with attempt(name, seconds) as result:
         if result["status"] == "done":
-            made = folds.prepare(
-                dataset, run.recipes[name], settings.search.fold_rows, settings.seed
-            )
+            made = folds.prepare(dataset, run.recipes[name], run.settings, seconds)
             for number, fold in enumerate(made):
                 fold.save(out / f"fold{number:02d}")
     write_json(out / "result.json", result)

@@ -49,6 +49,7 @@ class Mirror:
         name = entry["pipeline"]
         tags = {"pipeline": name, "dvc.data_hash": data_hash}
         params = {"pipeline": name, "data_hash": data_hash, "seed": settings.seed}
+        params |= settings.policy.model_dump()  # what the money figures were counted with
         params |= entry["params"] or {
             f"share_{m}": round(s, 3) for m, s in entry["members"].items()
         }

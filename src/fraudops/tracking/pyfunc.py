@@ -22,7 +22,7 @@ class Scorer:
         rows, home = read_table(pd.DataFrame(model_input)), self.workspace
         if home is None:
             return self.detector.score(rows, None)
-        return self.detector.score(rows, Ledger(home.ledger), home.settings().policy)
+        return self.detector.score(rows, Ledger(home.ledger), home.settings())
 
 
 def _load_pyfunc(data_path: str) -> Scorer:

@@ -62,7 +62,7 @@ class Dataset:
         return cls(
             spec,
             left_out,
-            matrix.build(spec, history, source),
+            matrix.build(spec, history.table[list(spec.kinds)].iloc[source], history, source),
             Cases(label[source], weight, amount, history.time[source], card),
             weight / rate[source],
             source,

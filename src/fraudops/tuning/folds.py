@@ -8,12 +8,15 @@ import numpy as np
 
 from fraudops import models
 from fraudops.config.recipe import Recipe
+from fraudops.config.settings import Settings
 from fraudops.data.splits import sample
 from fraudops.evaluation.metrics import Cases
 from fraudops.features.encoding import Encoder
 from fraudops.models.base import Job
 from fraudops.tuning.dataset import Dataset, load_arrays, save_arrays
 from fraudops.tuning.resampling import Resampled, resample
+
+_CELLS_PER_SECOND = 300_000
 
 
 @dataclass(frozen=True)
@@ -29,8 +32,8 @@ class TrainingSet:
     ) -> tuple[Self, Encoder]:
         kept, stands_for = sample(dataset.cases.label[rows], limit, seed)
         rows = rows[kept]
-        y = dataset.cases.label[rows]
-        encoder, x = Encoder.fit(dataset.features[rows], y, recipe, dataset.spec.steps, seed)
+        y, card = dataset.cases.label[rows], dataset.cases.card[rows]
+        encoder, x = Encoder.fit(dataset.features[rows], y, card, recipe, dataset.spec.steps)
         variants = {name: resample(name, x, y, recipe.ratio, seed) for name in recipe.resamplers}
         return cls(x, y, dataset.pool_weight[rows] * stands_for, variants), encoder
 
@@ -82,11 +85,13 @@ def validation_rows(dataset: Dataset, limit: int, seed: int) -> list[tuple[np.nd
     return chosen
 
 
-def prepare(dataset: Dataset, recipe: Recipe, limit: int, seed: int) -> list[Fold]:
-    folds = []
+def prepare(dataset: Dataset, recipe: Recipe, settings: Settings, seconds: float) -> list[Fold]:
+    """Folds small enough for a first trial to end well within `seconds`."""
+    limit, seed, folds = settings.search.fold_rows, settings.seed, []
+    affordable = max(seconds, 5) * _CELLS_PER_SECOND / len(dataset.spec.features())
+    most = int(min(limit, recipe.max_rows, affordable))
     checks = validation_rows(dataset, limit, seed)
     for split, (rows, cases) in zip(dataset.splits.folds, checks, strict=True):
-        most = min(limit, recipe.max_rows)
         training, encoder = TrainingSet.prepare(dataset, split.fit, most, recipe, seed)
         x = encoder.transform(dataset.features[rows])
         folds.append(Fold(training, x, cases.label, cases.weight))

@@ -18,6 +18,9 @@ class Resampled:
     synthetic: np.ndarray  # new frauds, which follow the rows
     fraud_weight: np.ndarray
 
+    def changes(self, rows: int) -> bool:
+        return len(self.rows) + len(self.synthetic) != rows or self.fraud_weight[0] != 1
+
     def apply(
         self, x: np.ndarray, y: np.ndarray, weight: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -31,7 +31,8 @@ def sampler(name: str, seed: int) -> optuna.samplers.BaseSampler:
     if name == "gp":
         return GaussianProcessSampler(seed)
     if name == "tpe":
-        return optuna.samplers.TPESampler(seed=seed, n_startup_trials=4)
+        # The "constant liar" would steer away from a killed trial, which stays running for ever.
+        return optuna.samplers.TPESampler(seed=seed, n_startup_trials=4, constant_liar=False)
     return optuna.samplers.RandomSampler(seed)
 
 

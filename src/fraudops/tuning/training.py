@@ -22,6 +22,7 @@ from fraudops.tuning.folds import Fold, TrainingSet
 from fraudops.tuning.search import Search
 
 _TRIALS_UNDER_BUDGET = 5  # times the usual number: more would only fit the validation rows' noise
+_MOST_CELLS = 50_000_000  # in one fit, which bounds the memory that a wide table takes
 _HOPELESS = 0.85  # under a budget, a search this far behind the leader gives up its time
 
 
@@ -50,7 +51,7 @@ def train(
     splits = dataset.splits
     wanted = [test.fit for test in splits.tests] + [splits.final] * bool(len(splits.final))
     fold_rows = max(len(fold.training.y) for fold in folds)
-    most_rows = min(recipe.max_rows, max(map(len, wanted)))
+    most_rows = min(recipe.max_rows, _MOST_CELLS // folds[0].x.shape[1])
 
     def seconds_per_row(fit_seconds: float) -> float:
         """Of all the last fits, going by the search."""
@@ -61,18 +62,23 @@ def train(
             return math.inf
         if leader and len(search.ended) >= 3 and best.values[0] < _HOPELESS * leader:
             return 0
-        return end - seconds_per_row(best.user_attrs["fit_seconds"]) * most_rows
+        return end - seconds_per_row(best.user_attrs["fit_seconds"]) * min(
+            most_rows, max(map(len, wanted))
+        )
 
     trials = settings.search.trials or recipe.trials
     trials *= 1 if seconds == math.inf else _TRIALS_UNDER_BUDGET
     outcome = Search(recipe, folds, job, study_folder).run(name, trials, search_deadline)
     affordable = (end - time.monotonic()) / seconds_per_row(outcome.fit_seconds)
-    limit = int(min(recipe.max_rows, max(affordable, 1.5 * fold_rows)))
-    chosen = recipe.model_copy(update={"resamplers": (outcome.params["resampler"],)})
+    limit = int(min(most_rows, max(affordable, 1.5 * fold_rows)))
+    params = dict(outcome.params)
+    if not any(f.training.variants[params["resampler"]].changes(len(f.training.y)) for f in folds):
+        params["resampler"] = "none"  # the folds were even enough, so it was never put to the test
+    chosen = recipe.model_copy(update={"resamplers": (params["resampler"],)})
 
     def fit(rows: np.ndarray) -> Member:
         training, encoder = TrainingSet.prepare(dataset, rows, limit, chosen, job.seed)
-        member = Member(recipe.model, encoder, *training.fit(chosen, outcome.params, job))
+        member = Member(recipe.model, encoder, *training.fit(chosen, params, job))
         if not np.isfinite(member.margin(dataset.features[rows[:1000]])).all():
             raise FraudopsError("The best trial's settings diverged on the whole training set.")
         return member
@@ -84,4 +90,4 @@ def train(
     ]
     final = members[-1] if len(splits.final) else None
     budget.leader = max(leader or 0, outcome.ap)
-    return Trained(outcome.params, outcome.trials, outcome.margins, tests, final)
+    return Trained(params, outcome.trials, outcome.margins, tests, final)
