@@ -77,7 +77,7 @@ def _book_features(table, time, card, shop, amount, label):
         window = ordered.groupby(by, observed=True).rolling(f"{days}D", on=time)[column]
         return (pd.Series(s.to_numpy(), ordered.index) for s in (window.count(), window.sum()))
 
-    out = {"weekend": table[time].dt.weekday >= 5, "night": table[time].dt.hour <= 6}
+    out = {"weekend": table[time].dt.day_of_week >= 5, "night": table[time].dt.hour <= 6}
     young, young_frauds = rolling(shop, label, 7)
     for days in (1, 7, 30):
         count, total = rolling(card, amount, days)

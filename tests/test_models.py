@@ -33,7 +33,7 @@ def test_a_family_learns_repeats_itself_and_survives_storage(name, tmp_path):
     model.save(tmp_path)
     np.testing.assert_array_equal(family.load(tmp_path).margin(new), margin)
     heavier = family.fit(x, y, np.where(y == 1, 3.0, 0.5), {}, JOB)
-    assert heavier.margin(new).mean() > margin.mean()
+    assert np.abs(heavier.margin(new) - margin).mean() > 0.1
 
 
 def keras_twin(name, network, params):

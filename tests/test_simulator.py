@@ -14,7 +14,7 @@ def test_it_is_seeded_ordered_and_exactly_as_long_as_asked():
 
 def test_it_has_rhythm_late_labels_and_fraud_that_no_amount_gives_away():
     table = simulate(200_000)
-    hours, days = table["time"].dt.hour.value_counts(), table["time"].dt.weekday.value_counts()
+    hours, days = table["time"].dt.hour.value_counts(), table["time"].dt.day_of_week.value_counts()
     assert hours[12] > 5 * hours[3]
     assert days[5] > 1.3 * days[6]
     frauds = table[table["is_fraud"] == 1]

@@ -2,7 +2,7 @@
 
 import argparse
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from fraudops.errors import InputError
 
@@ -45,7 +45,7 @@ def parser() -> argparse.ArgumentParser:
     init.add_argument("--time-unit", choices=["ms", "s", "h", "d"], help="if times are numbers")
     init.add_argument("--date-order", choices=["day_first", "month_first"])
     init.add_argument("--label-delay", metavar="7d", help="how long labels take to be known")
-    many = {"action": "append", "metavar": "C"}
+    many: dict[str, Any] = {"action": "append", "metavar": "C"}
     init.add_argument("--entity", dest="entities", help="a card, then a merchant, ...", **many)
     init.add_argument("--ignore", help="never a feature", **many)
 

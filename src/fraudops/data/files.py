@@ -2,6 +2,7 @@
 
 import io
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 import pyarrow as pa
@@ -9,7 +10,7 @@ import pyarrow as pa
 from fraudops.config.layout import replacing
 from fraudops.errors import InputError
 
-Source = pd.DataFrame | str | Path
+Source: TypeAlias = pd.DataFrame | str | Path
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "cp1252"]
 
 

@@ -146,6 +146,7 @@ def as_date(column: pd.Series, order: str | None = None) -> pd.Series:
 
 
 def _date_readings(text: pd.Series) -> dict[str, pd.Series]:
+    text = text.where(text.str.len() > 5)  # pandas would read any four digits as a year
     iso = pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce")
     if iso.notna().any():
         return {"year_first": iso}

@@ -39,7 +39,7 @@ def place(
             "This detector reads each card's history from its workspace's ledger. "
             "Set FRAUDOPS_WORKSPACE to the workspace's folder."
         )
-    identity = [n for n in (roles.id, roles.time, roles.amount, *spec.entities) if n in table]
+    identity = [n for n in (roles.id, roles.time, roles.amount, *spec.entities) if n and n in table]
     past, past_labels = ledger.read(roles, dict.fromkeys([*identity, *spec.history_columns]))
     time, past_time = schema.event_times(table, roles), schema.event_times(past, roles)
     overlap = np.flatnonzero(past_time >= time.min(initial=np.iinfo(np.int64).max))

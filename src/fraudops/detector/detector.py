@@ -14,6 +14,7 @@ from fraudops.detector import context, policy, reasons
 from fraudops.detector.blend import Blend
 from fraudops.detector.calibration import sigmoid
 from fraudops.detector.member import Member
+from fraudops.detector.policy import Traffic
 from fraudops.features import matrix
 from fraudops.features.spec import FeatureSpec
 
@@ -26,7 +27,7 @@ class Manifest(Strict):
     spec: FeatureSpec
     blend: Blend
     policy: Policy
-    traffic: policy.Traffic
+    traffic: Traffic
     typical: reasons.Typical
 
 
@@ -59,7 +60,7 @@ class Detector:
         why[alerts] = reasons.explain(
             spec, manifest.typical, self.logit, features[alerts], table.iloc[alerts]
         )
-        return table.filter([spec.roles.id]).assign(
+        return table.loc[:, table.columns == spec.roles.id].assign(
             fraud_probability=probability,
             decision=pd.array(policy.DECISIONS, "str").take(decision),
             model_version=manifest.version,

@@ -54,9 +54,11 @@ def effects(spec: FeatureSpec, typical: Typical, logit: Scorer, rows: Features) 
     for number, columns in enumerate(groups, start=1):
         replaced[number, 0, columns] = True
 
+    usual = Features(np.array(typical.numbers, np.float32), np.array(typical.categories, np.uint64))
+
     def block(part: Features) -> np.ndarray:
-        numbers = np.where(replaced[..., :split], np.float32(typical.numbers), part.numbers)
-        hashes = np.where(replaced[..., split:], np.uint64(typical.categories), part.categories)
+        numbers = np.where(replaced[..., :split], usual.numbers, part.numbers)
+        hashes = np.where(replaced[..., split:], usual.categories, part.categories)
         logits = logit(Features(np.vstack([*numbers]), np.vstack([*hashes]))).reshape(-1, len(part))
         return (logits[0] - logits[1:]).T
 

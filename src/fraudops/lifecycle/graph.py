@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -83,7 +83,8 @@ class Graph:
             stage.save(run_cache=False)
             stage.commit()
         else:  # a stage that the user added
-            stage.run()
+            with chdir(self._run.layout.root):
+                stage.run()
         stage.dump(update_pipeline=False)
 
 

@@ -53,7 +53,9 @@ class Services:
 def running(layout: Layout, prefect_port: int, mlflow_port: int) -> Iterator[Services]:
     _require_free({"--prefect-port": prefect_port, "--mlflow-port": mlflow_port})
     layout.local.mkdir(exist_ok=True)
-    services = Services(*(f"http://{_HOST}:{p}" for p in (prefect_port, mlflow_port)), layout, {})
+    services = Services(
+        f"http://{_HOST}:{prefect_port}", f"http://{_HOST}:{mlflow_port}", layout, {}
+    )
     environment = os.environ | {
         "PREFECT_HOME": str(layout.local / "prefect"),
         "PREFECT_API_URL": f"{services.prefect}/api",

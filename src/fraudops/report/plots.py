@@ -14,7 +14,7 @@ from fraudops.config.settings import Policy
 from fraudops.detector import policy
 from fraudops.evaluation.metrics import Cases, Ranking, average_precision
 
-_STYLE = {
+_STYLE: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "fraudops",
     "text.parse_math": False,  # a column's name may hold dollar signs

@@ -5,6 +5,7 @@ own sampler for it needs PyTorch; this one is built on scikit-learn.
 """
 
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -84,6 +85,9 @@ def _merits(trials: list[FrozenTrial], direction: StudyDirection) -> np.ndarray:
 
 class _Axis:
     """One hyperparameter, laid out on [0, 1]."""
+
+    warp: Callable[[Any], Any]
+    unwarp: Callable[[Any], Any]
 
     def __init__(self, values: Any) -> None:
         self.values = values
