@@ -38,7 +38,8 @@ def run_ours(task, seconds, cell):
         workspace = Path(folder, "w")
         started = time.perf_counter()
         fraudops("init", workspace, "--data", train, "--label", task.label)
-        fraudops("-C", workspace, "run", "--budget", f"{seconds}s")
+        left = seconds - (time.perf_counter() - started)
+        fraudops("-C", workspace, "run", "--budget", f"{left:.1f}s")
         took = time.perf_counter() - started
         fraudops("-C", workspace, "score", test, "-o", out)
         np.savez(cell, scores=pd.read_parquet(out)["fraud_probability"], seconds=took)

@@ -58,8 +58,8 @@ def test_calibration_mends_a_distorted_score_and_keeps_its_ranking():
 
 
 def test_after_undersampling_probabilities_are_true_and_the_policy_beats_a_threshold(tmp_path):
-    table = fraudops.simulate(150_000, days=140, seed=5, fraud_rate=0.02)
-    past, future = table[:110_000], table[110_000:]
+    table = fraudops.simulate(900_000, days=140, seed=5, fraud_rate=0.02)
+    past, future = table[:660_000], table[660_000:]  # frauds cluster, so a small table is noisy
     workspace = make(tmp_path, past, trials=1)
     edit(tmp_path / "pipelines/gbdt.yaml", resamplers=["undersample"])
     workspace.run()

@@ -100,7 +100,7 @@ def test_pipelines_are_blended_only_when_that_helps():
 
 def test_a_short_budget_drops_the_last_pipelines_but_never_all():
     recipes = {name: Recipe(model=name) for name in ("gbdt", "extra_trees", "lstm")}
-    roomy, short, spent = Budget(306), Budget(16), Budget(1)
+    roomy, short, spent = Budget(308), Budget(18), Budget(1)
     assert roomy.share("gbdt", recipes, 0) == pytest.approx(100, abs=2)
     assert short.share("gbdt", recipes, 0) == pytest.approx(5, abs=1)
     assert spent.share("gbdt", recipes, 0) > 0

@@ -6,6 +6,7 @@ import logging
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
+from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from fraudops.config import environment
@@ -126,6 +127,7 @@ class Workspace:
         return running(self.layout, prefect_port, mlflow_port)
 
     def _start(self, pipelines: Names, budget: str | None) -> Run:
+        started = monotonic()  # loading the libraries counts against the budget
         from fraudops.config.settings import SECOND, duration
         from fraudops.stages import Run
         from fraudops.tuning.budget import Budget
@@ -134,7 +136,7 @@ class Workspace:
         if seconds == 0:
             raise InputError("The budget must be longer than 0.")
         names = pipelines.replace(",", " ").split() if isinstance(pipelines, str) else pipelines
-        return Run.of(self.layout, list(names or []), Budget(seconds))
+        return Run.of(self.layout, list(names or []), Budget(seconds, started))
 
 
 def init(

@@ -22,7 +22,7 @@ class Budget:
         """
         if self.seconds is None:
             return math.inf
-        closing = 6 + test_rows / 40_000  # to evaluate, report and register
+        closing = 8.5 + test_rows / 40_000  # to evaluate, report and register
         left = self.started + self.seconds - time.monotonic() - closing
         waiting = list(recipes.values())[list(recipes).index(name) :]
         while waiting:
