@@ -15,8 +15,8 @@ space:
   lambda_l2: {low: 0.1, high: 100.0, log: true}
   extra_trees: [false, true]
 start:
-  - {resampler: none, trees: 200, learning_rate: 0.04, num_leaves: 16, min_data_in_leaf: 20,
-     feature_fraction: 0.4, bagging_fraction: 0.8, lambda_l2: 10.0, extra_trees: false}
+  - {resampler: none, trees: 250, learning_rate: 0.03, num_leaves: 32, min_data_in_leaf: 15,
+     feature_fraction: 0.75, bagging_fraction: 0.8, lambda_l2: 1.0, extra_trees: false}
   - {resampler: none, trees: 300, learning_rate: 0.04, num_leaves: 32, min_data_in_leaf: 10,
      feature_fraction: 0.6, bagging_fraction: 0.9, lambda_l2: 3.0, extra_trees: true}
   - {resampler: none, trees: 250, learning_rate: 0.05, num_leaves: 6, min_data_in_leaf: 30,

@@ -20,7 +20,7 @@ space:
   epochs: {low: 1, high: 100}
   units_1: {low: 10, high: 30}
   units_2: {low: 10, high: 30}
-  max_steps: 2000  # bounds one fit, for every 50,000 rows
+  max_steps: 1500  # bounds one fit, for every 50,000 rows
 start:
   - {resampler: none, activation: relu, learning_rate: 0.003, dropout_1: 0.2, dropout_2: 0.1,
      batch_size: 100, epochs: 15, units_1: 30, units_2: 30}

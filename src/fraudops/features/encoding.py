@@ -17,7 +17,7 @@ SCALERS = {
     "zscore": ("StandardScaler", "mean_", "scale_"),
     "robust": ("RobustScaler", "center_", "scale_"),
 }
-_MOST_ONE_HOT = 12
+_MOST_ONE_HOT = 24
 _PARTS = 5
 _FEWEST_ROWS = 3  # rarer values are treated as unseen
 
