@@ -6,9 +6,9 @@ sampler: tpe
 trials: 16
 budget_share: 4
 space:
-  trees: {low: 60, high: 500, log: true}
+  trees: {low: 60, high: 400, log: true}
   learning_rate: {low: 0.015, high: 0.15, log: true}
-  num_leaves: {low: 4, high: 96, log: true}
+  num_leaves: {low: 4, high: 64, log: true}
   min_data_in_leaf: {low: 5, high: 150, log: true}
   feature_fraction: {low: 0.15, high: 0.9}
   bagging_fraction: {low: 0.5, high: 1.0}

@@ -48,7 +48,8 @@ class Encoder(Strict):
     ) -> tuple[Self, np.ndarray]:
         """The encoder, and these rows encoded without any seeing its own card's labels."""
         skip = 0 if recipe.sequence else steps * STEP_WIDTH
-        frame = pd.DataFrame(features.numbers[:: max(1, len(label) // 20_000), skip:], dtype=float)
+        stride = max(1, len(label) // 20_000)  # that many rows tell a median or a spread
+        frame = pd.DataFrame(features.numbers[::stride, skip:], dtype=float)
         heavy = np.flatnonzero(frame.kurt() > 3) if recipe.squash else np.array([], int)
         size = frame.iloc[:, heavy].abs()
         part = pd.util.hash_array(card) % _PARTS
@@ -61,24 +62,25 @@ class Encoder(Strict):
             knees=size.where(size > 0).median().tolist(),
             categories=[category for category, _ in fitted],
         )
-        x = np.hstack(
-            [*encoder._numbers(features), *(rows for _, rows in fitted)], dtype=np.float32
-        )
-        encoder = encoder.model_copy(update=_fit_scaler(recipe.scaler, x))
+        x = encoder._unscaled(features, [rows for _, rows in fitted])
+        encoder = encoder.model_copy(update=_fit_scaler(recipe.scaler, x[::stride]))
         return encoder, encoder._scaled(x)
 
     def transform(self, features: Features) -> np.ndarray:
-        parts = self._numbers(features)
-        for category, hashes in zip(self.categories, features.categories.T, strict=True):
-            parts.append(np.array(category.table, np.float32)[category.codes(hashes)])
-        return self._scaled(np.hstack(parts, dtype=np.float32))
+        columns = zip(self.categories, features.categories.T, strict=True)
+        encoded = [np.array(c.table, np.float32)[c.codes(hashes)] for c, hashes in columns]
+        return self._scaled(self._unscaled(features, encoded))
 
-    def _numbers(self, features: Features) -> list[np.ndarray]:
+    def _unscaled(self, features: Features, categories: list[np.ndarray]) -> np.ndarray:
         raw = features.numbers[:, self.skip :]
         missing = np.isnan(raw)
-        x = np.where(missing, np.array(self.fill, np.float32), raw)
-        x[:, self.squashed] = np.arcsinh(x[:, self.squashed] / np.array(self.knees, np.float32))
-        return [x, missing[:, self.flagged]]
+        x = np.hstack([raw, missing[:, self.flagged], *categories], dtype=np.float32)
+        np.copyto(x[:, : raw.shape[1]], np.array(self.fill, np.float32), where=missing)
+        for block in np.array_split(x, len(x) // 4096 + 1):  # keeps the copies small
+            block[:, self.squashed] = np.arcsinh(
+                block[:, self.squashed] / np.array(self.knees, np.float32)
+            )
+        return x
 
     def _scaled(self, x: np.ndarray) -> np.ndarray:
         if self.centre:

@@ -16,7 +16,7 @@ _DEFAULTS = {
     "bagging_freq": 1,
     "max_delta_step": 2.0,  # with few frauds, one unbounded Newton step can wreck the fit
     "deterministic": True,
-    "force_col_wise": True,
+    "force_row_wise": True,
     "verbosity": -1,
 }
 

@@ -24,6 +24,8 @@ class Resampled:
     def apply(
         self, x: np.ndarray, y: np.ndarray, weight: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        if not self.changes(len(y)):
+            return x, y, weight / weight.mean()
         new = np.ones(len(self.synthetic), y.dtype)
         y = np.append(y[self.rows], new)
         weight = np.append(weight[self.rows], new) * np.where(y == 1, self.fraud_weight, 1)
