@@ -22,6 +22,7 @@ def refused(capsys, *arguments):
         ("", [], "is empty"),
         ("a,fraud\n", [], "no rows"),
         ("a,b\n1,2\n", [], "--label"),
+        ("Report,,\na,b,fraud\n1,2,0\n", [], "one line of column names"),
         ("a,fraud\n1,0\n2,0\n", [], "both frauds and legitimate"),
         ("a,fraud\n1,0\n2,1\n", ["--label", "fraut"], "Did you mean 'fraud'"),
         ("id,fraud\n1,0\n1,1\n", [], "row 2, repeats an earlier id"),

@@ -22,6 +22,7 @@ FORMS = {
     "semicolons": CLEAN.replace(",", ";").replace("1234.5", "1.234,50 €").encode(),
     "dollars": CLEAN.replace("1234.5", '"$1,234.50"').replace(",,", ",NA,").encode(),
     "title and gaps": f"Export\n{CLEAN},,,,\n\n".encode(),
+    "mixed line ends": CLEAN.replace("\n", "\r\n  \n", 1).encode(),
     "headers": CLEAN.replace("card,when", " CARD ,When").encode(),
     "words": CLEAN.replace(",1\n", ",Yes\n").replace(",0\n", ",FALSE\n").encode(),
     "day first": CLEAN.replace("2025-01-13", "13/01/2025")
@@ -58,6 +59,26 @@ def test_a_doubtful_value_is_refused_by_its_place_and_never_quoted(kind, values,
     with pytest.raises(InputError, match=message) as refusal:
         schema.conform(pd.DataFrame({"x": values}), {"x": kind})
     assert "4111" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("row", [0, 2, 30_000])
+def test_a_row_with_an_extra_cell_is_refused_and_nothing_is_dropped(tmp_path, row):
+    lines = [f"{n},{n % 7}.5,{n % 2}" for n in range(30_001)]
+    lines[row] += ",4111"
+    (tmp_path / "t.csv").write_text("\n".join(["id,amount,fraud", *lines]))
+    with pytest.raises(InputError, match="as many cells") as refusal:
+        files.read_table(tmp_path / "t.csv")
+    assert "4111" not in str(refusal.value)
+
+
+def test_a_label_time_that_is_a_number_is_no_feature(past):
+    days = (past[["time", "label_time"]] - pd.Timestamp("1899-12-30")) / pd.Timedelta("1D")
+    inferred = roles.infer(past.assign(**days), {}).roles
+    assert (inferred.label_time, inferred.time_unit, inferred.label_delay) == (
+        "label_time",
+        "d",
+        "7d",
+    )
 
 
 def test_csv_output_holds_no_live_formula(tmp_path):

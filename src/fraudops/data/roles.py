@@ -69,8 +69,7 @@ def infer(raw: pd.DataFrame, given: dict[str, Any]) -> Reading:
     settle("id", [name for name in free() if _is_row_id(raw[name])])
     settle("amount", _amounts([name for name in free() if kinds[name] == "number"]))
     roles.setdefault("entities", _entities(raw, free()))
-    dates = [name for name in free() if kinds[name] == "date"]
-    settle("label_time", [name for name in dates if _LABEL_WORDS & set(words(name))])
+    settle("label_time", [name for name in free() if _is_label_time(name, kinds[name])])
 
     forced: dict[str, Kind] = {"id": "text", "amount": "number", "weight": "number"}
     kinds |= {roles[role]: kind for role, kind in forced.items() if role in roles}
@@ -140,6 +139,12 @@ def _is_row_id(column: pd.Series) -> bool:
     return set(words(name)) <= _EVENT_WORDS | {"id"} or (column.is_unique and not column.hasnans)
 
 
+def _is_label_time(name: str, kind: Kind) -> bool:
+    named = set(words(name))
+    counted = kind == "number" and bool(named & _TIME_WORDS) and named <= _TIME_WORDS | _LABEL_WORDS
+    return bool(named & _LABEL_WORDS) and (kind == "date" or counted)
+
+
 def _amounts(names: list[str]) -> list[str]:
     plain = _AMOUNT_WORDS | _EVENT_WORDS | {"purchase", "total", "usd", "eur", "gbp"}
     return [n for n in names if _AMOUNT_WORDS & set(words(n)) and set(words(n)) <= plain]
@@ -200,6 +205,8 @@ def _settle_clock(reading: Reading, given: dict[str, Any]) -> None:
     clock = reading.table[roles.time]
     if "time_unit" not in given and reading.kinds[str(roles.time)] == "number":
         unit = "ms" if clock.max() > 1e11 else "h" if words(str(roles.time)) == ["step"] else "s"
+        if clock.between(30_000, 60_000).all() and (clock % 1).any():
+            unit = "d"  # a spreadsheet's dates
         roles = roles.model_copy(update={"time_unit": unit})
         reading.notes.append(f"{roles.time} is read in {unit!r}. If that is wrong, set time_unit.")
     days = np.ptp(schema.event_times(reading.table, roles)) / DAY

@@ -36,7 +36,9 @@ def build(spec: FeatureSpec, table: pd.DataFrame, history: History, rows: np.nda
     categories = np.zeros((len(rows), len(spec.categories)), np.uint64)
     for index, name in enumerate(spec.categories):
         codes, values = pd.factorize(table[name])
-        hashes = pd.util.hash_array(np.asarray(values.str.casefold(), dtype=object))
+        hashes = pd.util.hash_array(
+            np.asarray(values.str.normalize("NFKC").str.casefold(), dtype=object)
+        )
         categories[:, index] = np.append(hashes, np.uint64(0))[codes]
     return Features(numbers, categories)
 

@@ -97,11 +97,11 @@ def money(axes: Any, cases: Cases, score: np.ndarray, costs: Policy, saved: floa
     axes.legend(loc="lower center")
 
 
-@_plot(left=0.52)
+@_plot(left=0.58)
 def importance(axes: Any, effects: dict[str, float]) -> None:
     top = sorted(effects, key=effects.__getitem__)[-12:]
     axes.barh(range(len(top)), [effects[name] for name in top])
-    axes.set_yticks(range(len(top)), [name[:42] for name in top], fontsize=8)
+    axes.set_yticks(range(len(top)), [name[:44] for name in top], fontsize=7.5)
     axes.set(title="What gives frauds away", xlabel="Mean effect on log-odds")
 
 
