@@ -45,7 +45,7 @@ def _read_text(path: Path) -> pd.DataFrame:
         text = charset_normalizer.from_bytes(stream.read(), cp_isolation=_ENCODINGS).best()
     if text is None:
         raise InputError(f"{path.name} is not text in UTF-8, UTF-16 or Windows-1252, nor .parquet.")
-    lines = b"\n".join(filter(bytes.strip, text.output().splitlines()))
+    lines = b"\n".join(line for line in text.output().splitlines() if line.strip())
     with _duckdb() as db:
         try:
             table = db.read_csv(
