@@ -4,6 +4,7 @@ Features are grouped into topics. A topic's effect is how far the log-odds fall 
 are replaced by those of a typical legitimate payment. A reason quotes the topic's oddest feature.
 """
 
+import math
 from collections.abc import Callable
 from typing import Self
 
@@ -94,7 +95,7 @@ def explain(
 def _sentence(feature: Feature, value: float) -> str:
     if np.isnan(value):
         return f"{feature.topic} is missing"
-    if feature.never and value >= feature.never[0]:
+    if feature.never and math.isclose(value, feature.never[0], rel_tol=1e-6):
         return feature.never[1]
     return " ".join(filter(None, [feature.before, _quantity(value, feature.unit), feature.after]))
 

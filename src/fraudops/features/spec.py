@@ -120,10 +120,23 @@ def _activity(by: str, value: str, windows: tuple[str, ...]) -> list[Feature]:
     never = (_seconds(windows[-1]), f"{this} had no other payment in {windows[-1]}")
     features = [Feature(f"{by}.since_last", pace, f"{this} last paid", "ago", "seconds", never)]
     for w in windows:
+        quiet = (0, f"{this} had no other {value} in {w}")
         features += [
             Feature(f"{by}.count_{w}", pace, f"{this} had", f"other payments in {w}"),
-            Feature(f"{by}.{value}_sum_{w}", size, f"{this}'s {value}s add up to", f"in {w}"),
-            Feature(f"{by}.{value}_mean_{w}", size, f"{this}'s mean {value} is", f"over {w}"),
+            Feature(
+                f"{by}.{value}_sum_{w}",
+                size,
+                f"{this}'s {value}s add up to",
+                f"in {w}",
+                never=quiet,
+            ),
+            Feature(
+                f"{by}.{value}_mean_{w}",
+                size,
+                f"{this}'s mean {value} is",
+                f"over {w}",
+                never=quiet,
+            ),
             Feature(
                 f"{by}.{value}_ratio_{w}",
                 f"{by}: {value} against habit",
