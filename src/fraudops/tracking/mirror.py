@@ -36,7 +36,8 @@ class Mirror:
             if found.lifecycle_stage == "deleted":
                 self.client.restore_experiment(self.experiment)
         else:
-            self.experiment = self.client.create_experiment(NAME, store.artifacts(layout))
+            kind = {"mlflow.experimentKind": "custom_model_development"}  # the UI opens on runs
+            self.experiment = self.client.create_experiment(NAME, store.artifacts(layout), kind)
 
     def log(self, entry: dict[str, Any], settings: Settings, data_hash: str, results: Path) -> str:
         """One run for a line of the leaderboard, with its trials nested. Returns the run's id."""
