@@ -8,6 +8,7 @@ data:
   time: time
   time_unit: s  # of a time column that holds numbers: ms, s, h or d
   date_order: null  # day_first or month_first, for dates like 01/02/2025
+  decimal: null  # point or comma, for numbers like 1,234
   amount: amount
   entities: [card_id, merchant_id]  # each gets history features; the first is the card
   label_time: label_time  # when each label became known

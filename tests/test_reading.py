@@ -135,7 +135,7 @@ def test_the_order_of_dates_is_remembered_for_files_too_short_to_show_it(past):
     reading = roles.infer(past.assign(time=past["time"].dt.strftime("%d/%m/%Y %H:%M:%S")), {})
     assert reading.table["time"].equals(past["time"])
     one_day = schema.conform(
-        pd.DataFrame({"t": ["05/03/2025"]}), {"t": "date"}, reading.roles.date_order
+        pd.DataFrame({"t": ["05/03/2025"]}), {"t": "date"}, reading.roles.notation
     )
     assert one_day["t"][0] == pd.Timestamp("2025-03-05")
 

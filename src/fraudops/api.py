@@ -148,6 +148,7 @@ def init(
     time: str | None = None,
     time_unit: str | None = None,
     date_order: str | None = None,
+    decimal: str | None = None,
     amount: str | None = None,
     entities: Sequence[str] | None = None,
     label_time: str | None = None,

@@ -44,6 +44,7 @@ def parser() -> argparse.ArgumentParser:
         init.add_argument(f"--{role}", metavar="C", help=meaning)
     init.add_argument("--time-unit", choices=["ms", "s", "h", "d"], help="if times are numbers")
     init.add_argument("--date-order", choices=["day_first", "month_first"])
+    init.add_argument("--decimal", choices=["point", "comma"], help="if 1,234 is ambiguous")
     init.add_argument("--label-delay", metavar="7d", help="how long labels take to be known")
     many: dict[str, Any] = {"action": "append", "metavar": "C"}
     init.add_argument("--entity", dest="entities", help="a card, then a merchant, ...", **many)

@@ -3,7 +3,7 @@
 import re
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, NamedTuple, Self, TypeVar
 
 import yaml
 from pydantic import (
@@ -58,6 +58,13 @@ class Strict(BaseModel):
     )
 
 
+class Notation(NamedTuple):
+    """What settles dates and numbers that could be read two ways."""
+
+    date_order: str | None = None
+    decimal: str | None = None
+
+
 class Roles(Strict):
     """What each special column means."""
 
@@ -66,6 +73,7 @@ class Roles(Strict):
     time: str | None = None
     time_unit: Literal["ms", "s", "h", "d"] = "s"
     date_order: Literal["day_first", "month_first"] | None = None
+    decimal: Literal["point", "comma"] | None = None
     amount: str | None = None
     entities: tuple[str, ...] = ()
     label_time: str | None = None
@@ -85,6 +93,10 @@ class Roles(Strict):
         """The entities that get history features. In a table sampled by label, the gaps in a
         card's history would give the label away."""
         return self.entities if self.time and not self.weight else ()
+
+    @property
+    def notation(self) -> Notation:
+        return Notation(self.date_order, self.decimal)
 
     @property
     def delay(self) -> int:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fraudops.config.settings import DAY, Roles, parse
+from fraudops.config.settings import DAY, Notation, Roles, parse
 from fraudops.data import schema
 from fraudops.data.schema import Kind
 from fraudops.errors import InputError
@@ -82,7 +82,7 @@ def infer(raw: pd.DataFrame, given: dict[str, Any]) -> Reading:
     kinds[roles["label"]] = "label"
     if kinds.get(roles.get("time", "")) == "text":
         kinds[roles["time"]] = "date"
-    table = schema.conform(raw, kinds, roles.get("date_order"))
+    table = schema.conform(raw, kinds, Notation(roles.get("date_order"), roles.get("decimal")))
     orders = [schema.date_order(raw[n], table[n]) for n in kinds if kinds[n] == "date"]
     settle("date_order", [order for order in orders if order])
     label = table[roles["label"]]
@@ -110,7 +110,7 @@ def infer(raw: pd.DataFrame, given: dict[str, Any]) -> Reading:
 
 
 def _resolved(role: str, value: Any, raw: pd.DataFrame) -> Any:
-    if role in ("time_unit", "label_delay", "date_order"):
+    if role in ("time_unit", "label_delay", "date_order", "decimal"):
         return value
     if role in ("entities", "ignore"):
         return [schema.require_column(name, raw.columns) for name in value]

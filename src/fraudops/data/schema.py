@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pandas.api import types
 
-from fraudops.config.settings import UNITS, Roles
+from fraudops.config.settings import UNITS, Notation, Roles
 from fraudops.errors import InputError, unknown
 
 Kind = Literal["number", "text", "date", "label"]
@@ -177,7 +177,7 @@ def as_label(column: pd.Series) -> pd.Series:
 
 
 def conform(
-    table: pd.DataFrame, kinds: Mapping[str, Kind], date_order: str | None = None
+    table: pd.DataFrame, kinds: Mapping[str, Kind], notation: Notation = Notation()
 ) -> pd.DataFrame:
     """Just these columns of the table, under these names, with these types."""
     if table.columns.has_duplicates:
@@ -188,7 +188,7 @@ def conform(
     convert: dict[Kind, Callable[[pd.Series], pd.Series]] = {
         "number": as_number,
         "text": as_text,
-        "date": partial(as_date, order=date_order),
+        "date": partial(as_date, order=notation.date_order),
         "label": as_label,
     }
     typed = {name: convert[kind](table[found[name]]) for name, kind in kinds.items()}

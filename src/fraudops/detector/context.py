@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from fraudops.config.settings import Notation
 from fraudops.data import schema
 from fraudops.data.history import History, take_labels
 from fraudops.data.ledger import Ledger
@@ -11,7 +12,7 @@ from fraudops.features.spec import FeatureSpec
 
 
 def typed(
-    raw: pd.DataFrame, spec: FeatureSpec, ledger: Ledger | None, date_order: str | None
+    raw: pd.DataFrame, spec: FeatureSpec, ledger: Ledger | None, notation: Notation
 ) -> pd.DataFrame:
     """The columns that scoring needs, with the id and the labels if they are there."""
     roles = spec.roles
@@ -20,7 +21,7 @@ def typed(
         kinds = ledger.kinds(roles)
         optional |= {name: kinds[name] for name in (roles.label, roles.label_time) if name}
     present = {n: kind for n, kind in optional.items() if n and schema.find_column(n, raw.columns)}
-    return schema.conform(raw, present | spec.kinds, date_order or roles.date_order)
+    return schema.conform(raw, present | spec.kinds, notation)
 
 
 def place(

@@ -45,10 +45,12 @@ class Detector:
     ) -> pd.DataFrame:
         """One row out per row in, in the same order.
 
-        The workspace's present `settings` replace the stored policy and order of dates.
+        The workspace's present `settings` replace the stored policy and notation.
         """
         manifest, spec = self.manifest, self.manifest.spec
-        table = context.typed(raw, spec, ledger, settings.data.date_order if settings else None)
+        table = context.typed(
+            raw, spec, ledger, (settings.data if settings else spec.roles).notation
+        )
         history, rows = context.place(table, spec, ledger)
         features = matrix.build(spec, table, history, rows)
         probability = sigmoid(self.logit(features))
