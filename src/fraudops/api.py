@@ -117,6 +117,21 @@ class Workspace:
         protocol = Protocol(train, test, folds, first_test, baseline, k, fpr, keep_known_cards)
         return backtest(run, protocol)
 
+    def reproduce(
+        self,
+        pipeline: str,
+        trials: int | None = None,
+        seeds: int | None = None,
+        tables: Names = None,
+    ) -> dict[str, Any]:
+        """A paper's figures, beside ours under its protocol and under the leak-free one.
+
+        Registers nothing, and changes nothing in the workspace.
+        """
+        from fraudops.papers import reproduce
+
+        return reproduce(self.layout, pipeline, trials, seeds, _listed(tables))
+
     def up(
         self, prefect_port: int = 4200, mlflow_port: int = 5000
     ) -> AbstractContextManager[Services]:
@@ -135,8 +150,11 @@ class Workspace:
         seconds = None if budget is None else duration(str(budget)) / SECOND
         if seconds == 0:
             raise InputError("The budget must be longer than 0.")
-        names = pipelines.replace(",", " ").split() if isinstance(pipelines, str) else pipelines
-        return Run.of(self.layout, list(names or []), Budget(seconds, started))
+        return Run.of(self.layout, _listed(pipelines), Budget(seconds, started))
+
+
+def _listed(names: Names) -> list[str]:
+    return names.replace(",", " ").split() if isinstance(names, str) else list(names or [])
 
 
 def init(

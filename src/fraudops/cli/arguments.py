@@ -72,6 +72,12 @@ def parser() -> argparse.ArgumentParser:
         "--keep-known-cards", action="store_true", help="also test cards with a known fraud"
     )
 
+    reproduce = command("reproduce", "Measure a paper's protocol beside the leak-free one.")
+    reproduce.add_argument("pipeline", metavar="PIPELINE")
+    reproduce.add_argument("--trials", type=int, metavar="N", help="in each search")
+    reproduce.add_argument("--seeds", type=int, metavar="N", help="how often to repeat it")
+    reproduce.add_argument("--tables", metavar="A,B", help="which of the paper's comparisons")
+
     up = command("up", "Start Prefect's server, the deployments and MLflow's UI.", reports=False)
     up.add_argument("--prefect-port", type=int, metavar="4200")
     up.add_argument("--mlflow-port", type=int, metavar="5000")

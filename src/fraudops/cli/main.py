@@ -79,6 +79,7 @@ _COMMANDS: dict[str, Any] = {
     "score": _score,
     "status": api.Workspace.status,
     "backtest": api.Workspace.backtest,
+    "reproduce": api.Workspace.reproduce,
     "up": _up,
     "simulate": _simulate,
     "stage": lambda workspace, name, pipeline: workspace.stage(name, *pipeline),
