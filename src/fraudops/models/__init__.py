@@ -7,11 +7,24 @@ from fraudops.models.base import Model
 
 FAMILIES = {
     "ann": "fraudops.models.ann.Ann",
+    "autoencoder": "fraudops.models.autoencoder.Autoencoder",
+    "bilstm": "fraudops.models.bilstm.BiLstm",
+    "catboost": "fraudops.models.catboost.CatBoost",
+    "cnn_lstm": "fraudops.models.cnn_lstm.CnnLstm",
+    "elm": "fraudops.models.elm.Elm",
     "estimator": "fraudops.models.estimator.Estimator",
     "extra_trees": "fraudops.models.extra_trees.ExtraTrees",
     "gbdt": "fraudops.models.gbdt.Gbdt",
+    "knn": "fraudops.models.knn.Knn",
+    "lpboost": "fraudops.models.lpboost.LpBoost",
     "lstm": "fraudops.models.lstm.Lstm",
+    "random_forest": "fraudops.models.random_forest.RandomForest",
     "rnn": "fraudops.models.rnn.Rnn",
+    "subspace": "fraudops.models.subspace.Subspace",
+    "svm": "fraudops.models.svm.Svm",
+    "text2img": "fraudops.models.text2img.Text2Img",
+    "vote": "fraudops.models.vote.Vote",
+    "xgboost": "fraudops.models.xgboost.XgBoost",
 }
 
 

@@ -4,10 +4,13 @@ import math
 import time
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
+
+from fraudops.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -51,3 +54,23 @@ class Model(ABC):
     @classmethod
     @abstractmethod
     def load(cls, folder: Path) -> Self: ...
+
+
+class ArrayModel(Model):
+    """A dataclass whose fields are all NumPy arrays."""
+
+    def save(self, folder: Path) -> None:
+        arrays = {name: values for name, values in vars(self).items() if name[0] != "_"}
+        np.savez(folder / "arrays.npz", allow_pickle=False, **arrays)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        with np.load(folder / "arrays.npz") as file:
+            return cls(**file)
+
+
+def optional(library: str) -> Any:
+    try:
+        return import_module(library)
+    except ImportError:
+        raise InputError(f"{library} is missing: pip install 'fraudops[boosters]'.") from None

@@ -1,17 +1,19 @@
 """Extra trees: "Extremely randomized trees"."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from fraudops.models.base import Job
 from fraudops.models.estimator import Estimator
 
 
 class ExtraTrees(Estimator):
+    forest: ClassVar[str] = "ExtraTreesClassifier"
+
     @classmethod
     def build(cls, params: dict[str, Any], columns: int, job: Job) -> Any:
-        from sklearn.ensemble import ExtraTreesClassifier
+        from sklearn import ensemble
 
-        forest = ExtraTreesClassifier(**params)
+        forest = getattr(ensemble, cls.forest)(**params)
         if isinstance(forest.max_features, int):
             forest.max_features = min(forest.max_features, columns)
         return forest

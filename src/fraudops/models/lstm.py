@@ -11,7 +11,7 @@ class Lstm(Rnn):
 
     @classmethod
     def cell(cls, z: Tensor, memory: Tensor, run: Pass) -> tuple[Tensor, Tensor]:
-        admit, keep, new, emit = run.split(z, 4, 1)
+        admit, keep, new, emit = run.ops.split(z, 4, 1)
         # The 1 is the usual starting bias of the forget gate.
         memory = run.sigmoid(keep + 1) * memory + run.sigmoid(admit) * run.activate(new)
         return run.sigmoid(emit) * run.activate(memory), memory

@@ -22,6 +22,7 @@ Weights = dict[str, Tensor]
 ACTIVATIONS = {"relu": (0, 0, 0, 1), "tanh": (1, 1, 0, 0), "sigmoid": (0.5, 0.5, 0.5, 0)}
 CHUNK = 250  # steps per call of the compiled loop
 _BOUNDED_ROWS = 50_000  # `max_steps` is for this many rows; more get more, in proportion
+_SETTLING_ROWS = 1024
 DEFAULTS: dict[str, Any] = {
     "activation": "relu",
     "learning_rate": 0.003,
@@ -33,6 +34,9 @@ DEFAULTS: dict[str, Any] = {
     "units_2": 30,
     "max_steps": 4000,
     "ema": 0.99,  # the weights kept are a moving average, as with Keras's `use_ema`
+    # Batches are padded to a multiple of this. Each multiple costs one compilation, which pays
+    # only in a long search over small batches.
+    "batch_multiple": 104,
 }
 
 
@@ -40,21 +44,23 @@ DEFAULTS: dict[str, Any] = {
 class Pass:
     """One forward pass's operations and per-layer masks."""
 
-    tanh: Callable[[Tensor], Tensor]
-    split: Callable[[Tensor, int, int], list[Tensor]]
+    ops: Any  # NumPy, or the same few functions from TensorFlow
     activate: Callable[[Tensor], Tensor]
+    moments: Callable[[str, Tensor], Tensor]  # a layer's mean and variance, by channel
     used: Tensor  # [layer, unit]: 1 for the units that this trial has
     kept: Tensor  # the same after dropout, scaled to keep the mean
     sequence: tuple[int, int]
 
     def sigmoid(self, x: Tensor) -> Tensor:
-        return 0.5 * self.tanh(0.5 * x) + 0.5
+        return 0.5 * self.ops.tanh(0.5 * x) + 0.5
 
 
 @dataclass
 class Network(Model):
     least_seconds: ClassVar[float] = 9
     hyperparameters: ClassVar[frozenset[str]] = frozenset(DEFAULTS)
+    # Folds differ by a column or two, and shouldn't each need their own compiled loop.
+    column_multiple: ClassVar[int] = 32
 
     weights: Weights
     activation: np.ndarray
@@ -78,15 +84,22 @@ class Network(Model):
         return (cls.forward(w, x, run) @ w["out"])[:, 0] + w["out_bias"]
 
     @classmethod
+    def penalties(cls, w: Weights, x: Tensor, run: Pass) -> list[Tensor]:
+        """Each row's losses besides cross-entropy."""
+        return []
+
+    @classmethod
     def start(cls, inputs: int, params: dict[str, Any], job: Job) -> Self:
         """An untrained network, with Glorot-uniform weights."""
         rng = np.random.default_rng(job.seed)
         units = np.array([params["units_1"], params["units_2"]])
-        size = _round_up(units.max())
-        shapes = cls.shapes(_round_up(inputs), size, job.sequence)
+        size = round_up(units.max(), 32)
+        shapes = cls.shapes(round_up(inputs, cls.column_multiple), size, job.sequence)
+        shapes.setdefault("out", (size, 1))
+        shapes["out_bias"] = (1,)
         weights = {
             name: rng.uniform(-1, 1, shape) * (len(shape) > 1) * np.sqrt(6 / sum(shape))
-            for name, shape in {**shapes, "out": (size, 1), "out_bias": (1,)}.items()
+            for name, shape in shapes.items()
         }
         return cls(
             {name: values.astype(np.float32) for name, values in weights.items()},
@@ -105,18 +118,36 @@ class Network(Model):
         network = cls.start(x.shape[1], params, job)
         network.weights["out_bias"][0] = np.log(weight[y == 1].sum() / weight[y == 0].sum())
         batches = _batches(len(y), params, job)
-        network.weights = train(network, _padded(x), y, weight, batches, params, job)
+        network.weights = train(network, cls.padded(x), y, weight, batches, params, job)
+        # Batch normalisation keeps the moments of the first rows that it sees: these.
+        settling = np.random.default_rng(job.seed).permutation(len(y))[:_SETTLING_ROWS]
+        network._run(cls.logits, x[settling], _SETTLING_ROWS)
         return network
 
     def margin(self, x: np.ndarray, threads: int = 1) -> np.ndarray:
+        return self._run(self.logits, x)
+
+    def hidden(self, x: np.ndarray) -> np.ndarray:
+        return self._run(self.forward, x)
+
+    @classmethod
+    def padded(cls, x: np.ndarray) -> np.ndarray:
+        return np.pad(x, ((0, 0), (0, -x.shape[1] % cls.column_multiple)))
+
+    def _run(self, layers: Callable[..., Tensor], x: np.ndarray, rows: int = 255) -> np.ndarray:
         steps, width = self.sequence.tolist()
-        run = Pass(np.tanh, np.split, self._activate, self.used, self.used, (steps, width))
+        run = Pass(np, self._activate, self._moments, self.used, self.used, (steps, width))
         # In double precision, so that a row's score doesn't depend on the rows beside it.
-        blocks = np.array_split(x, len(x) // 256 + 1)
+        blocks = np.array_split(x, len(x) // (rows + 1) + 1)
         with np.errstate(all="ignore"):  # a diverged network gives NaN, which callers check for
             return np.concatenate(
-                [self.logits(self.weights, _padded(block).astype(float), run) for block in blocks]
+                [layers(self.weights, self.padded(block).astype(float), run) for block in blocks]
             )
+
+    def _moments(self, layer: str, z: np.ndarray) -> np.ndarray:
+        if (name := f"moments_{layer}") not in self.weights:
+            self.weights[name] = np.stack([z.mean(axis=(0, 1, 2)), z.var(axis=(0, 1, 2))])
+        return self.weights[name]
 
     def _activate(self, x: np.ndarray) -> np.ndarray:
         a, b, c, d = self.activation
@@ -133,13 +164,8 @@ class Network(Model):
         return cls(arrays, *(arrays.pop(name) for name in ("activation", "used", "sequence")))
 
 
-def _round_up(size: int) -> int:
-    return -(-int(size) // 32) * 32
-
-
-def _padded(x: np.ndarray) -> np.ndarray:
-    """Folds differ by a column or two, and shouldn't each need their own compiled loop."""
-    return np.pad(x, ((0, 0), (0, _round_up(x.shape[1]) - x.shape[1])))
+def round_up(size: int, multiple: int) -> int:
+    return -(-int(size) // multiple) * multiple
 
 
 def _batches(rows: int, params: dict[str, Any], job: Job) -> Iterator[np.ndarray]:

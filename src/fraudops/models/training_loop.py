@@ -6,17 +6,29 @@ Hyperparameters are tensors, so trials share the compiled code and memory stays 
 import math
 import threading
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, partial
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from fraudops.models.base import Job
-from fraudops.models.network import CHUNK, Network, Pass, Tensor, Weights
+from fraudops.models.network import CHUNK, Network, Pass, Tensor, Weights, round_up
 
 _BETA_1, _BETA_2, _EPSILON = 0.9, 0.999, 1e-7  # Keras's defaults
 _tracing = threading.Lock()
+_OPS = SimpleNamespace(  # under NumPy's names
+    concatenate=tf.concat,
+    exp=tf.exp,
+    maximum=tf.maximum,
+    pad=tf.pad,
+    reshape=tf.reshape,
+    split=tf.split,
+    sum=tf.reduce_sum,
+    tanh=tf.tanh,
+    transpose=tf.transpose,
+)
 
 Shapes = tuple[tuple[str, tuple[int, ...]], ...]
 
@@ -42,7 +54,7 @@ def train(
     rates = np.array([params["learning_rate"], params["ema"], *dropout], np.float32)
     for batch in batches:
         steps, size = batch.shape
-        bucket = -(-size // 104) * 104
+        bucket = round_up(size, params["batch_multiple"])
         rows = np.pad(batch, ((0, CHUNK - steps), (0, bucket - size)))
         share = (weight[rows] * (np.arange(bucket) < size) / size).astype(np.float32)
         shape = (CHUNK, 2, bucket, network.used.shape[1])
@@ -61,6 +73,18 @@ def _unflatten(flat: Tensor, shapes: Shapes) -> Weights:
     return {name: tf.reshape(p, shape) for (name, shape), p in zip(shapes, parts, strict=True)}
 
 
+def _batch_moments(share: Tensor, layer: str, z: Tensor) -> tuple[Tensor, Tensor]:
+    """Over the batch's real rows: its padding has no share."""
+    real = tf.sign(share)[None] / tf.reduce_sum(tf.sign(share))
+
+    def mean(values: Tensor) -> Tensor:
+        pixels = real @ tf.reshape(values, (z.shape[0], -1))
+        return tf.reduce_mean(tf.reshape(pixels, (-1, z.shape[-1])), 0)
+
+    centre = mean(z)
+    return centre, mean(tf.square(z - centre))
+
+
 @cache
 def _compile(architecture: type[Network], shapes: Shapes, sequence: tuple[int, int]) -> Any:
     def loop(state: Tensor, *arguments: Tensor) -> Tensor:
@@ -75,12 +99,15 @@ def _compile(architecture: type[Network], shapes: Shapes, sequence: tuple[int, i
         def step(i: Tensor, flat: Tensor, m: Tensor, v: Tensor, mean: Tensor) -> tuple[Tensor, ...]:
             survives = tf.cast(tf.cast(noise[i], tf.float32) >= dropout, tf.float32)
             kept = survives * used[:, None] / (1 - dropout / 256)
-            run = Pass(tf.tanh, tf.split, activate, used, kept, sequence)
+            run = Pass(_OPS, activate, partial(_batch_moments, share[i]), used, kept, sequence)
             with tf.GradientTape() as tape:
                 tape.watch(flat)
-                logits = architecture.logits(_unflatten(flat, shapes), x[i], run)
+                w = _unflatten(flat, shapes)
+                logits = architecture.logits(w, x[i], run)
+                penalties = architecture.penalties(w, x[i], run)
             # The gradient of cross-entropy with respect to the logit is the error itself.
-            gradient = tape.gradient(logits, flat, (tf.sigmoid(logits) - y[i]) * share[i])
+            slopes = [(tf.sigmoid(logits) - y[i]) * share[i], *[share[i]] * len(penalties)]
+            gradient = tape.gradient([logits, *penalties], flat, slopes)
             t = progress[0] + tf.cast(i, tf.float32) + 1
             m += (gradient - m) * (1 - _BETA_1)
             v += (gradient * gradient - v) * (1 - _BETA_2)
