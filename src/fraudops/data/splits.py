@@ -130,6 +130,13 @@ def _groups(table: pd.DataFrame, roles: Roles) -> np.ndarray:
     return group
 
 
+def newest(label: np.ndarray, frauds: int, most: float) -> int:
+    """Where the last rows begin that hold this many frauds, or at most this share of them."""
+    found = np.flatnonzero(label == 1)
+    wanted = min(frauds, int(len(found) * most))
+    return int(found[-wanted - 1]) + 1 if 0 < wanted < len(found) else len(label) * (wanted == 0)
+
+
 def sampling_rates(label: np.ndarray, limit: int) -> np.ndarray:
     """The shares of legitimate rows and of frauds to keep, for about `limit` rows in all."""
     legit, frauds = np.maximum(np.bincount(label, minlength=2), 1)

@@ -4,6 +4,7 @@ import math
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from fraudops.detector.member import Member
 from fraudops.errors import FraudopsError
 from fraudops.features.spec import STEP_WIDTH
 from fraudops.models.base import Job
+from fraudops.tuning import recency
 from fraudops.tuning.budget import Budget
 from fraudops.tuning.dataset import Dataset
 from fraudops.tuning.folds import Fold, TrainingSet
@@ -44,6 +46,7 @@ def train(
     study_folder: Path,
     budget: Budget,
     seconds: float,
+    weigh_recent: bool = False,
 ) -> Trained:
     end, leader = time.monotonic() + seconds, budget.leader
     steps = dataset.spec.steps if recipe.sequence else 0
@@ -76,18 +79,23 @@ def train(
         params["resampler"] = "none"  # the folds were even enough, so it was never put to the test
     chosen = recipe.model_copy(update={"resamplers": (params["resampler"],)})
 
-    def fit(rows: np.ndarray) -> Member:
-        training, encoder = TrainingSet.prepare(dataset, rows, limit, chosen, job.seed)
+    def fit(data: Dataset, rows: np.ndarray, limit: int = limit) -> Member:
+        training, encoder = TrainingSet.prepare(data, rows, limit, chosen, job.seed)
         member = Member(recipe.model, encoder, *training.fit(chosen, params, job))
         if not np.isfinite(member.margin(dataset.features[rows[:1000]])).all():
             raise FraudopsError("The best trial's settings diverged on the whole training set.")
         return member
 
+    weighed, found = [dataset] * len(wanted), {}
+    if weigh_recent:
+        half_life = recency.choose(dataset, partial(fit, limit=fold_rows), job.seed)
+        weighed[-1] = recency.weighted(dataset, splits.final, half_life)
+        found["half_life"] = half_life
     with ThreadPoolExecutor(min(cores(), 2)) as pool:
-        members = list(pool.map(fit, wanted))
+        members = list(pool.map(fit, weighed, wanted))
     tests = [
         m.margin(dataset.features[t.check]) for m, t in zip(members, splits.tests, strict=False)
     ]
     final = members[-1] if len(splits.final) else None
     budget.leader = max(leader or 0, outcome.ap)
-    return Trained(params, outcome.trials, outcome.margins, tests, final)
+    return Trained(params | found, outcome.trials, outcome.margins, tests, final)

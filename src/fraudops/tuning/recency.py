@@ -1,0 +1,56 @@
+"""How much more recent rows should count when a detector is refitted on new data.
+
+The search's folds end weeks before the newest labels, so they can't see a young change in fraud.
+The half-life is therefore chosen on the newest training rows, and only the last refit uses it: no
+reported figure depends on it.
+"""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+
+from fraudops.config.environment import cores
+from fraudops.config.settings import duration
+from fraudops.data.splits import Split, newest, sample
+from fraudops.detector.member import Member
+from fraudops.tuning.dataset import Dataset
+
+_HALF_LIVES = (None, "28d", "7d", "2d")
+_LEAST_WEIGHT = 0.02  # old fraud comes back, so it is never quite forgotten
+_CHECKED_FRAUDS, _CHECKED_ROWS = 60, 30_000
+_SURE = 2  # standard errors by which a shorter half-life must win
+
+
+def weighted(dataset: Dataset, rows: np.ndarray, half_life: str | None) -> Dataset:
+    """The dataset, with weights that halve for each half-life before the last of `rows`."""
+    if half_life is None:
+        return dataset
+    age = np.maximum(dataset.cases.time[rows[-1]] - dataset.cases.time, 0)
+    decay = np.maximum(0.5 ** (age / duration(half_life)), _LEAST_WEIGHT)
+    return replace(dataset, pool_weight=dataset.pool_weight * decay)
+
+
+def choose(dataset: Dataset, fit: Callable[[Dataset, np.ndarray], Member], seed: int) -> str | None:
+    """The half-life with the least log loss on the newest rows, if it clearly beats having none."""
+    rows, label = dataset.splits.final, dataset.cases.label
+    first = newest(label[rows], _CHECKED_FRAUDS, most=0.1)
+    split = Split(rows[:first], rows[first:])
+    if not dataset.spec.roles.time or not split.usable(label):
+        return None
+    kept, stands_for = sample(label[split.check], _CHECKED_ROWS, seed)
+    check = split.check[kept]
+    card = np.unique(dataset.cases.card[check], return_inverse=True)[1]
+
+    def loss_by_card(half_life: str | None) -> np.ndarray:
+        member = fit(weighted(dataset, split.fit, half_life), split.fit)
+        logit = member.margin(dataset.features[check])
+        loss = np.logaddexp(0, logit) - label[check] * logit
+        return np.bincount(card, loss * dataset.pool_weight[check] * stands_for)
+
+    with ThreadPoolExecutor(min(cores(), 2)) as pool:
+        losses = np.array(list(pool.map(loss_by_card, _HALF_LIVES)))
+    gains = losses[0] - losses
+    clear = gains.sum(axis=1) > _SURE * np.sqrt((gains**2).sum(axis=1))
+    return _HALF_LIVES[np.where(clear, gains.sum(axis=1), 0).argmax()]
