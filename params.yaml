@@ -13,6 +13,7 @@ data:
   entities: [card_id, merchant_id]  # each gets history features; the first is the card
   label_time: label_time  # when each label became known
   label_delay: 7d  # a younger label is unknown
+  unlabelled: unknown  # an older row without a label: unknown, or legitimate if only frauds get one
   weight: null  # how many real transactions a row stands for
   now: null  # default: the newest transaction's time
   ignore: []  # never features
@@ -43,3 +44,17 @@ policy:  # costs are in the amount's currency; a change retrains nothing
 
 report:
   segment: null  # a column to break error rates down by; default: bands of the amount
+
+monitor:
+  min_frauds: 30  # mature frauds that it takes to judge a detector
+  floors: {}  # below one, the verdict is `degraded`; such as {recall: 0.6, accuracy: 0.99}
+  webhook: null  # a URL that gets each change of verdict
+
+retrain:
+  cooldown: 7d  # between retrainings that the monitor triggers
+  promotion: automatic  # or manual: a better challenger waits for `fraudops promote`
+
+schedule:  # cron expressions in UTC, or null; `fraudops up` reads them as it starts
+  monitor: "0 * * * *"  # ingest the inbox, monitor, and retrain if that is due
+  reoptimise: "30 2 1 * *"
+  inbox: data/inbox

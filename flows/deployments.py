@@ -1,9 +1,20 @@
-"""The deployments that `fraudops up` serves."""
+"""The deployments that `fraudops up` serves. Their schedules are in params.yaml."""
 
-from train import train
+from monitor import monitor
+from train import train, workspace
 
 if __name__ == "__main__":
     from prefect import serve
+    from prefect.client.schemas.objects import ConcurrencyLimitConfig
 
-    # One at a time, because a workspace has one writer.
-    serve(train.to_deployment(name="fraudops"), limit=1)
+    schedule = workspace.layout.settings().schedule
+    # Checks that fall due during a long retraining would only repeat each other.
+    newest_only = ConcurrencyLimitConfig(limit=1, collision_strategy="CANCEL_NEW")
+    serve(
+        monitor.to_deployment(
+            name="fraudops", cron=schedule.monitor, concurrency_limit=newest_only
+        ),
+        train.to_deployment(name="reoptimise", cron=schedule.reoptimise),
+        train.to_deployment(name="fraudops"),
+        limit=1,  # a workspace has one writer
+    )

@@ -37,11 +37,13 @@ def train(pipelines: str | None = None, budget: str | None = None) -> None:
             earlier = [states[name] for name in stage.after]
             states[stage.name] = named(graph, stage.name, wait_for=earlier, return_state=True)
             states[stage.name].result()  # a stage that failed ends the flow
-        for entry in workspace.results()["leaderboard"]:
+        results = workspace.results()
+        for entry in results["leaderboard"]:
             ap = entry["test"]["ap"]["value"]
             print(
                 f"{entry['pipeline']}: validation AP {entry['validation_ap']:.3f}, test AP {ap:.3f}"
             )
+        print(results["live"])
 
 
 if __name__ == "__main__":

@@ -82,7 +82,55 @@ class Workspace:
         scored = Detector.load(folder).score(read_table(data), Ledger(self.layout.ledger), settings)
         return scored.set_axis(data.index) if isinstance(data, pd.DataFrame) else scored
 
+    def ingest(self, data: Source) -> dict[str, Any]:
+        """Add transactions, labels or both to the ledger. Adding them again changes nothing."""
+        from fraudops.lifecycle.intake import ingest
+
+        return ingest(self.layout, data)
+
+    def ingest_inbox(self) -> list[dict[str, Any]]:
+        """Ingest each file in the drop folder. One that is set aside doesn't stop the others."""
+        from fraudops.lifecycle.intake import ingest_inbox
+
+        return ingest_inbox(self.layout)
+
+    def monitor(
+        self, retrain: bool = False, pipelines: Names = None, budget: str | None = None
+    ) -> dict[str, Any]:
+        """The verdict on the champion and its evidence, with `status()` after any retraining."""
+        from fraudops.lifecycle.watch import monitor
+
+        result = monitor(self.layout)
+        result["retrain"]["done"] = retrain and result["retrain"]["due"]
+        if result["retrain"]["done"]:
+            self.run(pipelines, budget)
+        return {**result, **self.status()}
+
+    def promote(self, force: bool = False) -> dict[str, Any]:
+        """Make the challenger champion. One that is worse beyond chance needs `force`."""
+        from fraudops.lifecycle.watch import promote
+
+        promote(self.layout, force)
+        return self.status()
+
+    def rollback(self) -> dict[str, Any]:
+        """Restore the previous champion."""
+        from fraudops.lifecycle.watch import rollback
+
+        rollback(self.layout)
+        return self.status()
+
+    def replay(
+        self, start: str | None = None, pipelines: Names = None, budget: str | None = None
+    ) -> dict[str, Any]:
+        """Compare ways to retrain over the ledger's past. Writes only its plot."""
+        from fraudops.lifecycle.replay import replay
+
+        names = pipelines or self.layout.settings().pipelines[:1]
+        return replay(self.layout, start, lambda copy: Workspace(copy.root).run(names, budget))
+
     def status(self) -> dict[str, Any]:
+        from fraudops.config.layout import read_json
         from fraudops.config.registry import Registry
         from fraudops.tracking import store
 
@@ -90,8 +138,14 @@ class Workspace:
         store.relocate(self.layout)
         registry = Registry.load(self.layout)
         roles = {role: registry.find(role) for role in ("champion", "challenger")}
+        checks = self.layout.monitor / "checks.json"
+        last = read_json(checks)["checks"][-1] if checks.exists() else None
         return {
             **{role: version and version.model_dump() for role, version in roles.items()},
+            "live": registry.explanation(),
+            "changes": [change.model_dump() for change in registry.changes],
+            "last_check": last
+            and {k: last[k] for k in ("verdict", "now", "time", "model_version")},
             "data_hash": self.layout.data_hash(),
             "tracking_uri": store.uri(self.layout),
         }

@@ -26,8 +26,8 @@ def parser() -> argparse.ArgumentParser:
             sub.add_argument("--json", action="store_true", help="print the result as JSON")
         return sub
 
-    def training(sub: argparse.ArgumentParser) -> None:
-        sub.add_argument("--pipelines", metavar="A,B", help="default: those in params.yaml")
+    def training(sub: argparse.ArgumentParser, default: str = "those in params.yaml") -> None:
+        sub.add_argument("--pipelines", metavar="A,B", help=f"default: {default}")
         sub.add_argument("--budget", metavar="120s", help="bound the whole run's time")
 
     init = command("init", "Make a workspace from a table of labelled transactions.")
@@ -57,7 +57,23 @@ def parser() -> argparse.ArgumentParser:
     score.add_argument("-o", dest="out", required=True, type=Path, help="CSV or Parquet")
     score.add_argument("--model", help="champion (the default), challenger or a version")
 
-    command("status", "Show the champion, the challenger and the data's version.")
+    command("status", "Show the champion, the challenger, the data's version and the last verdict.")
+
+    ingest = command("ingest", "Add new transactions, new labels or both to the ledger.")
+    ingest.add_argument("data", metavar="FILE", type=Path)
+
+    monitor = command("monitor", "Give a verdict on the champion, as JSON.")
+    monitor.add_argument("--retrain", action="store_true", help="and retrain, if that is due")
+    monitor.set_defaults(json=True)
+    training(monitor)
+
+    promote = command("promote", "Make the challenger the champion.")
+    promote.add_argument("--force", action="store_true", help="even if it is clearly worse")
+    command("rollback", "Restore the previous champion.")
+
+    replay = command("replay", "Compare never, weekly and triggered retraining over the ledger.")
+    replay.add_argument("--start", metavar="DATE", help="default: two fifths in")
+    training(replay, "the first in params.yaml")
 
     backtest = command("backtest", "Retrain and test over rolling windows of the ledger.")
     backtest.add_argument("--train", metavar="7d", help="the length of a training window")

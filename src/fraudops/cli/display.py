@@ -19,7 +19,7 @@ def _table(headers: list[str], rows: Iterable[list[str]]) -> None:
 
 
 def _ranged(metrics: Result, name: str) -> str:
-    form = "{:,.0f}" if name == "money_saved" else "{:.3f}"
+    form = "{:,.0f}" if name in ("money_saved", "gain") else "{:.3f}"
     value, low, high = (form.format(metrics[name][end]) for end in ("value", "low", "high"))
     return f"{value} [{low}, {high}]"
 
@@ -35,6 +35,7 @@ def init(result: Result) -> None:
     folder = result.pop("workspace")
     if not result["time"]:
         del result["time_unit"], result["label_delay"]
+    del result["unlabelled"]
     for role, value in result.items():
         if value or role in ("id", "time", "amount", "entities"):
             print(f"{role:12} {(', '.join(value) if isinstance(value, list) else value) or '-'}")
@@ -73,7 +74,43 @@ def status(result: Result) -> None:
             text += f"data {v['data_hash'][:8]}, registered {v['registered_at']}"
         print(f"{role.title() + ':':11} {text}")
     print(f"Data:       {result['data_hash'] or 'not validated yet'}")
+    check = result["last_check"]
+    verdict = check and "{verdict}, on version {model_version} as of {now}".format(**check)
+    print(f"Verdict:    {verdict or 'none yet'}")
     print(f"MLflow:     {result['tracking_uri']}")
+    print(result["live"])
+
+
+promote = rollback = status
+
+
+def ingest(result: Result) -> None:
+    print(
+        "Added {transactions:,} transactions and {labels:,} labels ({reversed:,} reversed). "
+        "The ledger had {repeated:,} of the rows already, and now holds {ledger_rows:,}.".format(
+            **result
+        )
+    )
+    if result["unknown_columns"]:
+        print(f"Not in the ledger, so not kept: {', '.join(result['unknown_columns'])}.")
+
+
+def replay(result: Result) -> None:
+    _table(
+        ["retraining", "money saved", "gain over never", "AP", "retrains", "promotions"],
+        (
+            [
+                name,
+                *(_ranged(course["metrics"], m) for m in ("money_saved", "gain", "ap")),
+                *(str(len(course[what])) for what in ("retrains", "promotions")),
+            ]
+            for name, course in result["strategies"].items()
+        ),
+    )
+    print(
+        "{days} days from {start}: {rows:,} rows with {frauds:,} frauds. "
+        "Brackets are 95% intervals.\nPlot: {plot}".format(**result)
+    )
 
 
 def backtest(result: Result) -> None:

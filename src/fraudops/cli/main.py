@@ -21,7 +21,8 @@ def main(argv: list[str] | None = None) -> int:
     try:
         options = vars(parser().parse_args(argv))
         command, as_json = options.pop("command"), options.pop("json", False)
-        result = _COMMANDS[command](api.Workspace(options.pop("workspace")), **options)
+        verb = _COMMANDS.get(command) or getattr(api.Workspace, command)
+        result = verb(api.Workspace(options.pop("workspace")), **options)
     except (FraudopsError, OSError) as error:
         print(f"fraudops: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
@@ -73,12 +74,10 @@ def _up(workspace: api.Workspace, **ports: int) -> None:
         services.wait()
 
 
+# The other commands are the workspace's methods of the same names.
 _COMMANDS: dict[str, Any] = {
     "init": _init,
-    "run": api.Workspace.run,
     "score": _score,
-    "status": api.Workspace.status,
-    "backtest": api.Workspace.backtest,
     "up": _up,
     "simulate": _simulate,
     "stage": lambda workspace, name, pipeline: workspace.stage(name, *pipeline),

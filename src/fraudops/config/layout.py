@@ -6,17 +6,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import yaml
 
 from fraudops.config.recipe import Recipe
-from fraudops.config.settings import Settings, load_yaml
+from fraudops.config.settings import Roles, Settings, load_yaml
 from fraudops.errors import FraudopsError, InputError, unknown
 
 
 @dataclass(frozen=True)
 class Layout:
+    BATCHES: ClassVar[str] = "[0-9]*"
+
     root: Path
 
     @property
@@ -30,6 +32,10 @@ class Layout:
     @property
     def mlruns(self) -> Path:
         return self.root / "mlruns"
+
+    @property
+    def monitor(self) -> Path:
+        return self.data / "monitor"
 
     @property
     def expectations(self) -> Path:
@@ -53,6 +59,11 @@ class Layout:
         if name not in files:
             raise unknown("pipeline", name, files)
         return load_yaml(Recipe, files[name])
+
+    def stamp(self, roles: Roles) -> str:
+        """Changes whenever more becomes known: with each batch of the ledger, and with "now"."""
+        batches = len(list(self.ledger.glob(self.BATCHES)))
+        return f"batch {batches}" + (f", at {roles.now}" if roles.now else "")
 
     def data_hash(self) -> str | None:
         """DVC's hash of the snapshot that was last validated."""

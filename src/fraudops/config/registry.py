@@ -1,14 +1,20 @@
-"""mlruns/registry.json: the registered detectors, and which one is live.
+"""mlruns/registry.json: the registered detectors, which one is live, and how it came to be.
 
 MLflow's registry mirrors it. Scoring reads only this file, so it needs neither MLflow nor a lock.
 """
 
+from collections.abc import Callable
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 from fraudops.config.layout import Layout, read_json, write_json
 from fraudops.config.settings import FORMAT, Strict, parse
 from fraudops.errors import InputError
+
+
+def timestamp() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
 
 
 class Version(Strict):
@@ -16,7 +22,12 @@ class Version(Strict):
     digest: str  # of what the detector learnt; its folder's name
     pipeline: str
     data_hash: str
+    ledger: str  # the ledger's stamp when it was trained
+    frauds: int  # how many were known then
+    trained_at: int  # "now" at that time, on the transactions' clock
+    trained_through: int  # the newest labelled row that it saw, on the same clock
     registered_at: str
+    threshold: float
     validation_ap: float
     test_ap: float
 
@@ -29,19 +40,58 @@ def model_folder(layout: Layout, digest: str) -> Path:
     return layout.mlruns / "detectors" / digest
 
 
+class Judgement(Strict):
+    """What the gate made of a challenger."""
+
+    champion: int
+    challenger: int
+    ledger: str
+    outcome: Literal["better", "worse", "not_enough_evidence"]
+    summary: str
+    basis: Literal["new_data", "validation"]
+    rows: int
+    frauds: int
+    gains: dict[str, dict[str, float]] = {}  # per metric: champion, challenger, gain, error
+
+
+class Change(Strict):
+    """One change of champion."""
+
+    time: str
+    action: Literal["first", "gate", "promote", "rollback"]
+    champion: int
+    previous: int | None
+    data_hash: str  # of the new champion's training data
+    evidence: Judgement | None
+
+
 class Registry(Strict):
     format: int = FORMAT
     champion: int | None = None
     challenger: int | None = None
     versions: tuple[Version, ...] = ()
+    changes: tuple[Change, ...] = ()
+    judgement: Judgement | None = None  # of the present challenger
+
+    @staticmethod
+    def path(layout: Layout) -> Path:
+        return layout.mlruns / "registry.json"
 
     @classmethod
     def load(cls, layout: Layout) -> Self:
-        path = layout.mlruns / "registry.json"
+        path = cls.path(layout)
         return parse(cls, read_json(path), "The registry") if path.exists() else cls()
 
-    def save(self, layout: Layout) -> None:
-        write_json(layout.mlruns / "registry.json", self.model_dump(mode="json"))
+    @classmethod
+    def update(cls, layout: Layout, change: Callable[[Self], Self]) -> Self:
+        """Under a lock of its own, so that a rollback never waits for a training run."""
+        from filelock import FileLock
+
+        with FileLock(layout.local / "registry.lock"):
+            before = cls.load(layout)
+            if (after := change(before)) != before:
+                write_json(cls.path(layout), after.model_dump(mode="json"))
+        return after
 
     def find(self, model: str | int | None) -> Version | None:
         """By number, or as `champion` or `challenger`."""
@@ -54,10 +104,72 @@ class Registry(Strict):
         hint = "See `fraudops status`." if self.versions else "Train one with `fraudops run`."
         raise InputError(f"This workspace has no {model!r} detector. {hint}")
 
+    def predecessor(self, ledger: str) -> Version | None:
+        """The last champion that was trained before the ledger had this stamp."""
+        champions = (self.require(change.champion) for change in reversed(self.changes))
+        return next((version for version in champions if version.ledger != ledger), None)
+
     def offering(self, version: Version) -> Self:
         """With this as the newest result: the first becomes champion, a later one challenger."""
-        champion = self.champion or version.version
-        challenger = None if champion == version.version else version.version
         versions = self.versions if version in self.versions else (*self.versions, version)
-        update = {"champion": champion, "challenger": challenger, "versions": versions}
-        return self.model_copy(update=update)
+        known = self.model_copy(update={"versions": versions})
+        if self.champion is None:
+            return known._crowning(version.version, "first", None)
+        challenger = None if self.champion == version.version else version.version
+        if challenger == self.challenger:
+            return known
+        return known.model_copy(update={"challenger": challenger, "judgement": None})
+
+    def judging(self, judgement: Judgement, promote: Literal["gate", "promote"] | None) -> Self:
+        """A judgement of two detectors that have since changed places is dropped."""
+        if (judgement.champion, judgement.challenger) != (self.champion, self.challenger):
+            return self
+        if promote:
+            return self._crowning(judgement.challenger, promote, judgement)
+        return self.model_copy(update={"judgement": judgement})
+
+    def rolling_back(self) -> Self:
+        """Each rollback undoes one more promotion. The champion that goes becomes challenger."""
+        line: list[int] = []
+        for change in self.changes:
+            line = line[:-1] if change.action == "rollback" else [*line, change.champion]
+        if len(line) < 2:
+            raise InputError("There is no earlier champion to roll back to.")
+        restored = self._crowning(line[-2], "rollback", None)
+        return restored.model_copy(update={"challenger": self.champion})
+
+    @property
+    def rolled_back(self) -> bool:
+        """Whether a person once took the challenger out of service. The gate respects that."""
+        return any(c.action == "rollback" and c.previous == self.challenger for c in self.changes)
+
+    def _crowning(self, number: int, action: str, evidence: Judgement | None) -> Self:
+        change = Change(
+            time=timestamp(),
+            action=action,
+            champion=number,
+            previous=self.champion,
+            data_hash=self.require(number).data_hash,
+            evidence=evidence,
+        )
+        roles = {"champion": number, "challenger": None, "judgement": None}
+        return self.model_copy(update={**roles, "changes": (*self.changes, change)})
+
+    def explanation(self) -> str:
+        """Which detector is live, and why."""
+        if not self.changes:
+            return "No detector is live."
+        last = self.changes[-1]
+        evidence = last.evidence and last.evidence.summary
+        why = {
+            "first": "it is the first that was trained",
+            "gate": f"the gate promoted it over version {last.previous}, as {evidence}",
+            "promote": f"it was promoted by hand over version {last.previous}; {evidence}",
+            "rollback": f"version {last.previous} was rolled back",
+        }
+        text = f"Version {self.champion} is live: {why[last.action]}."
+        if self.judgement:
+            text += f" Version {self.challenger} is the challenger: {self.judgement.summary}."
+            if self.judgement.outcome == "better":
+                text += " It waits for `fraudops promote`."
+        return text

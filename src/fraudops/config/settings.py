@@ -78,6 +78,7 @@ class Roles(Strict):
     entities: tuple[str, ...] = ()
     label_time: str | None = None
     label_delay: Duration = "7d"
+    unlabelled: Literal["unknown", "legitimate"] = "unknown"
     weight: str | None = None
     now: datetime | None = None
     ignore: tuple[str, ...] = ()
@@ -147,6 +148,43 @@ class ReportSettings(Strict):
     segment: str | None = None
 
 
+Metric = Literal[
+    "ap",
+    "roc_auc",
+    "recall_at_fpr",
+    "accuracy",
+    "precision",
+    "recall",
+    "specificity",
+    "g_mean",
+    "f1",
+    "mcc",
+    "kappa",
+    "money_saved",
+    "share_saved",
+]
+
+
+class MonitorSettings(Strict):
+    min_frauds: int = Field(30, ge=5)
+    floors: dict[Metric, float] = {}
+    webhook: Annotated[str, Field(pattern=r"^https?://[!-~]+$")] | None = None
+
+
+class RetrainSettings(Strict):
+    cooldown: Duration = "7d"
+    promotion: Literal["automatic", "manual"] = "automatic"
+
+
+Cron = Annotated[str, Field(pattern=r"^\S+( +\S+){4}$")]
+
+
+class Schedule(Strict):
+    monitor: Cron | None = "0 * * * *"
+    reoptimise: Cron | None = "30 2 1 * *"
+    inbox: str = "data/inbox"
+
+
 class Settings(Strict):
     format: int = FORMAT
     seed: int = Field(0, ge=0, lt=2**31)
@@ -157,6 +195,9 @@ class Settings(Strict):
     pipelines: Annotated[tuple[PipelineName, ...], Field(min_length=1)]
     policy: Policy = Policy()
     report: ReportSettings = ReportSettings()
+    monitor: MonitorSettings = MonitorSettings()
+    retrain: RetrainSettings = RetrainSettings()
+    schedule: Schedule = Schedule()
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -1,6 +1,7 @@
 """The Great Expectations suite: derived once from the data, then the user's to edit."""
 
 import math
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +14,34 @@ from fraudops.data.schema import Kind
 from fraudops.errors import InputError
 
 _HEADER = """\
-# Great Expectations checks these rules before every training run, and a failure stops the run.
+# Great Expectations checks these rules on each ingested batch and before each training run.
 # Edit them freely: `type` is any of its expectations, and the other keys are its arguments.
 """
+_MEDIAN = "expect_column_median_to_be_between"
+FEWEST_FOR_MEDIAN = 30
 
 
 class Rule(Strict, extra="allow"):
     type: str
+
+
+def least_filled(column: pd.Series) -> float:
+    """The share of values below which a column like this one has broken."""
+    filled = float(column.notna().mean())
+    return round(filled * (0.9 if filled > 0.99 else 0.5), 2)
+
+
+def usual_scale(column: pd.Series) -> tuple[float, float] | None:
+    """Where the median of a positive measure like this one stays, unless its unit changes."""
+    low, high = column.quantile([0.25, 0.75])
+    if not (low > 0 and high < 1e8 and column.nunique() > 20):
+        return None
+    return float(f"{low / 10:.2g}"), float(f"{high * 10:.2g}")
+
+
+def with_slack(mostly: float, rows: int) -> float:
+    """The share of a few rows that chance alone could leave, where `mostly` of all rows hold."""
+    return max(mostly - 4 * math.sqrt(mostly * (1 - mostly) / rows), 0)
 
 
 def derive(table: pd.DataFrame, kinds: dict[str, Kind], roles: Roles, path: Path) -> None:
@@ -36,7 +58,7 @@ def derive(table: pd.DataFrame, kinds: dict[str, Kind], roles: Roles, path: Path
         if name in (roles.label, roles.label_time, *roles.ignore):
             continue
         column = table[name]
-        filled = round(float(column.notna().mean()) * 0.9, 2)
+        filled = least_filled(column)
         if name in (roles.id, roles.time, roles.weight):
             expect("not_be_null", name)
         elif filled > 0.05:
@@ -49,12 +71,15 @@ def derive(table: pd.DataFrame, kinds: dict[str, Kind], roles: Roles, path: Path
             margin = 10 * (high - low)
             low, high = 0 if low >= 0 else math.floor(low - margin), math.ceil(high + margin)
             expect("be_between", name, min_value=low, max_value=high, mostly=0.99)
+            if scale := usual_scale(column):
+                ends = dict(zip(("min_value", "max_value"), scale, strict=True))
+                rules.append({"type": _MEDIAN, "column": name, **ends})
     lines = (yaml.safe_dump(r, sort_keys=False, default_flow_style=True, width=999) for r in rules)
     path.write_text(_HEADER + "".join(f"- {line}" for line in lines))
 
 
-def validate(table: pd.DataFrame, path: Path) -> list[dict[str, Any]]:
-    """Each rule's outcome, without any of the table's values."""
+def validate(table: pd.DataFrame, path: Path, skip: Collection[str] = ()) -> list[dict[str, Any]]:
+    """Each rule's outcome, without any of the table's values. `skip` names columns."""
     import great_expectations as gx
     from great_expectations.data_context.types.base import ProgressBarsConfig
     from great_expectations.exceptions import GreatExpectationsError
@@ -62,8 +87,15 @@ def validate(table: pd.DataFrame, path: Path) -> list[dict[str, Any]]:
 
     expectations = []
     for number, rule in enumerate(load_yaml(RootModel[list[Rule]], path).root, start=1):
+        arguments = dict(rule.model_extra or {})
+        column = str(arguments.get("column"))
+        few = rule.type == _MEDIAN and column in table and table[column].count() < FEWEST_FOR_MEDIAN
+        if column in skip or few:
+            continue
         try:
-            expectations.append(get_expectation_impl(rule.type)(**(rule.model_extra or {})))
+            if isinstance(mostly := arguments.get("mostly"), float):
+                arguments["mostly"] = with_slack(mostly, len(table))
+            expectations.append(get_expectation_impl(rule.type)(**arguments))
         except (GreatExpectationsError, ValueError) as error:
             raise InputError(
                 f"{path.name}: rule {number}: {' '.join(str(error).split())}"
@@ -88,6 +120,8 @@ def _outcome(result: Any, table: pd.DataFrame) -> dict[str, Any]:
         found = "the column is missing"
     elif count is not None:
         found = f"{count:,} of {len(table):,} rows break it"
+    elif config.type == _MEDIAN and not result.success:
+        found = "its size is far from the usual: has its unit changed?"
     else:
         found = "it holds" if result.success else "it does not hold"
     return {"column": column, "rule": config.type, "passed": bool(result.success), "found": found}

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from fraudops.config.settings import Roles
+from fraudops.config.settings import DAY, Roles
 from fraudops.data import schema
 
 NO_TIME = np.iinfo(np.int64).min
@@ -30,6 +30,10 @@ class History:
             order = np.argsort(time, kind="stable")
             table, time = table.iloc[order], time[order]
             position[order] = np.arange(len(time))
+        if roles.unlabelled == "legitimate":
+            cleared = np.bincount(labels["row"], labels["label"] == 0, len(time)) > 0
+            presumed = {"row": np.flatnonzero(~cleared), "label": np.int8(0), "known_at": NO_TIME}
+            labels = pd.concat([pd.DataFrame(presumed), labels])
         row = position[labels["row"].to_numpy()]
         known_at = time[row] + roles.delay
         if roles.time:
@@ -47,19 +51,41 @@ class History:
             return int(schema.microseconds(schema.as_date(pd.Series([roles.now])), "s")[0])
         return int(self.time[-1])
 
+    def clock(self, roles: Roles) -> np.ndarray:
+        """What tells earlier rows from later ones: their time or, without one, their arrival."""
+        return self.time if roles.time else np.arange(len(self.time))
+
+    def moment(self, time: int, roles: Roles) -> str:
+        """A time, in words that suit the time column."""
+        if not roles.time:
+            return f"row {len(self.time):,}"
+        if schema.kind_of(self.table[roles.time]) == "date":
+            return f"{pd.Timestamp(time, unit='us'):%Y-%m-%d %H:%M}".removesuffix(" 00:00")
+        return f"day {time / DAY:.1f}"
+
+    def parse_moment(self, text: str, roles: Roles, option: str) -> int:
+        """A time that the user wrote as the time column would."""
+        kinds = {option: schema.kind_of(self.table[roles.time])}
+        typed = schema.conform(pd.DataFrame({option: [text]}), kinds, roles.notation)
+        return int(schema.microseconds(typed[option], roles.time_unit)[0])
+
     def as_of(self, moment: int) -> "History":
         """What had happened, and what was known, at that moment."""
         count = np.searchsorted(self.time, moment, side="right")
         known = self.labels[self.labels["known_at"] <= moment]
         return History(self.table.iloc[:count], self.time[:count], known)
 
-    def outcomes(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's latest label (-1 if it has none), and when that became known."""
-        latest = self.labels.drop_duplicates("row", keep="last")
-        label = np.full(len(self.time), -1, np.int8)
-        known_at = np.full(len(self.time), np.iinfo(np.int64).max)
-        label[latest["row"]], known_at[latest["row"]] = latest["label"], latest["known_at"]
-        return label, known_at
+    def outcomes(self, within: float = np.inf) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's latest label (-1 if it has none), and when that became known.
+
+        Only labels that came `within` this long of their transaction count.
+        """
+        row, label, known_at = (self.labels[name].to_numpy() for name in self.labels)
+        events = np.flatnonzero(known_at - self.time[row] <= within)
+        latest = np.full(len(self.time), -1)
+        np.maximum.at(latest, row[events], events)
+        never = np.iinfo(np.int64).max
+        return np.append(label, np.int8(-1))[latest], np.append(known_at, never)[latest]
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True)
@@ -73,19 +99,31 @@ class History:
         return cls(table, schema.event_times(table, roles), labels)
 
 
-def take_labels(table: pd.DataFrame, roles: Roles) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Part a typed table into its transactions and its labels, if it has any."""
+def labels_of(table: pd.DataFrame, roles: Roles) -> pd.DataFrame:
+    """A typed table's labels, if it has any, by their rows' positions."""
     label = table.get(roles.label, pd.Series(np.nan, table.index)).to_numpy()
     known_at = np.full(len(table), NO_TIME)
     if roles.label_time in table:
         known_at = schema.microseconds(table[roles.label_time], roles.time_unit)
     row = np.flatnonzero(~np.isnan(label))
-    labels = pd.DataFrame(
+    return pd.DataFrame(
         {"row": row, "label": label[row].astype(np.int8), "known_at": known_at[row]}
     )
-    if (label == 0).any() and (known_at[label == 0] == NO_TIME).all():
+
+
+def take_labels(table: pd.DataFrame, roles: Roles) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Part a typed table into its transactions and its labels."""
+    labels = labels_of(table, roles)
+    cleared = labels["known_at"][labels["label"] == 0]
+    if len(cleared) and (cleared == NO_TIME).all():
         # Only chargebacks are dated, so a fraud passed as legitimate until its chargeback came.
         # Leaving it unlabelled till then would single it out in advance.
         presumed = labels[labels["known_at"] != NO_TIME].assign(label=np.int8(0), known_at=NO_TIME)
         labels = pd.concat([presumed, labels], ignore_index=True)
     return table.drop(columns=[roles.label, roles.label_time], errors="ignore"), labels
+
+
+def row_keys(table: pd.DataFrame, columns: list[str]) -> pd.MultiIndex:
+    """Identifies rows by their values. Look-alikes are told apart by their turn."""
+    hashes = pd.util.hash_pandas_object(table[columns], index=False)
+    return pd.MultiIndex.from_arrays([hashes, hashes.groupby(hashes).cumcount()])

@@ -1,7 +1,7 @@
 """The append-only record of transactions and labels.
 
-Each batch is a numbered folder with two Parquet files. A label points at its transaction by that
-row's number in the whole ledger, which never changes.
+Each batch is a numbered folder with up to two Parquet files. A label points at its transaction by
+that row's number in the whole ledger, which never changes.
 """
 
 import os
@@ -11,9 +11,11 @@ from pathlib import Path
 from typing import Self
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 
-from fraudops.config.layout import read_json, write_json
-from fraudops.config.settings import FORMAT, Roles, check_format
+from fraudops.config.layout import Layout, read_json, write_json
+from fraudops.config.settings import FORMAT, Roles, Strict, check_format
 from fraudops.data import schema
 from fraudops.data.history import History, take_labels
 from fraudops.data.schema import Kind
@@ -22,15 +24,30 @@ from fraudops.errors import InputError, unknown
 _FIXED_ROLES = {"label", "label_time", "id"}  # what the stored rows were parted and checked by
 
 
+class Receipt(Strict):
+    """batch.json: what a batch holds, and where it came from."""
+
+    transactions: int
+    labels: int
+    digest: str | None = None  # of the table that was ingested
+    absent: tuple[str, ...] = ()  # columns that its transactions came without
+
+
 class Ledger:
+    """The batches that were there when it was opened, and those appended through it."""
+
     def __init__(self, folder: Path) -> None:
         if not (folder / "ledger.json").is_file():
             raise InputError("This workspace has no data. Run `fraudops init DIR --data FILE`.")
         header = read_json(folder / "ledger.json")
         check_format(header, "The ledger")
         self.folder = folder
-        self._kinds: dict[str, Kind] = header["columns"]
+        self.stored_kinds: dict[str, Kind] = header["columns"]
         self._roles: dict[str, str | None] = header["roles"]
+        self.batches = {
+            batch: Receipt(**read_json(batch / "batch.json"))
+            for batch in sorted(folder.glob(Layout.BATCHES))
+        }
 
     @classmethod
     def create(
@@ -38,13 +55,29 @@ class Ledger:
     ) -> Self:
         """Start a ledger from a typed table. Its header is written last, and makes it exist."""
         shutil.rmtree(folder, ignore_errors=True)
-        _write_batch(folder / "00000001", *take_labels(table, roles))
+        _write_batch(folder / f"{1:08d}", *take_labels(table, roles))
         fixed = roles.model_dump(include=_FIXED_ROLES)
         write_json(folder / "ledger.json", {"format": FORMAT, "columns": kinds, "roles": fixed})
         return cls(folder)
 
+    def append(
+        self, transactions: pd.DataFrame, labels: pd.DataFrame, digest: str | None = None
+    ) -> None:
+        """Only the workspace's writer may call this."""
+        folder = self.folder / f"{len(self.batches) + 1:08d}"
+        apart = (self._roles["label"], self._roles["label_time"])
+        absent = [n for n in self.stored_kinds if n not in transactions and n not in apart]
+        self.batches[folder] = _write_batch(
+            folder, transactions, labels, digest=digest, absent=absent if len(transactions) else []
+        )
+
+    @property
+    def rows(self) -> int:
+        return sum(receipt.transactions for receipt in self.batches.values())
+
     def kinds(self, roles: Roles) -> dict[str, Kind]:
         """The columns' types under these roles, which the user may have edited."""
+        kinds = self.stored_kinds
         for role, column in self._roles.items():
             if getattr(roles, role) != column:
                 raise InputError(
@@ -52,41 +85,59 @@ class Ledger:
                     "made with it. To change it, make a new workspace."
                 )
         for name in (*roles.special, *roles.ignore, *roles.keep):
-            if name not in self._kinds:
-                raise unknown("column", name, self._kinds)
+            if name not in kinds:
+                raise unknown("column", name, kinds)
         for name in filter(None, (roles.amount, roles.weight)):
-            if self._kinds[name] != "number":
+            if kinds[name] != "number":
                 raise InputError(f"params.yaml: column {name!r} must hold numbers.")
-        return self._kinds | dict.fromkeys(roles.entities, "text")
+        return kinds | dict.fromkeys(roles.entities, "text")
+
+    def lapsed(self, roles: Roles) -> list[str]:
+        """Columns that later transactions came without, so that no new detector may rely on them.
+
+        Such a column is often one that was filled in after the fact.
+        """
+        absent = {name for receipt in self.batches.values() for name in receipt.absent}
+        return sorted(absent - {*roles.special, *roles.ignore, *roles.keep})
 
     def read(
         self, roles: Roles, columns: Iterable[str] | None = None
     ) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Transactions and labels, in the order they arrived."""
-        kinds = self.kinds(roles)
-        batches = sorted(self.folder.glob("[0-9]*"))
-        wanted = None if columns is None else list(columns)
-        parts = [pd.read_parquet(b / "transactions.parquet", columns=wanted) for b in batches]
-        table = pd.concat(parts, ignore_index=True)
+        kinds, unwanted = self.kinds(roles), (roles.label, roles.label_time, *self.lapsed(roles))
+        wanted = [n for n in kinds if n not in unwanted] if columns is None else list(columns)
+        table = self._read("transactions", wanted)
         for name in table:
-            if kinds[name] != self._kinds[name]:
+            if kinds[name] != self.stored_kinds[name]:
                 table[name] = schema.as_text(table[name])
-        labels = [pd.read_parquet(batch / "labels.parquet") for batch in batches]
-        return table, pd.concat(labels, ignore_index=True)
+        return table, self._read("labels", ["row", "label", "known_at"])
+
+    def _read(self, part: str, columns: list[str]) -> pd.DataFrame:
+        pieces = [
+            pq.ParquetFile(batch / f"{part}.parquet").read(columns)
+            for batch, receipt in self.batches.items()
+            if getattr(receipt, part)
+        ]
+        return pa.concat_tables(pieces, promote_options="permissive").select(columns).to_pandas()
 
     def history(self, roles: Roles) -> History:
         return History.of(*self.read(roles), roles)[0]
 
 
-def _write_batch(folder: Path, transactions: pd.DataFrame, labels: pd.DataFrame) -> None:
+def _write_batch(
+    folder: Path, transactions: pd.DataFrame, labels: pd.DataFrame, **origin: object
+) -> Receipt:
     """The batch appears whole or not at all. Its draft lies outside what DVC hashes."""
     draft = folder.parent.with_name(".ledger-draft")
     shutil.rmtree(draft, ignore_errors=True)
-    draft.mkdir(parents=True)
+    receipt = Receipt(transactions=len(transactions), labels=len(labels), **origin)
+    write_json(draft / "batch.json", receipt.model_dump())
     for name, table in (("transactions", transactions), ("labels", labels)):
-        with (draft / f"{name}.parquet").open("wb") as file:
-            table.to_parquet(file, index=False)
-            file.flush()
-            os.fsync(file.fileno())
+        if len(table):
+            with (draft / f"{name}.parquet").open("wb") as file:
+                table.to_parquet(file, index=False)
+                file.flush()
+                os.fsync(file.fileno())
     folder.parent.mkdir(exist_ok=True)
     draft.rename(folder)
+    return receipt

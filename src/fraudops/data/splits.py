@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from fraudops.config.settings import Roles, SplitSettings
+from fraudops.config.settings import DAY, Roles, SplitSettings
 from fraudops.data.history import History
 from fraudops.errors import InputError
 
@@ -36,6 +36,14 @@ class Timeline:
     def __init__(self, history: History, delay: int) -> None:
         self.time, self.delay = history.time, delay
         self.label, self.known_at = history.outcomes()
+        if (known := self.label >= 0).any():
+            # On a day that has far fewer labels than the others, those it has are the chargebacks
+            # and the reviewed alerts. They are no fair sample to learn from or to judge by.
+            day = (self.time - self.time[0]) // DAY
+            due = np.flatnonzero(known)[-1] + 1
+            rows = np.bincount(day[:due], minlength=day[-1] + 1)
+            share = np.bincount(day, known) / np.maximum(rows, 1)
+            self.label[share[day] < np.quantile(share[share > 0], 0.9) / 2] = -1
 
     def between(self, start: float, end: float, known_by: float = np.inf) -> np.ndarray:
         first, last = np.searchsorted(self.time, [start, end])
@@ -134,7 +142,7 @@ def newest(label: np.ndarray, frauds: int, most: float) -> int:
     """Where the last rows begin that hold this many frauds, or at most this share of them."""
     found = np.flatnonzero(label == 1)
     wanted = min(frauds, int(len(found) * most))
-    return int(found[-wanted - 1]) + 1 if 0 < wanted < len(found) else len(label) * (wanted == 0)
+    return int(found[-wanted - 1]) + 1 if wanted else len(label)
 
 
 def sampling_rates(label: np.ndarray, limit: int) -> np.ndarray:

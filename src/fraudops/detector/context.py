@@ -5,7 +5,7 @@ import pandas as pd
 
 from fraudops.config.settings import Notation
 from fraudops.data import schema
-from fraudops.data.history import History, take_labels
+from fraudops.data.history import History, row_keys, take_labels
 from fraudops.data.ledger import Ledger
 from fraudops.errors import InputError
 from fraudops.features.spec import FeatureSpec
@@ -44,7 +44,7 @@ def place(
     past, past_labels = ledger.read(roles, dict.fromkeys([*identity, *spec.history_columns]))
     time, past_time = schema.event_times(table, roles), schema.event_times(past, roles)
     overlap = np.flatnonzero(past_time >= time.min(initial=np.iinfo(np.int64).max))
-    found = _keys(past.iloc[overlap], identity).get_indexer(_keys(table, identity))
+    found = row_keys(past.iloc[overlap], identity).get_indexer(row_keys(table, identity))
 
     # Number the rows as the ledger would: new ones follow its last.
     number = len(past) + np.cumsum(found < 0) - 1
@@ -56,9 +56,3 @@ def place(
     labels = pd.concat([past_labels, labels[~labels["row"].isin(past_labels["row"])]])
     history, position = History.of(merged, labels, roles)
     return history, position[number]
-
-
-def _keys(table: pd.DataFrame, columns: list[str]) -> pd.MultiIndex:
-    """Rows that look the same are told apart by their turn."""
-    hashes = pd.util.hash_pandas_object(table[columns], index=False)
-    return pd.MultiIndex.from_arrays([hashes, hashes.groupby(hashes).cumcount()])

@@ -18,6 +18,10 @@ from fraudops.detector.policy import Traffic
 from fraudops.features import matrix
 from fraudops.features.spec import FeatureSpec
 
+# Kept beside a detector, though scoring needs neither.
+HELD_OUT = "held_out.npz"  # its validation and test probabilities, by ledger row
+BEST_TRIALS = "best_trials.json"  # of each pipeline's study, to start the next from
+
 
 class Manifest(Strict):
     """detector.json: all but the members, which each have a folder beside it."""

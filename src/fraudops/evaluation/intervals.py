@@ -19,6 +19,22 @@ def units(card: np.ndarray) -> np.ndarray:
     return (np.random.default_rng(0).permutation(len(distinct)) % _MOST_UNITS)[number]
 
 
+def episodes(parties: list[np.ndarray], label: np.ndarray) -> np.ndarray:
+    """What is resampled with each row: its card, or its merchant if that was compromised.
+
+    `parties` holds each entity's codes, the card's first, and -1 where a row has none.
+    """
+    unit = -1 - np.arange(len(label))
+    high = max(0.25, 3 * label.sum() / max(len(label), 1))
+    for number, codes in enumerate(parties):
+        joins = codes >= 0
+        if number:
+            rows, frauds = np.bincount(codes + 1), np.bincount(codes + 1, label)
+            joins &= ((frauds >= 2) & (frauds >= high * rows))[codes + 1]
+        unit = np.where(joins, codes + number * len(label), unit)
+    return unit
+
+
 def draw(card: np.ndarray, seed: int) -> np.ndarray:
     """How often each card is in each draw. The first draw is the data as it is."""
     counts = np.random.default_rng(seed).poisson(1, (card.max() + 1, 1 + DRAWS)).astype(float)

@@ -13,15 +13,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fraudops.config.settings import DAY, Policy, Settings, duration
+from fraudops.config.settings import DAY, Settings, duration
 from fraudops.data import schema
 from fraudops.data.history import History
 from fraudops.data.ledger import Ledger
 from fraudops.data.splits import Split, Splits, Timeline
-from fraudops.detector import policy
+from fraudops.detector.measures import measure
 from fraudops.errors import InputError
 from fraudops.evaluation import intervals
-from fraudops.evaluation.metrics import Cases, card_precision
+from fraudops.evaluation.metrics import card_precision
 from fraudops.stages import Run, plan
 from fraudops.tuning import folds, selection
 from fraudops.tuning.attempt import attempt, require_one
@@ -81,7 +81,15 @@ def backtest(run: Run, protocol: Protocol) -> dict[str, Any]:
         margins = {name: by_fold[number] for name, by_fold in tested.items()}
         for name, candidate in candidates.items():
             score = candidate.blend.probability(margins)
-            measured = _measure(cases, score, draws, candidate, settings.policy, protocol)
+            measured = measure(
+                cases,
+                score,
+                draws,
+                candidate.threshold,
+                candidate.traffic,
+                settings.policy,
+                protocol.false_positive_rate,
+            )
             if has_cards:
                 cp = card_precision(cases, card[test.check], score, protocol.k, draws)
                 measured["card_precision"] = cp
@@ -96,7 +104,7 @@ def backtest(run: Run, protocol: Protocol) -> dict[str, Any]:
         "chosen": chosen,
         "folds": [
             {
-                "start": _moment(start, history, settings),
+                "start": history.moment(start, settings.data),
                 "rows": len(test.check),
                 "frauds": int(dataset.cases.label[test.check].sum()),
                 "metrics": intervals.estimates(measured),
@@ -136,9 +144,7 @@ def _windows(
         step = min(span, DAY)
         first = (mature + 60_000_000) // step * step - protocol.folds * span
     else:
-        given = pd.Series([protocol.first_test], name="--first-test")
-        column = schema.conform(given.to_frame(), {"--first-test": _clock(history, settings)})
-        first = int(schema.microseconds(column["--first-test"], roles.time_unit)[0])
+        first = history.parse_moment(protocol.first_test, roles, "--first-test")
     starts = [first + number * span for number in range(protocol.folds)]
 
     def window(start: int, known_by: float = np.inf) -> Split:
@@ -154,7 +160,7 @@ def _windows(
     earlier = [first - roles.delay - n * span for n in range(settings.split.folds, 0, -1)]
     tuning = [s for start in earlier if (s := window(start, first)).usable(timeline.label)]
     if not tuning or not all(test.usable(timeline.label) for test in tests):
-        covered = " to ".join(_moment(t, history, settings) for t in history.time[[0, -1]])
+        covered = " to ".join(history.moment(t, roles) for t in history.time[[0, -1]])
         raise InputError(
             f"The ledger ({covered}) is too short for these windows. "
             "Each window needs both classes, and so does one earlier window to tune on. "
@@ -176,16 +182,6 @@ def _unblocked(rows: np.ndarray, cards: pd.Series, timeline: Timeline, since: in
     return rows[
         ~(cards.iloc[rows].map(blocked_at).to_numpy(float) < timeline.time[rows] // DAY * DAY)
     ]
-
-
-def _clock(history: History, settings: Settings) -> schema.Kind:
-    return schema.kind_of(history.table[settings.data.time])
-
-
-def _moment(time: int, history: History, settings: Settings) -> str:
-    if _clock(history, settings) == "date":
-        return f"{pd.Timestamp(time, unit='us'):%Y-%m-%d %H:%M}".removesuffix(" 00:00")
-    return f"day {time / DAY:.1f}"
 
 
 def _train_all(
@@ -212,20 +208,3 @@ def _as_margin(scores: np.ndarray, reference: np.ndarray) -> np.ndarray:
     rank = np.interp(scores, levels, (np.cumsum(counts) - counts / 2) / len(reference))
     beyond = (scores - scores.clip(levels[0], levels[-1])) / (np.ptp(levels) or 1)
     return np.log(rank / (1 - rank)) + np.arcsinh(beyond)
-
-
-def _measure(
-    cases: Cases,
-    score: np.ndarray,
-    draws: np.ndarray,
-    candidate: selection.Candidate,
-    costs: Policy,
-    protocol: Protocol,
-) -> intervals.Samples:
-    ranking = intervals.ranked(cases, score, draws)
-    decision = policy.decide(score, cases.amount, cases.time, costs, candidate.traffic)
-    return {
-        "ap": ranking.average_precision(),
-        "recall_at_fpr": ranking.recall_at(protocol.false_positive_rate),
-        "money_saved": intervals.total(cases, policy.savings(decision, cases, costs), draws),
-    }

@@ -35,7 +35,7 @@ def create(layout: Layout, data: Source, given: dict[str, Any]) -> roles.Reading
     except OSError as error:
         raise InputError(f"Can't make the folder {root}: {error.strerror}") from None
     with layout.writing():
-        _copy_template(root)
+        copy_template(root)
         link_command(layout)
         _write_settings(root / "params.yaml", reading)
         expectations.derive(reading.table, reading.kinds, reading.roles, layout.expectations)
@@ -43,7 +43,7 @@ def create(layout: Layout, data: Source, given: dict[str, Any]) -> roles.Reading
     return reading
 
 
-def _copy_template(root: Path) -> None:
+def copy_template(root: Path) -> None:
     """From the wheel's copy of the repository's root or, in a checkout, from the root itself."""
     package = Path(__file__).parents[1]
     template = package / "template" if (package / "template").is_dir() else package.parents[1]

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
 import pandas as pd
 
@@ -12,6 +11,7 @@ from fraudops.detector import policy
 from fraudops.detector.detector import Manifest
 from fraudops.evaluation.metrics import Cases
 from fraudops.report import plots
+from fraudops.report.drawing import write_page
 
 _MOST_SEGMENTS = 20
 _FEWEST_ROWS = 20  # a rarer value could name a person
@@ -46,10 +46,9 @@ def write(summary: dict[str, Any], evidence: Evidence, folder: Path) -> None:
     for name, own in evidence.scores.items():
         (folder / "plots" / f"{name}.svg").write_text(plots.curves(cases, {name: own}), "utf-8")
 
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("fraudops.report", ""), autoescape=True
-    )
-    page = templates.get_template("page.html").render(
+    write_page(
+        "training.html",
+        folder / "report.html",
         **summary,
         best=best,
         costs=costs,
@@ -58,7 +57,6 @@ def write(summary: dict[str, Any], evidence: Evidence, folder: Path) -> None:
         figures=figures,
         segment=evidence.segment is not None and _by_segment(evidence.segment, cases, alerted),
     )
-    (folder / "report.html").write_text(page, "utf-8")
 
 
 def _by_segment(values: pd.Series, cases: Cases, alerted: np.ndarray) -> dict[str, Any]:

@@ -1,56 +1,18 @@
 """The report's plots, as SVG text."""
 
-import io
-from collections.abc import Callable
-from functools import wraps
 from typing import Any
 
-import matplotlib
+import matplotlib.ticker
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 
 from fraudops.config.settings import Policy
 from fraudops.detector import policy
 from fraudops.evaluation.metrics import Cases, Ranking, average_precision
-
-_STYLE: Any = {
-    "svg.fonttype": "none",
-    "svg.hashsalt": "fraudops",
-    "text.parse_math": False,  # a column's name may hold dollar signs
-    "font.family": "sans-serif",
-    "font.size": 9,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.grid": True,
-    "grid.alpha": 0.25,
-    "legend.frameon": False,
-}
+from fraudops.report.drawing import plot
 
 
-def _plot(
-    panels: int = 1, left: float = 0.17
-) -> Callable[[Callable[..., None]], Callable[..., str]]:
-    """Gives the function its axes, and returns what it drew."""
-
-    def decorate(draw: Callable[..., None]) -> Callable[..., str]:
-        @wraps(draw)
-        def rendered(*arguments: Any) -> str:
-            with matplotlib.rc_context(_STYLE):
-                figure = Figure(figsize=(4.8 * panels, 3.3))
-                figure.subplots_adjust(left / panels, 0.15, 0.98, 0.91, wspace=0.22)
-                draw(*figure.subplots(1, panels, squeeze=False)[0], *arguments)
-                text = io.StringIO()
-                blank = dict.fromkeys(["Date", "Creator", "Format", "Type"])
-                figure.savefig(text, format="svg", metadata=blank)
-            return "<svg" + text.getvalue().partition("<svg")[2]
-
-        return rendered
-
-    return decorate
-
-
-@_plot(panels=2)
+@plot(panels=2)
 def curves(pr: Any, roc: Any, cases: Cases, scores: dict[str, np.ndarray]) -> None:
     for name, score in scores.items():
         ranking = Ranking.of(cases.label, score, cases.weight)
@@ -64,7 +26,7 @@ def curves(pr: Any, roc: Any, cases: Cases, scores: dict[str, np.ndarray]) -> No
     roc.legend(loc="lower right")
 
 
-@_plot()
+@plot()
 def calibration(axes: Any, cases: Cases, score: np.ndarray) -> None:
     band = np.digitize(score, [0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 0.6, 0.9])
     rows, predicted, real = (np.bincount(band, cases.weight * v) for v in (1, score, cases.label))
@@ -82,7 +44,7 @@ def calibration(axes: Any, cases: Cases, score: np.ndarray) -> None:
     axes.legend()
 
 
-@_plot()
+@plot()
 def money(axes: Any, cases: Cases, score: np.ndarray, costs: Policy, saved: float) -> None:
     thresholds = np.linspace(0.01, 0.99, 99)
     band = np.digitize(score, thresholds)
@@ -97,7 +59,7 @@ def money(axes: Any, cases: Cases, score: np.ndarray, costs: Policy, saved: floa
     axes.legend(loc="lower center")
 
 
-@_plot(left=0.58)
+@plot(left=0.58)
 def importance(axes: Any, effects: dict[str, float]) -> None:
     top = sorted(effects, key=effects.__getitem__)[-12:]
     axes.barh(range(len(top)), [effects[name] for name in top])
@@ -105,7 +67,7 @@ def importance(axes: Any, effects: dict[str, float]) -> None:
     axes.set(title="What gives frauds away", xlabel="Mean effect on log-odds")
 
 
-@_plot()
+@plot()
 def over_time(axes: Any, cases: Cases, score: np.ndarray, alerted: np.ndarray) -> None:
     periods = int(np.clip(cases.label.sum() // 25, 2, 16))
     band, edges = pd.cut(cases.time, periods, labels=False, retbins=True)
@@ -122,7 +84,7 @@ def over_time(axes: Any, cases: Cases, score: np.ndarray, alerted: np.ndarray) -
     axes.legend(loc="lower left")
 
 
-@_plot()
+@plot()
 def search(axes: Any, leaderboard: list[dict[str, Any]]) -> None:
     for colour, entry in enumerate(leaderboard):
         done = [(t["number"] + 1, t["ap"]) for t in entry["trials"] if t["state"] == "complete"]

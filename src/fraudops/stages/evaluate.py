@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from fraudops.config.layout import read_json, write_json
-from fraudops.config.settings import Policy
 from fraudops.data.splits import sample
-from fraudops.detector import policy, reasons
-from fraudops.detector.detector import Detector, Manifest
+from fraudops.detector import reasons
+from fraudops.detector.detector import BEST_TRIALS, HELD_OUT, Detector, Manifest
+from fraudops.detector.measures import measure
 from fraudops.detector.member import Member
 from fraudops.evaluation import intervals
 from fraudops.evaluation.metrics import Cases
@@ -22,17 +22,21 @@ from fraudops.tuning.attempt import require_one
 from fraudops.tuning.dataset import Dataset, load_arrays
 from fraudops.tuning.folds import validation_rows
 
+_WARM_TRIALS = 2
+
 
 def main(run: Run) -> None:
     settings, dataset = run.settings, Dataset.load(run.path("preprocess"))
     results = {name: read_json(run.path("train", name, "result.json")) for name in run.recipes}
     require_one(results)
+    snapshot = read_json(run.path("snapshot", "snapshot.json"))
     done = [name for name, result in results.items() if result["status"] == "done"]
     margins = {name: load_arrays(run.path("train", name)) for name in done}
-    folds = [
-        cases for _, cases in validation_rows(dataset, settings.search.fold_rows, settings.seed)
-    ]
-    candidates = selection.rank({name: margins[name]["validation"] for name in done}, folds)
+    checked, folds = zip(
+        *validation_rows(dataset, settings.search.fold_rows, settings.seed), strict=True
+    )
+    validated = {name: margins[name]["validation"] for name in done}
+    candidates = selection.rank(validated, list(folds))
     out = run.output("evaluate")
     detector = _detector(run, dataset, next(iter(candidates.values())))
     detector.save(out / "detector")
@@ -47,7 +51,16 @@ def main(run: Run) -> None:
             "pipeline": name,
             "validation_ap": candidate.ap,
             "threshold": candidate.threshold,
-            "test": _test(candidate, cases, scores[name], draws, settings.policy),
+            "test": intervals.estimates(
+                measure(
+                    cases,
+                    scores[name],
+                    draws,
+                    candidate.threshold,
+                    candidate.traffic,
+                    settings.policy,
+                )
+            ),
             "members": {member: part.share for member, part in candidate.blend.parts.items()},
             "params": results.get(name, {}).get("params", {}),
             "trials": results.get(name, {}).get("trials", []),
@@ -55,10 +68,18 @@ def main(run: Run) -> None:
         }
         for name, candidate in candidates.items()
     ]
+    validation = (
+        np.concatenate(checked),
+        detector.manifest.blend.probability(validated),
+        np.concatenate([fold.weight for fold in folds]),
+    )
+    test = (rows, next(iter(scores.values())), cases.weight)
+    _keep_for_later(run, dataset, validation, test, results)
     summary = {
         "leaderboard": leaderboard,
         "not_trained": {name: result for name, result in results.items() if name not in done},
-        "left_out": dataset.left_out,
+        "left_out": dataset.left_out
+        | dict.fromkeys(snapshot["lapsed"], "later transactions came without it"),
         "data": _sizes(dataset, cases),
     }
     write_json(out / "summary.json", summary)
@@ -89,27 +110,25 @@ def _detector(run: Run, dataset: Dataset, chosen: selection.Candidate) -> Detect
     return Detector(manifest, members)
 
 
-def _test(
-    candidate: selection.Candidate,
-    cases: Cases,
-    score: np.ndarray,
-    draws: np.ndarray,
-    costs: Policy,
-) -> dict[str, intervals.Estimate]:
-    ranking = intervals.ranked(cases, score, draws)
-    decision = policy.decide(score, cases.amount, cases.time, costs, candidate.traffic)
-    samples = {
-        "ap": ranking.average_precision(),
-        "roc_auc": ranking.roc_auc(),
-        **intervals.classified(cases, score >= candidate.threshold, draws),
-        "money_saved": intervals.total(cases, policy.savings(decision, cases, costs), draws),
-        "fraud_amount": intervals.total(
-            cases, cases.label * policy.at_stake(cases.amount, costs), draws
-        ),
-        "reviews": intervals.total(cases, decision == policy.REVIEW, draws),
-        "declines": intervals.total(cases, decision == policy.DECLINE, draws),
-    }
-    return intervals.estimates(samples)
+def _keep_for_later(
+    run: Run,
+    dataset: Dataset,
+    validation: tuple[np.ndarray, np.ndarray, np.ndarray],
+    test: tuple[np.ndarray, np.ndarray, np.ndarray],
+    results: dict[str, dict[str, Any]],
+) -> None:
+    """What the monitor, the gate and the next search need to know of the detector."""
+    folder, ledger_row = run.path("evaluate", "detector"), np.load(run.path("snapshot", "rows.npy"))
+    arrays: dict[str, Any] = {}
+    for part, (rows, probability, weight) in {"validation": validation, "test": test}.items():
+        arrays[f"{part}_row"] = ledger_row[dataset.source[rows]]
+        arrays |= {f"{part}_probability": probability, f"{part}_weight": weight}
+    np.savez_compressed(folder / HELD_OUT, **arrays)
+    best = {}
+    for name, result in results.items():
+        complete = [t for t in result.get("trials", []) if t["state"] == "complete"]
+        best[name] = [t["params"] for t in sorted(complete, key=lambda t: -t["ap"])[:_WARM_TRIALS]]
+    write_json(folder / BEST_TRIALS, best)
 
 
 def _digest(

@@ -7,7 +7,9 @@ from typing import Any
 
 from fraudops import models
 from fraudops.config.layout import read_json, write_json
+from fraudops.config.registry import Registry
 from fraudops.data.ledger import Ledger
+from fraudops.detector.detector import BEST_TRIALS
 from fraudops.errors import InputError, unknown
 from fraudops.stages import Run
 from fraudops.stages.fingerprint import fingerprint
@@ -15,7 +17,8 @@ from fraudops.tuning import recipes
 
 
 def check(run: Run) -> None:
-    kinds = Ledger(run.layout.ledger).kinds(run.settings.data)
+    ledger, roles = Ledger(run.layout.ledger), run.settings.data
+    kinds = [name for name in ledger.kinds(roles) if name not in ledger.lapsed(roles)]
     if (segment := run.settings.report.segment) and segment not in kinds:
         raise unknown("column", segment, kinds)
     if "blend" in run.recipes:
@@ -31,7 +34,12 @@ def main(run: Run) -> None:
         code = fingerprint(f"fraudops.stages.{stage.partition('@')[0]}", *modules)
         write_json(run.path("plan", f"{stage}.json"), {"code": code, **options})
 
-    write("validate")
+    # A run on newer data than the champion's starts from its study, and leaves the gate some
+    # mature rows that neither has seen.
+    before = Registry.load(run.layout).predecessor(run.layout.stamp(run.settings.data))
+    warm = read_json(before.folder(run.layout) / BEST_TRIALS) if before else {}
+    gate = before and {"after": before.trained_through, "frauds": run.settings.monitor.min_frauds}
+    write("validate", gate=gate)
     write("preprocess")
     write("evaluate", pipelines=list(run.recipes))
     budget = run.budget.seconds and {"seconds": run.budget.seconds, "shared": list(run.recipes)}
@@ -39,7 +47,14 @@ def main(run: Run) -> None:
         classes = filter(None, [models.FAMILIES[recipe.model], recipe.estimator])
         modules = [path.replace(":", ".").rpartition(".")[0] for path in classes]
         write(f"resample@{name}", budget=budget, attempt=_attempt(run, "resample", name))
-        write(f"train@{name}", *modules, budget=budget, attempt=_attempt(run, "train", name))
+        write(
+            f"train@{name}",
+            *modules,
+            budget=budget,
+            attempt=_attempt(run, "train", name),
+            start=warm.get(name, []),
+            weigh_recent=bool(before),
+        )
 
 
 def _attempt(run: Run, stage: str, name: str) -> int:

@@ -22,7 +22,20 @@ def main(run: Run, name: str) -> None:
         if result["status"] == "done":
             folds = [Fold.load(folder) for folder in sorted(prepared.glob("fold*"))]
             study, recipe = _study_folder(run, name, prepared), run.recipes[name]
-            trained = train(name, recipe, dataset, folds, run.settings, study, run.budget, seconds)
+            plan = read_json(run.path("plan", f"train@{name}.json"))
+            others = [start for start in recipe.start if start not in plan["start"]]
+            recipe = recipe.model_copy(update={"start": (*plan["start"], *others)})
+            trained = train(
+                name,
+                recipe,
+                dataset,
+                folds,
+                run.settings,
+                study,
+                run.budget,
+                seconds,
+                plan["weigh_recent"],
+            )
             save_arrays(out, {"validation": trained.validation, "test": trained.tests[0]})
             if trained.member:
                 trained.member.save(out / "member")

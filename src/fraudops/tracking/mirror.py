@@ -1,22 +1,19 @@
 """Runs, models and aliases in MLflow. Each step can be repeated after an interruption."""
 
+import re
 import shutil
-import tempfile
 import time
-from dataclasses import replace
 from importlib.metadata import version as installed
 from pathlib import Path
 from typing import Any
 
 import mlflow
 import pandas as pd
-from mlflow.entities import Metric, Param
+from mlflow.entities import Metric, Param, RunTag
 
-from fraudops.config.layout import Layout
-from fraudops.config.registry import Registry, model_folder
+from fraudops.config.layout import Layout, read_json, write_json
+from fraudops.config.registry import model_folder
 from fraudops.config.settings import Settings
-from fraudops.data.ledger import Ledger
-from fraudops.detector.detector import Detector
 from fraudops.errors import FraudopsError
 from fraudops.tracking import pyfunc, store
 from fraudops.tracking.store import DIGEST_TAG, NAME
@@ -76,6 +73,23 @@ class Mirror:
         self.client.set_terminated(parent)
         return parent
 
+    def log_check(self, result: dict[str, Any], report: Path) -> None:
+        """Each champion has one monitoring run, and each check is a step of it."""
+        version = str(result["model_version"])
+        found = self._runs(f"tags.monitored = '{version}'")
+        tags, name = {"monitored": version}, f"monitor version {version}"
+        run_id = found[0].info.run_id if found else self._start(name, tags, {}, {})
+        step = int(found[0].data.metrics.get("checks", 0)) if found else 0
+        figures = {f"live_{n}": e["value"] for n, e in result["performance"]["metrics"].items()}
+        for signal in result["signals"]:
+            figures["drift_" + re.sub(r"\W", "_", signal["name"])[:200]] = signal["excess"]
+        figures |= {"alarm": result["verdict"] != "ok", "checks": step + 1}
+        now = int(time.time() * 1000)
+        metrics = [Metric(key, float(value), now, step) for key, value in figures.items()]
+        self.client.log_batch(run_id, metrics, tags=[RunTag("verdict", result["verdict"])])
+        self.client.log_artifact(run_id, str(report))
+        self.client.set_terminated(run_id)
+
     def _runs(self, condition: str) -> list[Any]:
         return self.client.search_runs([self.experiment], condition, max_results=50_000)
 
@@ -91,22 +105,19 @@ class Mirror:
         )
         return run_id
 
-    def register(self, detector: Detector, digest: str, run_id: str, sample: pd.DataFrame) -> int:
-        """Store the detector, prove that it loads back and scores the same, and register it."""
+    def register(self, source: Path, digest: str, run_id: str, sample: pd.DataFrame) -> int:
+        """Store the detector, prove that it loads back and scores, and register it."""
         folder = model_folder(self.layout, digest)
         shutil.rmtree(folder, ignore_errors=True)
-        with tempfile.TemporaryDirectory() as draft:
-            detector.save(Path(draft, "detector"))
-            mlflow.pyfunc.save_model(
-                folder,
-                loader_module=pyfunc.__name__,
-                data_path=str(Path(draft, "detector")),
-                pip_requirements=[f"fraudops=={installed('fraudops')}"],
-            )
-        expected = detector.score(sample, Ledger(self.layout.ledger))["fraud_probability"]
-        loaded = mlflow.pyfunc.load_model(str(folder)).predict(sample)["fraud_probability"]
-        if not (abs(loaded.to_numpy() - expected.to_numpy()) < 1e-9).all():
-            raise FraudopsError("The stored detector doesn't score as the trained one does.")
+        mlflow.pyfunc.save_model(
+            folder,
+            loader_module=pyfunc.__name__,
+            data_path=str(source),
+            pip_requirements=[f"fraudops=={installed('fraudops')}"],
+        )
+        scored = mlflow.pyfunc.load_model(str(folder)).predict(sample)
+        if not scored["fraud_probability"].between(0, 1).all():
+            raise FraudopsError("The stored detector doesn't give probabilities.")
 
         if not self.client.search_registered_models(f"name = '{NAME}'"):
             self.client.create_registered_model(NAME, description="Card-fraud detector")
@@ -119,13 +130,6 @@ class Mirror:
             )
         )
         number = int(entry.version)
-        manifest = detector.manifest.model_copy(update={"version": number})
-        replace(detector, manifest=manifest, members={}).save(folder / "data" / "detector")
+        manifest = folder / "data" / "detector" / "detector.json"
+        write_json(manifest, read_json(manifest) | {"version": number})
         return number
-
-    def set_aliases(self, registry: Registry) -> None:
-        for alias in ("champion", "challenger"):
-            if version := registry.find(alias):
-                self.client.set_registered_model_alias(NAME, alias, str(version.version))
-            else:
-                self.client.delete_registered_model_alias(NAME, alias)

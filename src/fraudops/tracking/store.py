@@ -1,4 +1,4 @@
-"""MLflow's SQLite file, for the two things that can't wait seconds for MLflow to load."""
+"""MLflow's SQLite file, for the few things that can't wait seconds for MLflow to load."""
 
 import sqlite3
 from contextlib import closing
@@ -42,6 +42,11 @@ def mirrored(layout: Layout) -> set[str]:
     """The digests of the results that have a finished run."""
     sql = "SELECT value FROM tags JOIN runs USING (run_uuid) WHERE key = ? AND status = 'FINISHED'"
     return set(_query(layout, sql, DIGEST_TAG))
+
+
+def aliased(layout: Layout, alias: str) -> int | None:
+    sql = "SELECT version FROM registered_model_aliases WHERE name = ? AND alias = ?"
+    return next(map(int, _query(layout, sql, NAME, alias)), None)
 
 
 def relocate(layout: Layout) -> None:

@@ -1,0 +1,147 @@
+"""False alarms beside Evidently and NannyML, the days to detect each change, and a replay.
+
+python benchmarks/monitoring.py alarms --peers build/monitors/bin/python
+python benchmarks/monitoring.py changes
+python benchmarks/monitoring.py replay
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import yaml
+
+import fraudops
+from fraudops.config.registry import Registry
+from fraudops.monitoring import verdict
+from fraudops.monitoring.observed import Observed, Scores
+
+ROWS_A_DAY, TRAINED_DAYS, WATCHED_DAYS, ONSET = 4000, 65, 90, 75
+DAY = pd.Timedelta("1D")
+
+
+def simulated(days, seed, **options):
+    return fraudops.simulate(ROWS_A_DAY * days, days=days, seed=seed, **options)
+
+
+def day_of(table):
+    time = table.select_dtypes("datetime").iloc[:, 0]
+    return (time - time.min().normalize()) // DAY
+
+
+def prepared(folder, table, trials):
+    workspace = fraudops.init(folder, table)
+    settings = yaml.safe_load((folder / "params.yaml").read_text())
+    settings |= {"pipelines": ["gbdt"], "search": settings["search"] | {"trials": trials}}
+    (folder / "params.yaml").write_text(yaml.safe_dump(settings))
+    return workspace
+
+
+def trained(folder, table, trials):
+    """A champion from the first days. The rest of the table is not ingested yet."""
+    workspace = prepared(folder, table[day_of(table) < TRAINED_DAYS], trials)
+    workspace.run()
+    return workspace
+
+
+def checks(workspace, table, days):
+    """The monitor's result at the end of each day, as it knew the ledger then."""
+    layout, settings = workspace.layout, workspace.layout.settings()
+    scores, registry = Scores(layout, settings), Registry.load(layout)
+    midnight = table[settings.data.time].min().normalize()
+    for day in days:
+        now = midnight + (day + 1) * DAY - pd.Timedelta("1us")
+        roles = settings.data.model_copy(update={"now": now.to_pydatetime()})
+        observed = Observed(layout, settings.model_copy(update={"data": roles}), scores)
+        yield verdict.check(observed, registry)
+
+
+def stream(workspace, table, path):
+    """What the peers watch: the champion's columns, its scores, and its test as the reference."""
+    layout, settings = workspace.layout, workspace.layout.settings()
+    observed, champion = Observed(layout, settings), Registry.load(layout).require("champion")
+    spec, day = observed.scores.detector(champion).manifest.spec, day_of(table).to_numpy()
+    tested = observed.held_out(champion, "test")["probability"]
+    new = np.flatnonzero((day >= TRAINED_DAYS) & (day < TRAINED_DAYS + WATCHED_DAYS))
+    rows = np.append(tested.index, new)
+    observed.history.table[[*spec.numbers, *spec.categories]].iloc[rows].assign(
+        score=np.append(tested, observed.scores.probability(champion, new)),
+        label=table[settings.data.label].to_numpy()[rows],
+        time=table[settings.data.time].to_numpy()[rows],
+        reference=np.arange(len(rows)) < len(tested),
+    ).to_parquet(path)
+
+
+def alarms(scratch, options):
+    streams = {
+        f"simulated, seed {s}": simulated(160, s) for s in range(options.seed, options.seed + 5)
+    }
+    if folder := os.environ.get("FRAUDOPS_DATA"):
+        streams["handbook"] = pd.read_parquet(Path(folder, "handbook.parquet"))
+    for name, table in streams.items():
+        workspace = trained(scratch / name, table, options.trials)
+        workspace.ingest(table[day_of(table) >= TRAINED_DAYS])
+        results = list(checks(workspace, table, range(TRAINED_DAYS, TRAINED_DAYS + WATCHED_DAYS)))
+        raised = [r["evidence"][0]["message"] for r in results if r["verdict"] != "ok"]
+        row = {"fraudops": len(raised)}
+        if options.peers:
+            stream(workspace, table, scratch / "stream.parquet")
+            script = Path(__file__).with_name("monitoring_peers.py")
+            row |= json.loads(
+                subprocess.check_output([options.peers, script, scratch / "stream.parquet"])
+            )
+        print(name, row, *raised, sep="\n  ", flush=True)
+
+
+def changes(scratch, options):
+    """Day by day through `ingest` where that may refuse the batch, and all at once otherwise."""
+    for seed in range(options.seed, options.seed + 3):
+        for drift in ("amount", "category", "fraud_rate", "pattern"):
+            table = simulated(ONSET + 21, seed, drift=drift, drift_day=ONSET)
+            workspace = trained(scratch / f"{drift}{seed}", table, options.trials)
+            workspace.ingest(table[day_of(table) >= TRAINED_DAYS])
+            said = [r["verdict"] for r in checks(workspace, table, range(ONSET, ONSET + 21))]
+            first = {name: said.index(name) + 1 for name in dict.fromkeys(said) if name != "ok"}
+            print(f"seed {seed}, {drift}: first on day {first}", flush=True)
+        table = simulated(TRAINED_DAYS + 2, seed)
+        workspace, day = trained(scratch / f"faults{seed}", table, options.trials), day_of(table)
+        for number, fault in enumerate(["cents", "null"], start=TRAINED_DAYS):
+            batch = table[day == number]
+            broken = {"cents": {"amount": batch["amount"] * 100}, "null": {"channel": None}}
+            try:
+                workspace.ingest(batch.assign(**broken[fault]))
+            except fraudops.InputError:
+                print(f"seed {seed}, {fault}: set aside;", end=" ")
+            said = workspace.monitor()["verdict"]
+            workspace.ingest(batch)
+            print(f"{said} on day 1; {workspace.monitor()['verdict']} once mended", flush=True)
+
+
+def replay(scratch, options):
+    for drift in options.drifts.split(","):
+        table = simulated(TRAINED_DAYS + 77, options.seed, drift=drift, drift_day=ONSET)
+        start = table["time"].min().normalize() + TRAINED_DAYS * DAY
+        result = prepared(scratch / drift, table, options.trials).replay(str(start))
+        print(drift, "".join(name[:2] if name != "ok" else "." for name in result["verdicts"]))
+        for name, course in result["strategies"].items():
+            figures = {
+                m: [round(v, 3) for v in e.values()] for m, e in course.pop("metrics").items()
+            }
+            print(f"  {name}: {figures} {course}", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("what", choices=["alarms", "changes", "replay"])
+    parser.add_argument("--peers", help="a Python with benchmarks/monitoring_peers.txt installed")
+    parser.add_argument("--seed", type=int, default=1, help="the first of the simulator's")
+    parser.add_argument("--trials", type=int, default=1)
+    parser.add_argument("--drifts", default="pattern,amount")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        globals()[options.what](Path(scratch), options)

@@ -1,0 +1,115 @@
+"""What a table adds to the ledger: unseen transactions, and labels that are news."""
+
+import time
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fraudops.config.settings import DAY, SECOND, Roles
+from fraudops.data import schema
+from fraudops.data.history import NO_TIME, labels_of, row_keys, take_labels
+from fraudops.data.ledger import Ledger
+from fraudops.errors import InputError
+
+
+@dataclass(frozen=True)
+class Batch:
+    transactions: pd.DataFrame
+    labels: pd.DataFrame
+    repeated: int  # rows whose transaction the ledger already holds
+    reversed: int
+
+
+def latest_believable(newest: int) -> int:
+    """One wrong clock would make every label mature and every history stale."""
+    return max(int(time.time() * SECOND) + DAY, newest + 31 * DAY)
+
+
+def against(ledger: Ledger, table: pd.DataFrame, roles: Roles, needed: Collection[str]) -> Batch:
+    """`table` is typed like the ledger. A new transaction must have the `needed` columns."""
+    compared = [name for name in needed if name in table]
+    past, past_labels = ledger.read(roles, dict.fromkeys([*compared, *filter(None, [roles.time])]))
+    seen = table.assign(**{n: schema.as_text(table[n]) for n in roles.entities if n in table})
+    found = _find(past, past_labels, seen, roles, needed)
+    new = found < 0
+    if roles.id:
+        _require_unchanged(past.iloc[found[~new]], seen[~new], compared)
+
+    now = int(schema.event_times(past, roles).max())
+    if new.any():
+        schema.check_roles(table, roles)
+        times = schema.event_times(table, roles)
+        if (ahead := times > latest_believable(now)).any():
+            raise InputError(f"Column {roles.time!r} is in the future in {ahead.sum():,} rows.")
+        now = max(now, int(times.max()))
+    transactions, first = take_labels(table[new], roles)
+    first["row"] += len(past)
+    later = labels_of(table[~new], roles)
+    later["row"] = found[~new][later["row"]]
+    later, reversals = _news(later, past_labels, now, resent=len(compared) == len(needed) > 1)
+    return Batch(transactions, pd.concat([first, later]), int((~new).sum()), reversals)
+
+
+def _find(
+    past: pd.DataFrame,
+    past_labels: pd.DataFrame,
+    table: pd.DataFrame,
+    roles: Roles,
+    needed: Collection[str],
+) -> np.ndarray:
+    """Each row's number in the ledger, or -1."""
+    lacking = ", ".join(name for name in needed if name not in table)
+    if roles.id in table:
+        shared = np.flatnonzero(pc.is_in(pa.array(past[roles.id]), pa.array(table[roles.id])))
+        found = np.append(shared, -1)[pd.Index(past[roles.id][shared]).get_indexer(table[roles.id])]
+        if lacking and (strangers := (found < 0).sum()):
+            raise InputError(
+                f"The table lacks these columns: {lacking}. It can't be just labels either, as "
+                f"{strangers:,} of its {len(table):,} ids are not in the ledger."
+            )
+        return found
+    if lacking:
+        raise InputError(f"The table lacks these columns: {lacking}.")
+    columns = list(needed)
+    if not roles.time and roles.label in table:
+        # Without an id or a time, look-alikes are common, so another label means another row.
+        label = past_labels.groupby("row")["label"].last().astype(float)
+        past, columns = past.assign(**{roles.label: label}), [*columns, roles.label]
+    return row_keys(past, columns).get_indexer(row_keys(table, columns))
+
+
+def _require_unchanged(stored: pd.DataFrame, sent: pd.DataFrame, columns: list[str]) -> None:
+    for name in columns:
+        old, new = stored[name].reset_index(drop=True), sent[name].reset_index(drop=True)
+        same = (old == new) | (old.isna() & new.isna())
+        if schema.kind_of(old) == "number":
+            same |= (old - new).abs() <= 1e-7 * old.abs().clip(upper=1e5)  # a trip through float32
+        if not same.all():
+            raise InputError(
+                f"{(~same).sum():,} rows have the id of a transaction in the ledger, but another "
+                f"{name!r}. The ledger is never rewritten: give each transaction its own id."
+            )
+
+
+def _news(
+    labels: pd.DataFrame, past: pd.DataFrame, now: int, resent: bool
+) -> tuple[pd.DataFrame, int]:
+    """The labels that change what is known of their rows, and how many of them are reversals."""
+    past = past[past["row"].isin(labels["row"])]
+    both = pd.concat([past.assign(new=False), labels.assign(new=True)], ignore_index=True)
+    dated = both["known_at"] != NO_TIME
+    # An old export that is sent again must not undo a chargeback that came since.
+    stale = both.duplicated(["row", "label"]) & ~dated & resent
+    both = both[~(both["new"] & (stale | (dated & both.duplicated(["row", "label", "known_at"]))))]
+    # A reversal without a time of its own became known now, and must not seem known earlier.
+    floor = past.groupby("row")["known_at"].max().clip(lower=now)
+    undated = both["new"] & (both["known_at"] == NO_TIME) & both["row"].isin(floor.index)
+    both.loc[undated, "known_at"] = floor[both.loc[undated, "row"]].to_numpy()
+    both = both.sort_values("known_at", kind="stable")
+    before = both.groupby("row")["label"].shift()
+    kept = both["new"] & (both["label"] != before)
+    return both[kept].drop(columns="new"), int((kept & before.notna()).sum())

@@ -1,0 +1,40 @@
+"""data/rejected/: the batches that were set aside, each with its reason."""
+
+import shutil
+from pathlib import Path
+
+import pandas as pd
+
+from fraudops.config.layout import Layout, read_json, write_json
+from fraudops.config.registry import timestamp
+from fraudops.data.files import Source
+from fraudops.data.ledger import Ledger
+
+
+def keep(
+    layout: Layout, ledger: Ledger, source: Source, error: Exception, only_labels: bool
+) -> Path:
+    numbers = [int(path.name) for path in (layout.data / "rejected").glob(Layout.BATCHES)]
+    folder = layout.data / "rejected" / f"{max(numbers, default=0) + 1:08d}"
+    (folder / "batch").mkdir(parents=True)
+    if isinstance(source, pd.DataFrame):
+        source.to_csv(folder / "batch" / "table.csv", index=False)
+    elif Path(source).is_dir():
+        shutil.copytree(source, folder / "batch", dirs_exist_ok=True)
+    else:
+        shutil.copy(source, folder / "batch")
+    part = "labels" if only_labels else "transactions"
+    note = {"time": timestamp(), "reason": str(error), "part": part, "after": len(ledger.batches)}
+    write_json(folder / "reason.json", note)
+    return folder
+
+
+def outstanding(layout: Layout, ledger: Ledger) -> dict[str, str]:
+    """The reason for each rejection that no good batch of its kind has followed, by its folder."""
+    reasons = {}
+    for path in sorted((layout.data / "rejected").glob("*/reason.json")):
+        note = read_json(path)
+        since = list(ledger.batches.values())[note["after"] :]
+        if not any(receipt.digest and getattr(receipt, note["part"]) for receipt in since):
+            reasons[str(path.parent.relative_to(layout.root))] = note["reason"]
+    return reasons

@@ -1,0 +1,157 @@
+"""How never retraining, weekly retraining and triggered retraining would have done.
+
+Each strategy has a scratch workspace on the real ledger, whose "now" moves a day at a time. The
+monitor, the training graph and the gate are the ones that run in production.
+"""
+
+import logging
+import shutil
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import yaml
+from tqdm import tqdm
+
+from fraudops.config.layout import Layout
+from fraudops.config.registry import Registry
+from fraudops.config.settings import DAY, Settings
+from fraudops.detector import policy
+from fraudops.errors import InputError
+from fraudops.evaluation import intervals
+from fraudops.lifecycle.creation import copy_template
+from fraudops.monitoring import gate, verdict
+from fraudops.monitoring.observed import Observed, Scores
+from fraudops.report import monitoring
+
+log = logging.getLogger(__name__)
+STRATEGIES = ("never", "weekly", "triggered")
+
+Trainer = Callable[[Layout], object]
+
+
+@dataclass
+class _Course:
+    """What one strategy decided, and when it acted, in days since the start."""
+
+    probability: np.ndarray
+    decision: np.ndarray
+    retrains: list[int] = field(default_factory=list)
+    promotions: list[int] = field(default_factory=list)
+    verdicts: list[str] = field(default_factory=list)
+
+
+def replay(layout: Layout, start: str | None, train: Trainer) -> dict[str, Any]:
+    settings = layout.settings()
+    if not settings.data.time:
+        raise InputError("A replay needs a time column: set data.time in params.yaml.")
+    whole = Observed(layout, settings)
+    time, end = whole.history.time, whole.now - settings.data.delay
+    first = whole.history.parse_moment(start, settings.data, "--start") if start else None
+    first = (time[0] + (end - time[0]) * 2 // 5) // DAY * DAY if first is None else first
+    if not time[0] < first < end - 7 * DAY:
+        raise InputError(
+            f"The ledger's labels reach from {whole.moment(time[0])} to {whole.moment(end)}. "
+            "The replay must start inside that, and more than a week before its end."
+        )
+    # A day's work is done just before midnight.
+    nights = np.arange(first, end, DAY) - 1
+    layout.local.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="replay-", dir=layout.local) as scratch:
+        origin = _scratch(layout, Path(scratch, "origin"))
+        log.info("Training the first detector, as of %s.", whole.moment(first))
+        _at(origin, settings, nights[0])
+        train(origin)
+        courses = {}
+        for name in STRATEGIES:
+            copy = Layout(shutil.copytree(origin.root, Path(scratch, name), symlinks=True))
+            courses[name] = _follow(name, copy, settings, nights, train)
+    return _summary(layout, whole, courses, nights)
+
+
+def _scratch(layout: Layout, root: Path) -> Layout:
+    """A workspace with the user's recipes and rules, but not their own stages or remotes."""
+    shutil.copytree(layout.root / "pipelines", root / "pipelines")
+    shutil.copy(layout.expectations, root)
+    copy_template(root)
+    scratch = Layout(root)
+    shutil.copytree(layout.ledger, scratch.ledger)
+    return scratch
+
+
+def _at(layout: Layout, settings: Settings, now: int) -> Settings:
+    content = settings.model_dump(mode="json")
+    content["data"]["now"] = pd.Timestamp(now, unit="us").isoformat()
+    content["retrain"]["promotion"] = "automatic"
+    (layout.root / "params.yaml").write_text(yaml.safe_dump(content))
+    return layout.settings()
+
+
+def _follow(
+    strategy: str, layout: Layout, settings: Settings, nights: np.ndarray, train: Trainer
+) -> _Course:
+    scores = Scores(layout, settings)
+    time, amounts = scores.history.time, scores.history.table.get(settings.data.amount)
+    amount = np.full(len(time), np.nan) if amounts is None else amounts.to_numpy()
+    course = _Course(np.zeros(len(time)), np.zeros(len(time), int))
+    for day, night in enumerate(tqdm(nights, strategy, unit="day", leave=False, disable=None)):
+        before = Registry.load(layout)
+        if day and strategy != "never":
+            today = _at(layout, settings, night)
+            observed = Observed(layout, today, scores)
+            registry, due = gate.decide(layout, today, observed), day % 7 == 0
+            if strategy == "triggered":
+                result = verdict.check(observed, registry)
+                course.verdicts.append(result["verdict"])
+                due = result["retrain"]["due"]
+            if due:
+                log.info("%s: retraining on day %d.", strategy, day)
+                train(layout)
+                course.retrains.append(day)
+        champion = Registry.load(layout).require("champion")
+        course.promotions += [day] * (champion.version != before.champion)
+        rows = np.arange(*np.searchsorted(time, [night, night + DAY], side="right"))
+        course.probability[rows] = probability = scores.probability(champion, rows)
+        traffic = scores.detector(champion).manifest.traffic
+        course.decision[rows] = policy.decide(
+            probability, amount[rows], time[rows], settings.policy, traffic
+        )
+    return course
+
+
+def _summary(
+    layout: Layout, whole: Observed, courses: dict[str, _Course], nights: np.ndarray
+) -> dict[str, Any]:
+    rows = whole.timeline.between(nights[0] + 1, nights[-1] + DAY + 1)
+    cases, settings = whole.cases(rows), whole.settings
+    draws, day = intervals.draw(cases.card, settings.seed), (cases.time - nights[0] - 1) // DAY
+    samples, daily = {}, {}
+    for name, course in courses.items():
+        saved = policy.savings(course.decision[rows], cases, settings.policy)
+        ranking = intervals.ranked(cases, course.probability[rows], draws)
+        money = intervals.total(cases, saved, draws)
+        samples[name] = {"money_saved": money, "ap": ranking.average_precision()}
+        samples[name]["gain"] = money - samples["never"]["money_saved"]
+        daily[name] = np.bincount(day, saved * cases.weight, len(nights))
+    result = {
+        "start": whole.moment(nights[0] + 1),
+        "days": len(nights),
+        "rows": len(rows),
+        "frauds": int(cases.label.sum()),
+        "strategies": {
+            name: {
+                "metrics": intervals.estimates(samples[name]),
+                "retrains": course.retrains,
+                "promotions": course.promotions,
+            }
+            for name, course in courses.items()
+        },
+        "verdicts": courses["triggered"].verdicts,
+        "plot": str(layout.monitor / "replay.svg"),
+    }
+    monitoring.write_replay(result, daily, layout.monitor / "replay.svg")
+    return result

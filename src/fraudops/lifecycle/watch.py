@@ -1,0 +1,92 @@
+"""`monitor`, `promote` and `rollback`: the checks, with their records and their consequences."""
+
+import json
+import logging
+import urllib.request
+from typing import Any
+
+from fraudops.config.layout import Layout, read_json, write_json
+from fraudops.config.registry import Registry, timestamp
+from fraudops.config.settings import Settings
+from fraudops.errors import InputError
+from fraudops.tracking.aliases import mirror_aliases
+
+log = logging.getLogger(__name__)
+_KEPT_CHECKS = 2000
+
+
+def monitor(layout: Layout) -> dict[str, Any]:
+    """Let the gate judge the challenger, then check whichever detector is live."""
+    from fraudops.monitoring import gate, verdict
+    from fraudops.monitoring.observed import Observed
+    from fraudops.report import monitoring
+    from fraudops.tracking.mirror import Mirror
+
+    settings = layout.settings()
+    Registry.load(layout).require("champion")
+    with layout.writing():
+        observed = Observed(layout, settings)
+        result = verdict.check(observed, gate.decide(layout, settings, observed))
+        mirror_aliases(layout)
+
+        path = layout.monitor / "checks.json"
+        record: Any = read_json(path) if path.exists() else {"told": "ok", "checks": []}
+        metrics = result["performance"]["metrics"]
+        check = {name: result[name] for name in ("verdict", "now", "model_version")}
+        check |= {"time": timestamp(), "clock": observed.now, "metrics": metrics}
+        earlier = [c for c in record["checks"] if not _repeats(c, check)][-_KEPT_CHECKS:]
+        record["checks"] = [*earlier, check]
+        if record["told"] != result["verdict"] and _tell(settings, layout, result, record["told"]):
+            record["told"] = result["verdict"]
+        write_json(path, record)
+
+        report = layout.monitor / "report.html"
+        monitoring.write(result, record["checks"], Registry.load(layout), report)
+        for signal in result["signals"]:
+            del signal["series"]
+        Mirror(layout).log_check(result, report)
+    return {**result, "report": str(report)}
+
+
+def _repeats(earlier: dict[str, Any], check: dict[str, Any]) -> bool:
+    return all(earlier[name] == check[name] for name in ("verdict", "clock", "model_version"))
+
+
+def _tell(settings: Settings, layout: Layout, result: dict[str, Any], previous: str) -> bool:
+    """Post a change of verdict. One that isn't delivered is posted again by the next check."""
+    if not settings.monitor.webhook:
+        return True
+    lines = [f"fraudops, {layout.root.name}: {result['verdict']} (was {previous})"]
+    lines += [finding["message"] for finding in result["evidence"]]
+    body = {name: result[name] for name in ("verdict", "evidence", "now", "model_version")}
+    body |= {"previous": previous, "text": "\n".join(lines)}
+    headers = {"Content-Type": "application/json"}
+    request = urllib.request.Request(settings.monitor.webhook, json.dumps(body).encode(), headers)
+    try:
+        with urllib.request.urlopen(request, timeout=10):
+            return True
+    except OSError as error:
+        log.warning("The webhook failed (%s). The next check will try again.", error)
+        return False
+
+
+def promote(layout: Layout, force: bool) -> None:
+    """A person may promote on less evidence than the gate needs, but not unawares against it."""
+    from fraudops.monitoring import gate
+
+    settings, registry = layout.settings(), Registry.load(layout)
+    registry.require("challenger")
+    judgement = gate.current(layout, settings, registry)
+    if judgement.outcome == "worse" and not force:
+        raise InputError(
+            f"Version {judgement.challenger} is not promoted, as {judgement.summary}. "
+            "To promote it all the same, add --force."
+        )
+    Registry.update(layout, lambda latest: latest.judging(judgement, "promote"))
+    mirror_aliases(layout)
+
+
+def rollback(layout: Layout) -> None:
+    layout.settings()
+    Registry.update(layout, Registry.rolling_back)
+    mirror_aliases(layout)

@@ -1,0 +1,1 @@
+"""Watching the live detector, and judging its challenger."""

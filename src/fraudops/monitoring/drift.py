@@ -1,0 +1,161 @@
+"""Whether the columns, the scores or the fraud rate have moved since the champion was trained."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fraudops.config.registry import Version
+from fraudops.config.settings import DAY
+from fraudops.detector import policy
+from fraudops.monitoring.observed import Observed
+from fraudops.monitoring.shares import Tally, movement
+
+ORDINARY_DAYS, WATCHED_DAYS = 56, 14
+_ALPHA = 0.001  # a day's chance of a false alarm, for each of the columns, scores and fraud rate
+_QUANTILES = (0.1, 0.25, 0.5, 0.75, 0.9, 0.98)
+_MOST_VALUES = 30
+_MOST_ROWS = 400_000  # more would only make differences that don't matter significant
+
+
+@dataclass(frozen=True)
+class Signal:
+    """One thing that is watched, by its most unusual trait in the newest window."""
+
+    name: str
+    trait: str
+    days: int
+    share: float
+    usual: float
+    excess: float  # 1 is the alarm's threshold
+    series: dict[str, list[Any]]  # the same day by day, for plots
+
+    @property
+    def message(self) -> str:
+        window = {0: "the new rows", 1: "the last day"}.get(self.days, f"{self.days} days")
+        return (
+            f"{self.name}: {self.trait} is {self.share:.2%} in {window}, usually {self.usual:.2%}"
+        )
+
+
+class Calendar:
+    """Days counted back from `end`, so that none is partial: the champion's last, and the newest.
+
+    Rows without a time make one newest day, and the champion's are dealt into ordinary ones.
+    """
+
+    def __init__(self, observed: Observed, champion: Version, end: int) -> None:
+        self.observed, self.timed, self.end = observed, bool(observed.roles.time), end
+        clock, through = observed.clock, champion.trained_through
+        if self.timed:
+            age, first_ordinary = (end - clock) // DAY, -(-(end - through) // DAY)
+        else:
+            age = np.where(clock > through, 0, 1 + pd.util.hash_array(clock).view(int) % 20)
+            first_ordinary = 1
+        self.first_ordinary = first_ordinary = max(first_ordinary, 0)
+        # Whole weeks between the two stretches are skipped, which keeps the weekdays in step.
+        self.skipped = max(first_ordinary - WATCHED_DAYS, 0) // 7 * 7
+        self.watched = min(first_ordinary, WATCHED_DAYS)
+        ordinary = (age >= first_ordinary) & (age < first_ordinary + ORDINARY_DAYS)
+        self.rows = np.flatnonzero(ordinary | ((age >= 0) & (age < self.watched)))
+        self.length = first_ordinary - self.skipped + ORDINARY_DAYS
+        self.day = self.length - 1 - (age - self.skipped * ordinary)
+        self.ordinary = np.arange(self.length) < ORDINARY_DAYS
+
+    def is_ordinary(self, rows: np.ndarray) -> np.ndarray:
+        return self.day[rows] < ORDINARY_DAYS
+
+    def signals(
+        self,
+        rows: np.ndarray,
+        traits: dict[str, dict[str, np.ndarray]],
+        spans: tuple[int, ...],
+        odds: float,
+        least: float,
+    ) -> list[Signal]:
+        """One signal for each group of traits. The chance of a false alarm is shared by all."""
+        usual = self.is_ordinary(rows)
+        if usual.all() or not usual.any():
+            return []
+        spans = spans if self.timed else (1,)
+        alpha = _ALPHA / len(spans) / sum(map(len, traits.values()))
+        weight = self.observed.column(self.observed.roles.weight, rows, 1.0)
+        signals = []
+        for name, group in traits.items():
+            tally = Tally.of(self.day[rows], list(group.values()), weight, self.ordinary)
+            moves = [movement(tally, span, alpha, odds, least) for span in spans]
+            excess = np.array([move.excess for move in moves])
+            span, trait = np.unravel_index(excess[:, -1].argmax(), excess[:, -1].shape)
+            move, shown = moves[span], np.flatnonzero(tally.count)
+            age = self.length - 1 - shown + self.skipped * self.ordinary[shown]
+            series = {
+                "days_ago": age + (self.observed.now - self.end) / DAY,
+                "share": move.share[shown, trait],
+                "usual": move.usual[shown, trait],
+                "excess": excess.max(axis=(0, 2))[shown],
+            }
+            newest = {k: float(values[-1, trait]) for k, values in vars(move).items()}
+            days, lists = spans[span] * self.timed, {k: v.tolist() for k, v in series.items()}
+            signals.append(Signal(name, list(group)[trait], days, series=lists, **newest))
+        return signals
+
+
+def columns(calendar: Calendar, champion: Version) -> list[Signal]:
+    """The raw columns that the champion reads. Its history features follow from them."""
+    observed, rows = calendar.observed, calendar.rows
+    spec = observed.scores.detector(champion).manifest.spec
+    rows = rows[:: len(rows) // _MOST_ROWS + 1]
+    usual = calendar.is_ordinary(rows)
+    traits = {}
+    for name in spec.kinds:
+        column = observed.history.table[name].iloc[rows]
+        traits[name] = {"the share missing": column.isna().to_numpy()}
+        if name in spec.numbers:
+            values = column.to_numpy()
+            for edge in column[usual].quantile(_QUANTILES, "lower").dropna().unique():
+                # Values this large may be account numbers, which no report may quote.
+                words = f"{edge:.4g}" if abs(edge) < 1e7 else f"{edge:.2g}"
+                traits[name][f"the share above {words}"] = values > edge
+        elif name in spec.categories and name not in spec.roles.entities:
+            traits[name] |= _values(column, usual)
+    return calendar.signals(rows, traits, (1, 7), odds=1.3, least=0.01)
+
+
+def _values(column: pd.Series, usual: np.ndarray) -> dict[str, np.ndarray]:
+    codes, values = pd.factorize(column)
+    counts = np.bincount(codes[usual & (codes >= 0)], minlength=len(values))
+    common = [code for code in np.argsort(-counts)[:_MOST_VALUES] if counts[code] >= 20]
+    traits = {"the share of new or rare values": (codes >= 0) & ~np.isin(codes, common)}
+    for rank, code in enumerate(common, start=1):
+        # A column with many values, or with long numbers, may name people.
+        named = (counts > 0).sum() <= _MOST_VALUES and sum(map(str.isdigit, values[code])) < 6
+        traits[f"the share of {repr(values[code]) if named else f'value no. {rank}'}"] = (
+            codes == code
+        )
+    return traits
+
+
+def scores(calendar: Calendar, champion: Version) -> list[Signal]:
+    """The champion's scores on its own training rows flatter it, so the test's are the usual."""
+    observed, rows = calendar.observed, calendar.rows
+    tested = observed.held_out(champion, "test")["probability"]
+    tested = tested[np.isin(tested.index, rows[calendar.is_ordinary(rows)])]
+    new = rows[~calendar.is_ordinary(rows)]
+    probability = np.append(tested, observed.scores.probability(champion, new))
+    rows = np.append(tested.index, new)
+    amount = observed.column(observed.roles.amount, rows, np.nan)
+    unbounded = observed.settings.policy.model_copy(update={"alert_budget": None})
+    decision = policy.decide(probability, amount, rows, unbounded, policy.Traffic())
+    traits = {"the mean probability": probability, "the alert rate": decision != policy.APPROVE}
+    return calendar.signals(rows, {"scores": traits}, (1, 7), odds=1.5, least=1e-4)
+
+
+def fraud_rate(observed: Observed, champion: Version, label: np.ndarray) -> list[Signal]:
+    """`label` is -1 for the rows that can't be judged."""
+    if not len(unseen := observed.unseen(champion)):
+        return []
+    calendar = Calendar(observed, champion, int(observed.history.time[unseen[-1]]))
+    rows = calendar.rows[label[calendar.rows] >= 0]
+    traits = {"labels": {"the fraud rate": label[rows] == 1}}
+    return calendar.signals(rows, traits, (7,), odds=1.5, least=1e-5)

@@ -1,0 +1,115 @@
+"""Whether the challenger is better than the champion beyond chance."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fraudops.config.layout import Layout
+from fraudops.config.registry import Judgement, Registry, Version
+from fraudops.config.settings import DAY, Settings
+from fraudops.detector.measures import measure
+from fraudops.evaluation import intervals
+from fraudops.evaluation.metrics import Cases
+from fraudops.monitoring.observed import Observed
+
+# Standard errors. The gate looks again each day, and at two metrics: with 1.96, one equal
+# challenger in three would be promoted within a month.
+SURE = 2.8
+_METRICS = {"ap": ("AP", "{:.3f}"), "money_saved": ("money saved", "{:,.0f}")}
+_WINDOW = 28 * DAY
+
+
+def decide(layout: Layout, settings: Settings, observed: Observed | None = None) -> Registry:
+    """Judge the challenger, if there is one, and promote it if it has earned that."""
+    registry = Registry.load(layout)
+    if registry.challenger is None:
+        return registry
+    judgement = current(layout, settings, registry, observed)
+    automatic = settings.retrain.promotion == "automatic" and not registry.rolled_back
+    earned = automatic and judgement.outcome == "better"
+    return Registry.update(layout, lambda r: r.judging(judgement, "gate" if earned else None))
+
+
+def current(
+    layout: Layout, settings: Settings, registry: Registry, observed: Observed | None = None
+) -> Judgement:
+    """The stored judgement, unless the ledger has grown since or is at hand anyway."""
+    stored = registry.judgement
+    if stored and not observed and stored.ledger == layout.stamp(settings.data):
+        return stored
+    champion, challenger = registry.require("champion"), registry.require("challenger")
+    return judge(observed or Observed(layout, settings), champion, challenger)
+
+
+def judge(observed: Observed, champion: Version, challenger: Version) -> Judgement:
+    pair, fewest = (champion, challenger), observed.settings.monitor.min_frauds
+    rows, time = observed.unseen(*pair), observed.history.time
+    recent = rows[time[rows] > time[rows].max(initial=0) - _WINDOW]
+    rows = recent if observed.timeline.label[recent].sum() >= 3 * fewest else rows
+    cases, basis = observed.cases(rows), "new_data"
+    if cases.label.sum() < fewest and champion.data_hash == challenger.data_hash:
+        basis = "validation"
+        cases, scores = _shared_validation(observed, champion, challenger)
+    frauds = int(cases.label.sum())
+    where = "mature rows that neither was trained on" if basis == "new_data" else "validation rows"
+    where = f"{len(cases.label):,} {where}, with {frauds:,} frauds"
+    facts = {
+        "champion": champion.version,
+        "challenger": challenger.version,
+        "ledger": observed.layout.stamp(observed.roles),
+        "basis": basis,
+        "rows": len(cases.label),
+        "frauds": frauds,
+    }
+    if min(frauds, len(cases.label) - frauds) < fewest:
+        summary = f"there is not enough evidence in {where}; it takes {fewest} of each class"
+        return Judgement(outcome="not_enough_evidence", summary=summary, **facts)
+
+    if basis == "new_data":
+        scores = [observed.scores.probability(version, rows) for version in pair]
+    draws, costs = intervals.draw(cases.card, observed.settings.seed), observed.settings.policy
+    traffic = [observed.scores.detector(version).manifest.traffic for version in pair]
+    old, new = (
+        measure(cases, score, draws, version.threshold, usual, costs)
+        for version, score, usual in zip(pair, scores, traffic, strict=True)
+    )
+    outcome, gains = compare(old, new)
+    figures = " and ".join(
+        f"{title} {form.format(gains[m]['challenger'])} against {form.format(gains[m]['champion'])}"
+        for m, (title, form) in _METRICS.items()
+    )
+    words = {"not_enough_evidence": "there is not enough evidence"}
+    summary = f"{words.get(outcome, f'it is {outcome} beyond chance')}: {figures}, on {where}"
+    return Judgement(outcome=outcome, summary=summary, gains=gains, **facts)
+
+
+def compare(
+    old: intervals.Samples, new: intervals.Samples
+) -> tuple[str, dict[str, dict[str, float]]]:
+    """Better means clearly ahead on one metric, and not a standard error behind on the other."""
+    gains = {
+        name: {
+            "champion": float(old[name][0]),
+            "challenger": float(new[name][0]),
+            "gain": float(new[name][0] - old[name][0]),
+            "error": float(np.std(new[name][1:] - old[name][1:])),
+        }
+        for name in _METRICS
+    }
+    z = np.array([gain["gain"] / max(gain["error"], 1e-9) for gain in gains.values()])
+    if z.max() > SURE and z.min() > -1:
+        return "better", gains
+    return "worse" if z.min() < -SURE else "not_enough_evidence", gains
+
+
+def _shared_validation(observed: Observed, *pair: Version) -> tuple[Cases, list[np.ndarray]]:
+    """The rows that both were validated on: all of them, unless the seed or the split changed."""
+    old, new = (observed.held_out(version, "validation") for version in pair)
+    label = observed.timeline.label
+    old = old[label[old.index] >= 0]
+    rows = old.index.intersection(new.index).to_numpy()
+    weight = old["weight"][rows].to_numpy()
+    whole = np.bincount(label[old.index], old["weight"], 2)
+    weight = weight * whole[label[rows]] / np.bincount(label[rows], weight, 2)[label[rows]]
+    cases = replace(observed.cases(rows), weight=weight)
+    return cases, [saved["probability"][rows].to_numpy() for saved in (old, new)]

@@ -1,0 +1,93 @@
+"""The ledger as it is known now, and what each registered detector makes of it."""
+
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fraudops.config.layout import Layout
+from fraudops.config.registry import Version
+from fraudops.config.settings import DAY, Settings
+from fraudops.data.history import History
+from fraudops.data.ledger import Ledger
+from fraudops.data.splits import Timeline
+from fraudops.detector.calibration import sigmoid
+from fraudops.detector.detector import HELD_OUT, Detector
+from fraudops.evaluation import intervals
+from fraudops.evaluation.metrics import Cases
+from fraudops.features import matrix
+
+_AHEAD = 28 * DAY
+
+
+class Scores:
+    """The whole ledger, and each detector's probabilities for it, computed once.
+
+    No feature sees the future, so a row's probability is the same whenever it is computed.
+    """
+
+    def __init__(self, layout: Layout, settings: Settings) -> None:
+        self.ledger, roles = Ledger(layout.ledger), settings.data
+        kinds = self.ledger.kinds(roles)
+        columns = [name for name in kinds if name not in (roles.label, roles.label_time, roles.id)]
+        self.history, self.position = History.of(*self.ledger.read(roles, columns), roles)
+        self._known: dict[str, np.ndarray] = {}
+        self.detector = cache(lambda version: Detector.load(version.folder(layout)))
+
+    def probability(self, version: Version, rows: np.ndarray) -> np.ndarray:
+        time = self.history.time
+        known = self._known.setdefault(version.digest, np.full(len(time), np.nan))
+        if len(missing := rows[np.isnan(known[rows])]):
+            # Most of the cost is the pass over the history, so the days to come are scored too.
+            end = np.searchsorted(time, time[missing.max()] + _AHEAD, side="right")
+            wanted = missing.min() + np.flatnonzero(np.isnan(known[missing.min() : end]))
+            detector, table = self.detector(version), self.history.table.iloc[wanted]
+            features = matrix.build(detector.manifest.spec, table, self.history, wanted)
+            known[wanted] = sigmoid(detector.logit(features))
+        return known[rows]
+
+
+class Observed:
+    """Rows are named by their positions in the history."""
+
+    def __init__(self, layout: Layout, settings: Settings, scores: Scores | None = None) -> None:
+        self.layout, self.settings, self.roles = layout, settings, settings.data
+        self.scores = scores or Scores(layout, settings)
+        self.now = self.scores.history.now(self.roles)
+        self.history = self.scores.history.as_of(self.now)
+        self.clock = self.history.clock(self.roles)
+
+    @cached_property
+    def timeline(self) -> Timeline:
+        return Timeline(self.history, self.roles.delay)
+
+    def unseen(self, *versions: Version) -> np.ndarray:
+        """The mature, labelled rows that none of these detectors was trained on."""
+        through = max(version.trained_through for version in versions)
+        return np.flatnonzero((self.clock > through) & (self.timeline.label >= 0))
+
+    def held_out(self, version: Version, part: str) -> pd.DataFrame:
+        """The `validation` or `test` rows' probabilities from fits that hadn't seen them."""
+        with np.load(version.folder(self.layout) / HELD_OUT) as saved:
+            columns = {n: saved[f"{part}_{n}"] for n in ("probability", "weight")}
+            table = pd.DataFrame(columns, self.scores.position[saved[f"{part}_row"]])
+        return table[table.index < len(self.clock)].sort_index()
+
+    def column(self, name: str | None, rows: np.ndarray, default: float) -> np.ndarray:
+        return self.history.table[name].to_numpy()[rows] if name else np.full(len(rows), default)
+
+    def cases(self, rows: np.ndarray, label: np.ndarray | None = None) -> Cases:
+        label = self.timeline.label[rows] if label is None else label
+        table = self.history.table[list(self.roles.entities)].iloc[rows]
+        parties = [pd.factorize(column)[0] for _, column in table.items()]
+        return Cases(
+            label,
+            self.column(self.roles.weight, rows, 1.0),
+            self.column(self.roles.amount, rows, np.nan),
+            self.history.time[rows],
+            intervals.units(intervals.episodes(parties, label)),
+        )
+
+    def moment(self, time: int) -> Any:
+        return self.history.moment(time, self.roles)

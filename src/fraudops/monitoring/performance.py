@@ -1,0 +1,80 @@
+"""Whether the champion does worse on mature labels than it did in its test."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from fraudops.config.registry import Version
+from fraudops.config.settings import DAY
+from fraudops.detector.measures import measure
+from fraudops.evaluation import intervals
+from fraudops.monitoring.observed import Observed
+
+WINDOW = 7 * DAY
+WATCHED = {
+    "ap": "AP",
+    "recall": "recall",
+    "precision": "precision",
+    "share_saved": "the share of fraud's money saved",
+}
+_SURE = 3.5  # standard errors: four metrics are looked at every day
+_LEAST_FALL = 0.1  # of the test's figure
+_MOST_TESTED = 400_000
+
+
+@dataclass(frozen=True)
+class Performance:
+    rows: int
+    frauds: int
+    metrics: dict[str, intervals.Estimate] = field(default_factory=dict)
+    tested: dict[str, intervals.Estimate] = field(default_factory=dict)
+    falls: list[dict[str, Any]] = field(default_factory=list)
+
+
+def comparable_labels(observed: Observed, champion: Version) -> np.ndarray:
+    """The labels, less those that came later than the newest window's have had time to.
+
+    Older rows have all their late chargebacks, and would otherwise look different for that alone.
+    """
+    history, label = observed.history, observed.timeline.label
+    if not observed.roles.time:
+        return label
+    in_time = history.outcomes(within=observed.roles.delay + WINDOW // 2)[0]
+    return np.where((observed.clock <= champion.trained_through) & (label >= 0), in_time, label)
+
+
+def assess(observed: Observed, champion: Version, label: np.ndarray) -> Performance:
+    """On the newest mature week that it wasn't trained on, or as much more as has enough frauds."""
+    settings, rows, time = observed.settings, observed.unseen(champion), observed.history.time
+    fewest, frauds = settings.monitor.min_frauds, rows[label[rows] == 1]
+    if min(len(frauds), len(rows) - len(frauds)) < fewest:
+        return Performance(len(rows), len(frauds))
+    rows = rows[time[rows] >= min(time[rows[-1]] - WINDOW + 1, time[frauds[-fewest]])]
+    traffic = observed.scores.detector(champion).manifest.traffic
+
+    def measured(rows: np.ndarray, probability: np.ndarray) -> intervals.Samples:
+        cases = observed.cases(rows, label[rows])
+        draws = intervals.draw(cases.card, settings.seed)
+        return measure(cases, probability, draws, champion.threshold, traffic, settings.policy)
+
+    test = observed.held_out(champion, "test")["probability"].iloc[-_MOST_TESTED:]
+    # If every label is slower than the delay, none of the test's came in time: take them all.
+    label = label if (label[test.index] == 1).any() else observed.timeline.label
+    test = test[label[test.index] >= 0]
+    now = measured(rows, observed.scores.probability(champion, rows))
+    then = measured(test.index.to_numpy(), test.to_numpy())
+
+    falls = []
+    for name, title in WATCHED.items():
+        value, usual = float(now[name][0]), float(then[name][0])
+        error = np.hypot(now[name][1:].std(), then[name][1:].std())
+        if usual - value > max(_SURE * error, _LEAST_FALL * abs(usual)):
+            message = f"{title} is {value:.3f}, down from {usual:.3f} in the test"
+            falls.append({"name": name, "message": message, "value": value, "usual": usual})
+    for name, floor in settings.monitor.floors.items():
+        if (value := float(now[name][0])) < floor:
+            message = f"{name} is {value:.4g}, below its floor of {floor:g}"
+            falls.append({"name": name, "message": message, "value": value, "floor": floor})
+    estimates = intervals.estimates(now), intervals.estimates(then)
+    return Performance(len(rows), int(label[rows].sum()), *estimates, falls)

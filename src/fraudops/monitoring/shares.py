@@ -1,0 +1,87 @@
+"""Whether the share of rows with some trait has moved further than it does on ordinary days."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtrit
+
+_FEWEST_FOR_RHYTHM = 21  # ordinary days, to learn how the weekdays differ
+_PRIOR = 4  # degrees of freedom granted to sampling noise, so that a short record can be used
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Day by day, oldest first. Rows may be weighted; `count` is how many there really are."""
+
+    hits: np.ndarray  # [day, trait]
+    weight: np.ndarray
+    count: np.ndarray
+    ordinary: np.ndarray  # the days that the others are compared with
+
+    @classmethod
+    def of(
+        cls, day: np.ndarray, traits: list[np.ndarray], weight: np.ndarray, ordinary: np.ndarray
+    ) -> "Tally":
+        def daily(values: np.ndarray | None) -> np.ndarray:
+            return np.bincount(day, values, len(ordinary))
+
+        hits = np.column_stack([daily(trait * weight) for trait in traits])
+        return cls(hits, daily(weight), daily(None), ordinary & (daily(None) > 0))
+
+
+@dataclass(frozen=True)
+class Movement:
+    """For the window that ends on each day, as [day, trait]."""
+
+    share: np.ndarray
+    usual: np.ndarray
+    excess: np.ndarray  # how far it is from the usual, where 1 is the alarm's threshold
+
+
+def movement(tally: Tally, span: int, alpha: float, odds: float, least: float) -> Movement:
+    """Over windows of `span` days, with a chance `alpha` of a false alarm for each trait.
+
+    A move must also matter: by this factor in the odds, and by at least this share of the rows.
+    """
+    count, ordinary = tally.count[:, None], tally.ordinary
+    share = tally.hits / np.maximum(tally.weight, 1e-300)[:, None]
+    weekday = np.arange(len(ordinary)) % 7
+    by_weekday = np.bincount(weekday[ordinary], minlength=7)
+    rhythmic = ordinary.sum() >= _FEWEST_FOR_RHYTHM and by_weekday.min() >= 2
+    phase = weekday if rhythmic else 0 * weekday
+    alike = (phase[:, None] == phase) * ordinary * tally.count
+    usual = alike @ share / alike.sum(axis=1, keepdims=True)
+
+    def spread(days: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, float]:
+        """Windows' shares, usual shares and departures; the ordinary departures' size; its df."""
+        lag = np.subtract.outer(*[np.arange(len(ordinary))] * 2)
+        window = (lag >= 0) & (lag < days)
+        rows = np.maximum(window @ count, 1)
+        seen, expected = window @ (share * count) / rows, window @ (usual * count) / rows
+        # On the arcsine scale, sampling noise is the same at every share.
+        departure = 2 * np.sqrt(rows) * (_angle(seen) - _angle(expected))
+        whole = window @ ordinary.astype(int) == days
+        fitted = 7 if rhythmic and days < 7 else 1
+        freedom = max(ordinary.sum() / days - fitted, 0)
+        variance = (departure[whole] ** 2).sum(axis=0) / max(whole.sum(), 1)
+        variance *= (freedom + fitted) / freedom if freedom else 0
+        # The usual share is itself an estimate.
+        borrowed = 1 + rows * fitted / tally.count[ordinary].sum()
+        return seen, expected, departure / np.sqrt(borrowed), variance, freedom
+
+    seen, expected, departure, variance, freedom = spread(span)
+    variance = np.maximum.reduce([variance, spread(1)[3], np.ones(len(variance))])
+    # Overlapping windows tell half as much again as separate ones would.
+    limit = stdtrit(freedom * (1.5 if span > 1 else 1) + _PRIOR, 1 - alpha / 2) * np.sqrt(variance)
+    change = np.abs(_log_odds(seen) - _log_odds(expected)) / np.log(odds)
+    excess = np.minimum.reduce([np.abs(departure) / limit, change, np.abs(seen - expected) / least])
+    return Movement(seen, expected, excess)
+
+
+def _angle(share: np.ndarray) -> np.ndarray:
+    return np.arcsin(np.sqrt(share.clip(0, 1)))
+
+
+def _log_odds(share: np.ndarray) -> np.ndarray:
+    share = share.clip(1e-6, 1 - 1e-6)
+    return np.log(share / (1 - share))

@@ -1,0 +1,82 @@
+"""One verdict on the champion, with its evidence, and whether to retrain."""
+
+from typing import Any
+
+from fraudops.config.registry import Registry, Version
+from fraudops.config.settings import DAY, duration
+from fraudops.monitoring import drift, feed, performance
+from fraudops.monitoring.observed import Observed
+
+VERDICTS = ("bad_data", "degraded", "drift")  # the first that has a finding wins
+_FREE_TRIES, _LONGEST_WAIT = 2, 8  # cooldowns
+
+
+def check(observed: Observed, registry: Registry) -> dict[str, Any]:
+    champion = registry.require("champion")
+    calendar = drift.Calendar(observed, champion, int(observed.history.time[-1]))
+    label = performance.comparable_labels(observed, champion)
+    signals = [
+        *drift.scores(calendar, champion),
+        *drift.fraud_rate(observed, champion, label),
+        *drift.columns(calendar, champion),
+    ]
+    measured = performance.assess(observed, champion, label)
+    findings = {
+        "bad_data": feed.faults(calendar, champion),
+        "degraded": measured.falls,
+        "drift": [
+            {"name": s.name, "message": s.message, "value": s.share, "usual": s.usual}
+            for s in sorted(signals, key=lambda signal: -signal.excess)
+            if s.excess >= 1
+        ],
+    }
+    verdict = next((name for name in VERDICTS if findings[name]), "ok")
+    due, why = _retraining(observed, registry, verdict)
+    return {
+        "verdict": verdict,
+        "evidence": [{"kind": kind, **one} for kind, all_ in findings.items() for one in all_],
+        "notes": _notes(observed, champion, measured),
+        "now": observed.moment(observed.now),
+        "model_version": champion.version,
+        "performance": {k: v for k, v in vars(measured).items() if k != "falls"},
+        "signals": [vars(signal) for signal in signals],
+        "retrain": {"due": due, "reason": why},
+    }
+
+
+def _notes(observed: Observed, champion: Version, measured: performance.Performance) -> list[str]:
+    notes = []
+    if not measured.metrics:
+        notes.append(
+            f"Decay can't be judged yet: {measured.frauds:,} frauds have matured since the "
+            f"champion was trained, and it takes {observed.settings.monitor.min_frauds}."
+        )
+    mature = observed.history.time <= observed.now - observed.roles.delay - DAY
+    label = observed.timeline.label[mature & (observed.clock > champion.trained_through)]
+    if observed.roles.time and len(label) and (label < 0).mean() > 0.5:
+        notes.append(
+            f"{(label < 0).sum():,} mature transactions can't be judged or trained on, for lack of "
+            "labels. If only frauds get one, set data.unlabelled to legitimate in params.yaml."
+        )
+    return notes
+
+
+def _retraining(observed: Observed, registry: Registry, verdict: str) -> tuple[bool, str]:
+    if verdict == "ok":
+        return False, "nothing calls for it"
+    if verdict == "bad_data":
+        return False, "a broken feed is never learnt from"
+    settings, newest = observed.settings, max(registry.versions, key=lambda v: v.trained_at)
+    frauds = int((observed.timeline.label == 1).sum()) - newest.frauds
+    if frauds <= 0:
+        return False, "no fraud has matured since the last training"
+    # Where retraining keeps failing to beat the champion, each wait is twice the last.
+    since = registry.require("champion").trained_at
+    failed = len({v.trained_at for v in registry.versions if v.trained_at > since})
+    wait = duration(settings.retrain.cooldown) * min(
+        2 ** max(failed + 1 - _FREE_TRIES, 0), _LONGEST_WAIT
+    )
+    left = newest.trained_at + wait - observed.now - DAY // 24  # a day's last row comes early
+    if observed.roles.time and newest.trained_at > registry.versions[0].trained_at and left > 0:
+        return False, f"the cooldown has {left / DAY:.1f} days to run"
+    return True, f"the verdict is {verdict}, and {frauds:,} frauds have newly matured"
