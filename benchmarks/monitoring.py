@@ -37,8 +37,14 @@ def day_of(table):
 def prepared(folder, table, trials):
     workspace = fraudops.init(folder, table)
     settings = yaml.safe_load((folder / "params.yaml").read_text())
-    settings |= {"pipelines": ["gbdt"], "search": settings["search"] | {"trials": trials}}
+    # Small searches, as there are dozens of them.
+    settings["pipelines"] = ["gbdt"]
+    settings["search"] |= {"trials": trials, "fold_rows": 12_000}
+    settings["split"]["max_rows"] = 50_000
     (folder / "params.yaml").write_text(yaml.safe_dump(settings))
+    recipe = yaml.safe_load((folder / "pipelines/gbdt.yaml").read_text())
+    recipe["start"][0] |= {"trees": 120, "learning_rate": 0.06, "feature_fraction": 0.4}
+    (folder / "pipelines/gbdt.yaml").write_text(yaml.safe_dump(recipe))
     return workspace
 
 

@@ -152,6 +152,7 @@ Metric = Literal[
     "ap",
     "roc_auc",
     "recall_at_fpr",
+    "wide_recall",
     "accuracy",
     "precision",
     "recall",

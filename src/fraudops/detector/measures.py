@@ -25,6 +25,7 @@ def measure(
         "ap": ranking.average_precision(),
         "roc_auc": ranking.roc_auc(),
         "recall_at_fpr": ranking.recall_at(false_positive_rate),
+        "wide_recall": ranking.recall_at(0.05),
         **intervals.classified(cases, probability >= threshold, draws),
         "money_saved": saved,
         "fraud_amount": fraud,

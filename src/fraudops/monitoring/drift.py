@@ -12,11 +12,13 @@ from fraudops.detector import policy
 from fraudops.monitoring.observed import Observed
 from fraudops.monitoring.shares import Tally, movement
 
-ORDINARY_DAYS, WATCHED_DAYS = 56, 14
+ORDINARY_DAYS, WATCHED_DAYS = 56, 15
 _ALPHA = 0.001  # a day's chance of a false alarm, for each of the columns, scores and fraud rate
 _QUANTILES = (0.1, 0.25, 0.5, 0.75, 0.9, 0.98)
 _MOST_VALUES = 30
 _MOST_ROWS = 400_000  # more would only make differences that don't matter significant
+_MOST_YOUNG = 30_000
+_LEAST_LEVEL = 20  # expected frauds, or alerts, that it takes to tell a level
 
 
 @dataclass(frozen=True)
@@ -108,7 +110,7 @@ def columns(calendar: Calendar, champion: Version) -> list[Signal]:
     rows = rows[:: len(rows) // _MOST_ROWS + 1]
     usual = calendar.is_ordinary(rows)
     traits = {}
-    for name in spec.kinds:
+    for name in (name for name in spec.kinds if name != spec.roles.time):
         column = observed.history.table[name].iloc[rows]
         traits[name] = {"the share missing": column.isna().to_numpy()}
         if name in spec.numbers:
@@ -137,18 +139,32 @@ def _values(column: pd.Series, usual: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def scores(calendar: Calendar, champion: Version) -> list[Signal]:
-    """The champion's scores on its own training rows flatter it, so the test's are the usual."""
-    observed, rows = calendar.observed, calendar.rows
+    """The champion's scores on its own training rows flatter it, so its test's are the usual.
+
+    Those came from an earlier fit. They are brought to the champion's own level, which shows in the
+    rows that were too young to train it on.
+    """
+    observed, rows, time = calendar.observed, calendar.rows, calendar.observed.history.time
     tested = observed.held_out(champion, "test")["probability"]
     tested = tested[np.isin(tested.index, rows[calendar.is_ordinary(rows)])]
-    new = rows[~calendar.is_ordinary(rows)]
-    probability = np.append(tested, observed.scores.probability(champion, new))
-    rows = np.append(tested.index, new)
+    young = np.flatnonzero(
+        (observed.clock > champion.trained_through) & (time < champion.trained_at)
+    )
+    young, new = young[:: len(young) // _MOST_YOUNG + 1], rows[~calendar.is_ordinary(rows)]
+    own = observed.scores.probability(champion, np.append(new, young))
+    rows, probability = np.concatenate([tested.index, new, young]), np.append(tested, own)
     amount = observed.column(observed.roles.amount, rows, np.nan)
     unbounded = observed.settings.policy.model_copy(update={"alert_budget": None})
-    decision = policy.decide(probability, amount, rows, unbounded, policy.Traffic())
-    traits = {"the mean probability": probability, "the alert rate": decision != policy.APPROVE}
-    return calendar.signals(rows, {"scores": traits}, (1, 7), odds=1.5, least=1e-4)
+    alert = policy.decide(probability, amount, rows, unbounded, policy.Traffic()) != policy.APPROVE
+    traits, watched = {}, len(tested) + len(new)
+    for name, values in {
+        "the mean probability": probability,
+        "the alert rate": 1.0 * alert,
+    }.items():
+        if values[watched:].sum() >= _LEAST_LEVEL and values[: len(tested)].any():
+            values[: len(tested)] *= values[watched:].mean() / values[: len(tested)].mean()
+        traits[name] = values[:watched]
+    return calendar.signals(rows[:watched], {"scores": traits}, (1, 7), odds=1.6, least=1e-4)
 
 
 def fraud_rate(observed: Observed, champion: Version, label: np.ndarray) -> list[Signal]:

@@ -40,8 +40,8 @@ class Scores:
         known = self._known.setdefault(version.digest, np.full(len(time), np.nan))
         if len(missing := rows[np.isnan(known[rows])]):
             # Most of the cost is the pass over the history, so the days to come are scored too.
-            end = np.searchsorted(time, time[missing.max()] + _AHEAD, side="right")
-            wanted = missing.min() + np.flatnonzero(np.isnan(known[missing.min() : end]))
+            ahead = np.arange(missing.max(), np.searchsorted(time, time[missing.max()] + _AHEAD))
+            wanted = np.union1d(missing, ahead[np.isnan(known[ahead])])
             detector, table = self.detector(version), self.history.table.iloc[wanted]
             features = matrix.build(detector.manifest.spec, table, self.history, wanted)
             known[wanted] = sigmoid(detector.logit(features))

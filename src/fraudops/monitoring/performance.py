@@ -14,11 +14,12 @@ from fraudops.monitoring.observed import Observed
 WINDOW = 7 * DAY
 WATCHED = {
     "ap": "AP",
+    "wide_recall": "recall at 5% false positives",  # the steadiest sign of fraud that it can't see
     "recall": "recall",
     "precision": "precision",
     "share_saved": "the share of fraud's money saved",
 }
-_SURE = 3.5  # standard errors: four metrics are looked at every day
+_SURE = 3.2  # standard errors: five metrics are looked at every day
 _LEAST_FALL = 0.1  # of the test's figure
 _MOST_TESTED = 400_000
 
@@ -65,11 +66,15 @@ def assess(observed: Observed, champion: Version, label: np.ndarray) -> Performa
     now = measured(rows, observed.scores.probability(champion, rows))
     then = measured(test.index.to_numpy(), test.to_numpy())
 
+    def fell(name: str, sure: float) -> bool:
+        error = np.hypot(now[name][1:].std(), then[name][1:].std())
+        return then[name][0] - now[name][0] > max(sure * error, _LEAST_FALL * abs(then[name][0]))
+
     falls = []
     for name, title in WATCHED.items():
-        value, usual = float(now[name][0]), float(then[name][0])
-        error = np.hypot(now[name][1:].std(), then[name][1:].std())
-        if usual - value > max(_SURE * error, _LEAST_FALL * abs(usual)):
+        # The last refit shifts the threshold a little, which only trades precision for recall.
+        if fell(name, _SURE) and (name not in ("recall", "precision") or fell("f1", 2)):
+            value, usual = float(now[name][0]), float(then[name][0])
             message = f"{title} is {value:.3f}, down from {usual:.3f} in the test"
             falls.append({"name": name, "message": message, "value": value, "usual": usual})
     for name, floor in settings.monitor.floors.items():
