@@ -32,6 +32,13 @@ def future(simulated):
 
 
 @pytest.fixture(scope="session")
+def decayed(future):
+    """The same weeks, in which dear restaurant meals have become fraud."""
+    struck = (future["category"] == "restaurant") & (future["amount"] > 20)
+    return future.assign(is_fraud=future["is_fraud"] | struck)
+
+
+@pytest.fixture(scope="session")
 def trained(tmp_path_factory, past):
     """A workspace after one run. Tests that would change it take `copied`."""
     workspace = make(tmp_path_factory.mktemp("trained") / "w", past, ["gbdt", "ann"])

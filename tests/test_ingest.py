@@ -1,0 +1,132 @@
+import os
+
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import call, contents, edit, make
+
+import fraudops
+from fraudops.data.ledger import Ledger
+from fraudops.data.splits import Timeline
+
+LABELS = ["transaction_id", "is_fraud", "label_time"]
+
+
+@pytest.fixture
+def workspace(tmp_path, past):
+    return make(tmp_path / "w", past)
+
+
+def history(workspace):
+    return Ledger(workspace.layout.ledger).history(workspace.layout.settings().data)
+
+
+def same(a, b):
+    pd.testing.assert_frame_equal(a.table, b.table)
+    pd.testing.assert_frame_equal(a.labels, b.labels)
+
+
+@settings(max_examples=4)
+@given(cuts=st.lists(st.integers(300, 2500), min_size=2, max_size=2), apart=st.booleans())
+def test_overlapping_batches_make_the_ledger_that_one_table_would(
+    tmp_path_factory, past, future, cuts, apart
+):
+    folder = tmp_path_factory.mktemp("batches")
+    pieces, whole = make(folder / "a", past), make(folder / "b", pd.concat([past, future]))
+    for batch in (future[: max(cuts)], future[min(cuts) :]):
+        pieces.ingest(batch.drop(columns=LABELS[1:]) if apart else batch)
+    pieces.ingest(future[LABELS])
+    same(history(pieces), history(whole))
+
+
+def test_the_same_file_again_changes_nothing_whatever_its_form(workspace, future, tmp_path):
+    future.assign(note="x").to_csv(tmp_path / "new.csv", index=False, sep=";")
+    said = call("fraudops", "-C", workspace.layout.root, "ingest", tmp_path / "new.csv").stdout
+    assert f"Added {len(future):,} transactions" in said
+    assert "not kept: note" in said
+    before = contents(workspace.layout.ledger)
+    for again in (tmp_path / "new.csv", future[::-1], future[LABELS]):
+        result = workspace.ingest(again)
+        assert (result["transactions"], result["labels"]) == (0, 0)
+    assert contents(workspace.layout.ledger) == before
+
+
+def test_an_undated_reversal_is_known_from_now_and_a_stale_export_does_not_undo_it(workspace, past):
+    row = past[past["is_fraud"] == 0].head(1).drop(columns="label_time")
+    then = history(workspace)
+    assert workspace.ingest(row[LABELS[:2]].assign(is_fraud=1))["reversed"] == 1
+    assert workspace.ingest(row)["labels"] == 0
+    label, known_at = history(workspace).outcomes()
+    assert (label[row.index[0]], known_at[row.index[0]]) == (1, then.time[-1])
+    yesterday = then.time[-1] - 86_400_000_000
+    pd.testing.assert_frame_equal(
+        history(workspace).as_of(yesterday).labels, then.as_of(yesterday).labels
+    )
+    assert workspace.ingest(row[LABELS[:2]])["reversed"] == 1
+    assert history(workspace).outcomes()[0][row.index[0]] == 0
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda t: t.assign(amount=t["amount"] * 100), "amount.*unit"),
+        (lambda t: t.assign(channel=None), "channel.*not_be_null"),
+        (lambda t: t.drop(columns="amount"), "lacks these columns: amount"),
+        (lambda t: t[LABELS], "ids are not in the ledger"),
+        (lambda t: t.assign(transaction_id=range(len(t))), "but another 'time'"),
+        (lambda t: t.assign(time=t["time"] + pd.Timedelta("36500D")), "in the future"),
+        (lambda t: pd.concat([t, t[:1]]), "repeats an earlier id"),
+    ],
+)
+def test_a_bad_batch_is_set_aside_whole_with_its_reason(workspace, future, spoil, cause):
+    before, batch = contents(workspace.layout.ledger), spoil(future[:400])
+    with pytest.raises(fraudops.InputError, match=cause):
+        workspace.ingest(batch)
+    assert contents(workspace.layout.ledger) == before
+    (kept,) = (workspace.layout.data / "rejected").iterdir()
+    assert len(pd.read_csv(kept / "batch/table.csv")) == len(batch)
+    assert (kept / "reason.json").exists()
+
+
+def test_one_odd_row_is_no_broken_feed(workspace, future):
+    assert workspace.ingest(future[:1].assign(amount=9000.0, channel=None))["transactions"] == 1
+
+
+def test_rows_without_an_id_are_known_by_their_values(tmp_path, past, future):
+    workspace = make(tmp_path, past.drop(columns="transaction_id"))
+    new = future.drop(columns="transaction_id")
+    workspace.ingest(new.drop(columns=LABELS[1:]))
+    result = workspace.ingest(new[:500])
+    assert (result["transactions"], result["labels"]) == (0, 500)
+
+
+def test_chargebacks_alone_are_not_learnt_from_unless_the_rest_is_declared_legitimate(
+    workspace, future
+):
+    workspace.ingest(future.drop(columns=LABELS[1:]))
+    workspace.ingest(future.query("is_fraud == 1")[LABELS])
+    later = slice(-len(future) + 300, None)
+    assert set(Timeline(history(workspace), 0).label[later]) == {-1}
+    edit(workspace.layout.root / "params.yaml", data={"unlabelled": "legitimate"})
+    assert (Timeline(history(workspace), 0).label[later] == future["is_fraud"][later]).all()
+
+
+def test_the_inbox_takes_labels_before_their_rows_and_leaves_unfinished_files(workspace, future):
+    inbox = workspace.layout.data / "inbox"
+    inbox.mkdir()
+    files = {
+        "labels.csv": future[LABELS],
+        "broken.csv": future.drop(columns="time").assign(transaction_id="x"),
+        "rows.csv": future.drop(columns=LABELS[1:]),
+        "more.csv.part": future,
+    }
+    for age, (name, table) in enumerate(files.items()):
+        table.to_csv(inbox / name, index=False)
+        os.utime(inbox / name, (age, age))
+    results = {result["file"]: result for result in workspace.ingest_inbox()}
+    assert results["rows.csv"]["transactions"] == results["labels.csv"]["labels"] == len(future)
+    assert "lacks" in results["broken.csv"]["rejected"]
+    assert [path.name for path in inbox.iterdir()] == ["more.csv.part"]
+    assert len(list((workspace.layout.data / "ingested").iterdir())) == 2
+    assert list(workspace.layout.data.glob("rejected/*/batch/broken.csv"))

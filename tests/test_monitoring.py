@@ -1,0 +1,146 @@
+"""The verdicts, and the statistics behind them and behind the gate."""
+
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import mlflow
+import numpy as np
+import pytest
+from support import call, edit, make
+
+import fraudops
+from fraudops.config.settings import Policy
+from fraudops.data import batch, schema
+from fraudops.data.ledger import Ledger
+from fraudops.detector.measures import measure
+from fraudops.detector.policy import Traffic
+from fraudops.evaluation import intervals
+from fraudops.evaluation.metrics import Cases
+from fraudops.monitoring import gate
+from fraudops.monitoring.shares import Tally, movement
+
+
+def kinds(result):
+    return {(finding["kind"], finding["name"]) for finding in result["evidence"]}
+
+
+def test_ordinary_weeks_are_ok_and_are_recorded(copied, future):
+    copied.ingest(future)
+    result = json.loads(call("fraudops", "-C", copied.layout.root, "monitor", "--retrain").stdout)
+    assert (result["verdict"], result["retrain"]["done"]) == ("ok", False)
+    assert result["performance"]["frauds"] >= 30
+    assert copied.status()["last_check"]["verdict"] == "ok"
+    assert "All is well" in (copied.layout.monitor / "report.html").read_text()
+    client = mlflow.MlflowClient(result["tracking_uri"])
+    experiment = client.get_experiment_by_name("fraudops").experiment_id
+    (run,) = client.search_runs([experiment], "tags.monitored = '1'")
+    assert run.data.metrics["live_ap"] == result["performance"]["metrics"]["ap"]["value"]
+
+
+@pytest.mark.parametrize(
+    ("change", "found"),
+    [
+        (lambda t: t.assign(amount=t["amount"] * 2), "amount"),
+        (lambda t: t.assign(category=t["category"].mask(t.index % 5 == 0, "crypto")), "category"),
+    ],
+)
+def test_a_moved_column_is_drift(copied, future, change, found):
+    copied.ingest(change(future[:1000]))
+    result = copied.monitor()
+    assert result["verdict"] == "drift"
+    assert ("drift", found) in kinds(result)
+
+
+def test_a_broken_feed_is_bad_data_and_is_never_learnt_from(copied, future):
+    cents = future.assign(amount=future["amount"] * 100)
+    with pytest.raises(fraudops.InputError):
+        copied.ingest(cents)
+    assert copied.monitor()["verdict"] == "bad_data"
+    copied.ingest(future[:-400])
+    assert copied.monitor()["verdict"] == "ok"
+
+    ledger, roles = Ledger(copied.layout.ledger), copied.layout.settings().data
+    unchecked = schema.conform(cents[-400:].assign(channel=None), ledger.stored_kinds)
+    new = batch.against(ledger, unchecked, roles, [roles.id])
+    ledger.append(new.transactions, new.labels)
+    result = copied.monitor(retrain=True)
+    assert {("bad_data", "amount"), ("bad_data", "channel")} <= kinds(result)
+    assert (result["verdict"], result["challenger"]) == ("bad_data", None)
+
+
+def test_a_floor_needs_enough_frauds_and_the_webhook_gets_each_change_once(copied, future):
+    posts = []
+
+    class Hook(BaseHTTPRequestHandler):
+        def do_POST(self):
+            posts.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_response(500 if len(posts) == 1 else 204)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Hook) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}"
+        floors = {"accuracy": 0.9999}
+        edit(copied.layout.root / "params.yaml", monitor={"webhook": url, "floors": floors})
+        early = copied.monitor()
+        copied.ingest(future)
+        verdicts = [copied.monitor()["verdict"] for _ in range(3)]
+        server.shutdown()
+    assert early["verdict"] == "ok"
+    assert "can't be judged yet" in early["notes"][0]
+    assert verdicts == ["degraded"] * 3
+    assert [post["verdict"] for post in posts] == ["degraded"] * 2  # the first was refused
+    assert "below its floor" in posts[-1]["text"]
+
+
+def test_a_table_without_a_time_is_watched_by_arrival(tmp_path, past, future):
+    columns = ["category", "channel", "abroad", "amount", "is_fraud"]
+    workspace = make(tmp_path, past[columns], trials=1)
+    workspace.run()
+    workspace.ingest(future[columns][:1500])
+    assert workspace.monitor()["verdict"] == "ok"
+    workspace.ingest(future[columns][1500:].assign(amount=future["amount"] * 4))
+    result = workspace.monitor(retrain=True)
+    assert ("drift", "amount") in kinds(result)
+    assert "neither was trained on" in result["live"]
+
+
+def test_thresholds_allow_for_the_weekly_rhythm_and_for_days_that_differ():
+    rng, alarms, caught = np.random.default_rng(0), 0, 0
+    ordinary, count = np.arange(70) < 56, np.full(70, 5000)
+    for _ in range(200):
+        share = np.resize([0.2] * 5 + [0.4] * 2, 70) + rng.normal(0, 0.015, 70)
+        share[-3] = 0.4  # a weekend's share, on a Friday
+        tally = Tally(rng.binomial(count, share)[:, None], count, count, ordinary)
+        excess = movement(tally, 1, alpha=0.001, odds=1.01, least=1e-6).excess[56:, 0]
+        caught += excess[-3] >= 1
+        alarms += (np.delete(excess, -3) >= 1).sum()
+    assert caught == 200
+    assert alarms <= 8  # 2.6 are expected
+
+
+def test_the_gate_passes_a_better_challenger_and_neither_a_lucky_nor_a_worse_one():
+    rng, outcomes = np.random.default_rng(0), {}
+    for name, skill in {"better": 3.0, "equal": 2.0, "worse": 1.0}.items():
+        for _ in range(40 if name == "equal" else 3):
+            label = (rng.random(3000) < 0.04).astype(int)
+            amount = rng.lognormal(4, 1, 3000)
+            cases = Cases(label, np.ones(3000), amount, 0 * label, np.arange(3000) % 1000)
+            draws = intervals.draw(cases.card, 0)
+            logits = (s * (s * (label - 0.5) + rng.normal(size=3000)) - 3.2 for s in (2, skill))
+            both = [
+                measure(cases, 1 / (1 + np.exp(-logit)), draws, 0.5, Traffic(), Policy())
+                for logit in logits
+            ]
+            outcomes.setdefault(name, []).append(gate.compare(*both)[0])
+    assert outcomes["better"] == ["better"] * 3
+    assert outcomes["worse"] == ["worse"] * 3
+    assert "better" not in outcomes["equal"]
+
+
+def test_a_compromised_merchant_is_resampled_as_one():
+    card, merchant = np.arange(100), np.arange(100) // 4
+    units = intervals.episodes([card, merchant], ((card < 4) | (card == 50)).astype(int))
+    assert len(set(units[:4])) == 1
+    assert len(set(units)) == 97
