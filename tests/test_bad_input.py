@@ -22,10 +22,16 @@ def refused(capsys, *arguments):
         ("", [], "is empty"),
         ("a,fraud\n", [], "no rows"),
         ("a,b\n1,2\n", [], "--label"),
-        ("Report,,\na,b,fraud\n1,2,0\n", [], "one line of column names"),
+        ("\n \n", [], "is empty"),
+        ("4111111111111111,2,0\n4111111111111112,2,1\n", [], "one line of column names"),
+        ("a,a,fraud\n1,2,0\n", [], "two columns named 'a'"),
+        ("amount,fraud\n1,0\n\n-inf,1\n", [], "'amount', line 4, is infinite"),
+        ('amount,fraud\n"1,234",0\n2,1\n', [], "init --decimal"),
+        ("time,fraud\n01/02/2025,0\n03/04/2025,1\n", [], "init --date-order"),
+        ("pan,fraud\n4.11111E+15,0\n4.11112E+15,1\n", [], "line 2, has lost digits"),
         ("a,fraud\n1,0\n2,0\n", [], "both frauds and legitimate"),
         ("a,fraud\n1,0\n2,1\n", ["--label", "fraut"], "Did you mean 'fraud'"),
-        ("id,fraud\n1,0\n1,1\n", [], "row 2, repeats an earlier id"),
+        ("id,fraud\n1,0\n1,1\n", [], "line 3, repeats an earlier id"),
         ("a,fraud\n1,0\n2,1\n", ["--label-delay", "soon"], "not a duration"),
         ("a,fraud\n1,0\n2,1\n", ["--id", "a", "--amount", "a"], "two roles"),
         ("w,fraud\n0,0\n2,1\n", ["--weight", "w"], "weight above 0"),
@@ -59,6 +65,31 @@ def test_a_bad_setting_changes_nothing(copied, capsys, file, change, message):
     before = contents(copied.layout.root)
     assert message in refused(capsys, "-C", copied.layout.root, "run")
     assert contents(copied.layout.root) == before
+
+
+def test_too_few_frauds_for_the_folds_are_counted(tmp_path, capsys):
+    rows = [f"{n % 7},{int(n < 3)}" for n in range(200)]
+    (tmp_path / "t.csv").write_text("\n".join(["amount,fraud", *rows]))
+    make(tmp_path / "w", tmp_path / "t.csv")
+    assert "3 frauds in 200 rows" in refused(capsys, "-C", tmp_path / "w", "run")
+
+
+def test_scoring_needs_its_columns_and_takes_extra_ones(trained, future, tmp_path, capsys):
+    rows, out = future.head(50), tmp_path / "out.csv"
+    rows.drop(columns="amount").to_csv(tmp_path / "less.csv")
+    message = refused(capsys, "-C", trained.layout.root, "score", tmp_path / "less.csv", "-o", out)
+    assert "lacks these columns: amount" in message
+    assert not out.exists()
+    rows.assign(note="x").to_csv(tmp_path / "more.csv", sep=";", decimal=",")
+    scores = trained.score(tmp_path / "more.csv")
+    assert scores.to_numpy().tolist() == trained.score(rows).to_numpy().tolist()
+
+
+def test_a_repeated_id_is_scored_each_time_and_no_rows_give_no_scores(trained, future, tmp_path):
+    rows = future.head(3).assign(transaction_id=7)
+    assert trained.score(rows)["transaction_id"].tolist() == ["7"] * 3
+    rows.head(0).to_csv(tmp_path / "none.csv")
+    assert trained.score(tmp_path / "none.csv").empty
 
 
 def test_init_never_replaces_a_ledger(copied, capsys, tmp_path):

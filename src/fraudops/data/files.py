@@ -1,78 +1,137 @@
-"""Tables in and out of files."""
+"""Tables in and out of files, folders and archives."""
 
+import glob
 import io
 import re
-from pathlib import Path
+import zipfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path, PurePath
 from typing import TypeAlias
 
-import charset_normalizer
-import duckdb
 import pandas as pd
 import pyarrow as pa
 
 from fraudops.config.layout import replacing
+from fraudops.data import formats, limits
+from fraudops.data.schema import find_column
 from fraudops.errors import InputError
 
 Source: TypeAlias = pd.DataFrame | str | Path
-_SHAPE = "It must start with one line of column names, and every row must have as many cells."
-_ENCODINGS = ["ascii", "utf_8", "utf_16", "cp1252"]
+_PACKED = (".gz", ".bz2", ".zst", ".lz4")
+_HOUSEKEEPING = r"\..*|~\$.*|_[^.]*"  # .DS_Store, Excel's locks, Spark's _SUCCESS, __MACOSX
+_ROW_NUMBER = r"|Unnamed: \d+|index|__index_level_0__"  # as pandas and R save it
+# Where a spreadsheet splits lines at semicolons or tabs, a cell starts after those too.
+_FORMULA = r"(^|[;\t\r\n])([\s\"]*(?:[=+@]|-[0-9.]*[^0-9.]))"
 
 
 def read_table(source: Source) -> pd.DataFrame:
-    """The user's table. Text files stay text here, so that no id loses a digit."""
-    table = source if isinstance(source, pd.DataFrame) else _read_file(Path(source))
-    return table.rename(columns=lambda name: str(name).strip()).reset_index(drop=True)
+    """The user's table. Text stays text here, so that no id loses a digit.
 
-
-def _duckdb() -> duckdb.DuckDBPyConnection:
-    db = duckdb.connect(config={"autoinstall_known_extensions": False})
-    return db.execute("SET enable_progress_bar = false")
-
-
-def _read_file(path: Path) -> pd.DataFrame:
-    if not path.is_file():
-        raise InputError(f"There is no file {path}.")
-    if path.stat().st_size == 0:
-        raise InputError(f"{path.name} is empty.")
-    try:
-        return pd.read_parquet(path) if path.suffix.lower() == ".parquet" else _read_text(path)
-    except (OSError, pa.ArrowException) as error:
-        raise InputError(f"Can't read {path.name}: {error}") from None
-
-
-def _read_text(path: Path) -> pd.DataFrame:
-    with pa.input_stream(path) as stream:  # unpacks by the name's ending
-        text = charset_normalizer.from_bytes(stream.read(), cp_isolation=_ENCODINGS).best()
-    if text is None:
-        raise InputError(f"{path.name} is not text in UTF-8, UTF-16 or Windows-1252, nor .parquet.")
-    lines = b"\n".join(line for line in text.output().splitlines() if line.strip())
-    with _duckdb() as db:
+    The index says where each row came from, for `cells.refuse` to name.
+    """
+    if isinstance(source, pd.DataFrame):
+        return _named(source.reset_index(drop=True), "The table")
+    parts = []
+    for name, path in _files(Path(source).expanduser()):
         try:
-            table = db.read_csv(
-                io.BytesIO(lines), all_varchar=True, header=True, comment=""
-            ).to_arrow_table()
-        except duckdb.Error as error:
-            # The rest of DuckDB's message quotes the file, which may hold card numbers.
-            line = re.search(r"on Line: (\d+)", str(error))
-            place = f" at line {line[1]}, not counting blank ones" if line else ""
-            raise InputError(f"Can't read {path.name}{place}. {_SHAPE}") from None
-    named = [name for name in table.column_names if not re.fullmatch(r"column\d+", name)]
-    if len(named) < max(2, table.num_columns / 2):
-        raise InputError(f"Can't find the columns of {path.name}. {_SHAPE}")
-    return table.to_pandas().dropna(how="all")
+            limits.check_size(name, path.stat().st_size)
+            for member, content in _unpacked(name, path.read_bytes()):
+                parts += [(at, _named(table, at)) for at, table in formats.read(member, content)]
+        except (OSError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+            raise InputError(f"Can't read {name}: {error}") from None
+    if not parts:
+        raise InputError(f"There is no table in {source}.")
+    return parts[0][1] if len(parts) == 1 else _joined(parts)
+
+
+def _files(path: Path) -> list[tuple[str, Path]]:
+    if path.is_file():
+        return [(path.name, path)]
+    if path.is_dir():
+        found = {str(file.relative_to(path)): file for file in path.rglob("*")}
+        found = {name: file for name, file in found.items() if _is_data(name)}
+    else:
+        matches = glob.glob(str(path), recursive=True)  # noqa: PTH207 (it may be absolute)
+        found = {name: Path(name) for name in matches if _is_data(Path(name).name)}
+        if not found:
+            raise InputError(f"There is no file {path}.")
+    return sorted((name, file) for name, file in found.items() if file.is_file())
+
+
+def _is_data(name: str) -> bool:
+    return not any(re.fullmatch(_HOUSEKEEPING, part) for part in PurePath(name).parts)
+
+
+def _unpacked(name: str, content: bytes) -> Iterator[tuple[str, bytes]]:
+    suffix = PurePath(name).suffix.lower()
+    if suffix in _PACKED:
+        codec = pa.Codec.detect(suffix).name
+        with pa.input_stream(pa.py_buffer(content), compression=codec) as stream:
+            unpacked = io.BytesIO()
+            while unpacked.write(stream.read(2**24)):
+                limits.check_size(name, unpacked.tell(), packed=len(content))
+        yield name.removesuffix(PurePath(name).suffix), unpacked.getvalue()
+    elif suffix == ".zip":
+        with limits.opened_zip(name, content) as archive:
+            for member in sorted(filter(_is_data, archive.namelist())):
+                try:
+                    if not member.endswith("/"):
+                        yield f"{name}/{member}", archive.read(member)
+                except RuntimeError:  # NotImplementedError is one too
+                    raise InputError(
+                        f"{name} needs a password or another program. Unpack it first."
+                    ) from None
+    else:
+        yield name, content
+
+
+def _named(table: pd.DataFrame, source: str) -> pd.DataFrame:
+    limits.check_columns(source, table.shape[1])
+    names = pd.Index([str(name).strip() for name in table.columns], dtype=object)
+    kept = [not re.fullmatch(_ROW_NUMBER, name) for name in names]
+    table = table.set_axis(names, axis=1)
+    table = table if all(kept) else table.loc[:, kept]
+    if table.columns.has_duplicates:
+        twice = table.columns[table.columns.duplicated()][0]
+        raise InputError(f"{source} has two columns named {twice!r}.")
+    return table
+
+
+def _joined(parts: list[tuple[str, pd.DataFrame]]) -> pd.DataFrame:
+    (first, model), tables = parts[0], []
+    for source, table in parts:
+        names = [find_column(name, model.columns) or name for name in table]
+        table = _named(table.set_axis(names, axis=1), source)
+        if odd := ", ".join(sorted({*names} ^ {*model.columns})):
+            raise InputError(
+                f"{first} and {source} differ in these columns: {odd}. Give them one at a "
+                "time, or choose files with a pattern such as '*.csv'."
+            )
+        if not table.index.name:
+            table.index = pd.RangeIndex(1, len(table) + 1, name="data row ")
+        tables.append(table)
+    # To join integers with floats, pandas would round the integers.
+    unlike = {n: object for n in model if any(t[n].dtype != model[n].dtype for t in tables)}
+    keys = [f"{source}, {t.index.name}" for (source, _), t in zip(parts, tables, strict=True)]
+    return pd.concat([table.astype(unlike) for table in tables], keys=keys, names=[None, None])
 
 
 def write_table(table: pd.DataFrame, path: Path) -> None:
-    """Write Parquet or CSV, by the name's ending, whole or not at all."""
+    """Write Parquet, TSV or CSV, by the name's ending, whole or not at all."""
+    suffix = path.suffix.lower()
+    if suffix in (*formats.WORKBOOKS, *formats.JSON_LINES, ".zip"):
+        raise InputError(f"Can't write {suffix} files. Choose .csv, .tsv or .parquet.")
     try:
         with replacing(path) as draft:
             draft.touch()  # fails with the system's own words if the folder can't be written
-            if path.suffix.lower() == ".parquet":
+            if suffix in formats.PARQUET:
                 table.to_parquet(draft, index=False)
             else:
                 cells = pa.Table.from_pandas(_without_formulas(table), preserve_index=False)
-                with _duckdb() as db:
-                    db.from_arrow(cells).write_csv(str(draft), use_tmp_file=False)
+                separator = "\t" if ".tsv" in path.suffixes else ","
+                with formats.duck() as db:
+                    db.from_arrow(cells).write_csv(str(draft), sep=separator, use_tmp_file=False)
     except OSError as error:
         raise InputError(f"Can't write {path}: {error.strerror or error}") from None
 
@@ -80,10 +139,10 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
 def _without_formulas(table: pd.DataFrame) -> pd.DataFrame:
     """A spreadsheet would run a cell that starts like a formula."""
 
-    def quoted(text: pd.Series) -> pd.Series:
-        return text.mask(text.str.match(r"[=+@\t\r]|-[^0-9]|-.*[^0-9.]", na=False), "'" + text)
+    def quoted(text: pd.Series | pd.Index) -> pd.Series | pd.Index:
+        return text.astype("str").str.replace(_FORMULA, r"\1'\2", regex=True)
 
     safe = table.copy()
-    for name in table.select_dtypes("str"):
+    for name in table.select_dtypes(["str", "object", "category"]):
         safe[name] = quoted(table[name])
-    return safe.set_axis(quoted(pd.Series(table.columns, dtype="str")), axis=1)
+    return safe.set_axis(quoted(table.columns), axis=1)

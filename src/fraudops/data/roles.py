@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_numeric_dtype
 
 from fraudops.config.settings import DAY, Notation, Roles, parse
 from fraudops.data import schema
+from fraudops.data.cells import cleaned
 from fraudops.data.schema import Kind
 from fraudops.errors import InputError
 
@@ -39,11 +41,6 @@ def words(name: str) -> list[str]:
     return re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
 
 
-def is_row_number(name: str) -> bool:
-    """What readers call the unnamed index column that pandas and R save."""
-    return bool(re.fullmatch(r"|Unnamed: \d+|column0+|index", name))
-
-
 def is_named_like_an_id(name: str) -> bool:
     return bool(_ID_WORDS.intersection(words(name)[-1:]))
 
@@ -52,7 +49,6 @@ def infer(raw: pd.DataFrame, given: dict[str, Any]) -> Reading:
     """Type the table and fill in the roles that `given` leaves out."""
     if raw.empty:
         raise InputError("The table has no rows.")
-    raw = raw.loc[:, [not is_row_number(name) for name in raw.columns]]
     roles = {role: _resolved(role, value, raw) for role, value in given.items() if value}
     kinds = {name: schema.infer_kind(column) for name, column in raw.items()}
 
@@ -74,22 +70,28 @@ def infer(raw: pd.DataFrame, given: dict[str, Any]) -> Reading:
     forced: dict[str, Kind] = {"id": "text", "amount": "number", "weight": "number"}
     kinds |= {roles[role]: kind for role, kind in forced.items() if role in roles}
     kinds |= dict.fromkeys(roles["entities"], "text")
-    for name in roles.get("ignore", []):
-        try:
-            schema.conform(raw, {name: kinds[name]})
-        except InputError:  # a column that the user ignores must not stop them
+    notes = []
+    notation = Notation(roles.get("date_order"), roles.get("decimal"))
+    for name in list(roles.get("ignore", [])):  # a column that the user ignores must not stop them
+        if not _fits(raw, name, kinds[name], notation):
             kinds[name] = "text"
+        if not _fits(raw, name, kinds[name], notation):
+            del kinds[name]
+            roles["ignore"].remove(name)
+            notes.append(f"{name} is ignored and can't be read, so the ledger won't keep it.")
     kinds[roles["label"]] = "label"
     if kinds.get(roles.get("time", "")) == "text":
         kinds[roles["time"]] = "date"
-    table = schema.conform(raw, kinds, Notation(roles.get("date_order"), roles.get("decimal")))
-    orders = [schema.date_order(raw[n], table[n]) for n in kinds if kinds[n] == "date"]
-    settle("date_order", [order for order in orders if order])
+    table = schema.conform(raw, kinds, notation)
+    for setting, shown in schema.evidence(raw, kinds).items():  # for later files too short to show
+        settle(setting, list(shown()) if len(shown()) == 1 else [])
+    for name in free():
+        if kinds[name] == "text" and 0.5 < schema.numeric_share(table[name]) < 1:
+            notes.append(f"{name} mixes numbers with other text, so it is read as categories.")
     label = table[roles["label"]]
     if label.nunique() < 2:
         raise InputError(f"Column {label.name!r} needs both frauds and legitimate rows.")
 
-    notes = []
     if "time" not in roles:
         clocks = _clocks(table, kinds, free())
         if sorting := [name for name in clocks if _sorts_the_labels(table[name], label)]:
@@ -109,23 +111,35 @@ def infer(raw: pd.DataFrame, given: dict[str, Any]) -> Reading:
     return reading
 
 
+def _fits(raw: pd.DataFrame, name: str, kind: Kind, notation: Notation) -> bool:
+    try:
+        schema.conform(raw, {name: kind}, notation)
+    except InputError:
+        return False
+    return True
+
+
 def _resolved(role: str, value: Any, raw: pd.DataFrame) -> Any:
     if role in ("time_unit", "label_delay", "date_order", "decimal"):
         return value
     if role in ("entities", "ignore"):
-        return [schema.require_column(name, raw.columns) for name in value]
+        return list(dict.fromkeys(schema.require_column(name, raw.columns) for name in value))
     return schema.require_column(value, raw.columns)
 
 
 def _label(raw: pd.DataFrame, names: list[str]) -> str:
     plain = [n for n in names if re.fullmatch(r"(is|tx)?(fraud|class|label|target)", _joined(n))]
     named = [n for n in names if re.search(r"fra?u?d|chargeback|label|target", n.lower())]
-    for candidates in (plain, [n for n in named if schema.as_text(raw[n]).nunique() <= 2]):
+    for candidates in (plain, [n for n in named if _distinct(raw[n]) <= 2]):
         if len(candidates) == 1:
             return candidates[0]
         if candidates:
             raise InputError(f"The label could be {' or '.join(candidates)}. Name it with --label.")
     raise InputError("No column looks like a fraud label. Name it with --label.")
+
+
+def _distinct(column: pd.Series) -> int:
+    return int((column if is_numeric_dtype(column) else cleaned(column)).nunique())
 
 
 def _joined(name: str) -> str:
@@ -136,7 +150,7 @@ def _is_row_id(column: pd.Series) -> bool:
     name = str(column.name)
     if not is_named_like_an_id(name) or set(words(name)) & set(_PARTY_WORDS):
         return False
-    return set(words(name)) <= _EVENT_WORDS | {"id"} or (column.is_unique and not column.hasnans)
+    return set(words(name)) <= _EVENT_WORDS | {"id"} or _distinct(column) == len(column)
 
 
 def _is_label_time(name: str, kind: Kind) -> bool:
@@ -159,7 +173,7 @@ def _entities(raw: pd.DataFrame, names: list[str]) -> list[str]:
         if (parties := set(words(name)) & set(_PARTY_WORDS))
         and set(words(name)) <= allowed
         and not re.search(r"[2-9]$", name)  # card2 and card3 describe the card; they aren't cards
-        and raw[name].nunique() >= 20
+        and _distinct(raw[name]) >= 20
     }
     return sorted(rank, key=rank.__getitem__)
 

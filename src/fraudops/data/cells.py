@@ -1,0 +1,78 @@
+"""Cells as ids and labels. Errors name a place, never a value, which could be a card number."""
+
+from numbers import Number
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from pandas.api import types
+
+from fraudops.data import limits
+from fraudops.errors import InputError
+
+_MISSING = ["", "?", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A"]
+_LABELS = {
+    **dict.fromkeys(["1", "y", "yes", "t", "true", "fraud"], 1.0),
+    **dict.fromkeys(["0", "n", "no", "f", "false", "legit", "legitimate", "genuine"], 0.0),
+}
+
+
+def refuse(column: pd.Series, bad: pd.Series | np.ndarray, problem: str, advice: str = "") -> None:
+    """Stop at the first bad cell. The index that `read_table` made says where it came from."""
+    rows = np.flatnonzero(bad.fillna(False) if isinstance(bad, pd.Series) else bad)
+    if not len(rows):
+        return
+    index, place = column.index, f"data row {rows[0] + 1:,}"
+    if isinstance(index, pd.MultiIndex):
+        place = "{}{:,}".format(*index[rows[0]])
+    elif index.name:
+        place = f"{index.name}{index[rows[0]]:,}"
+    others = f"The same goes for {len(rows) - 1:,} more." if len(rows) > 1 else ""
+    sentences = [f"Column {column.name!r}, {place}, {problem}.", others, advice]
+    raise InputError(" ".join(filter(None, sentences)))
+
+
+def from_arrow(values: pa.Array, like: pd.Series) -> pd.Series:
+    return values.to_pandas().set_axis(like.index).rename(like.name)
+
+
+def cleaned(column: pd.Series) -> pd.Series:
+    """Text without spaces around it, and missing where it says so."""
+    text = pa.array(column.astype("str"))
+    if (pc.max(pc.binary_length(text)).as_py() or 0) > limits.CELL:
+        too_long = column.astype("str").str.len() > limits.CELL
+        refuse(column, too_long, f"is above the limit of {limits.CELL:,} characters")
+    text = pc.utf8_trim_whitespace(text)
+    return from_arrow(pc.if_else(pc.is_in(text, pa.array(_MISSING)), None, text), column)
+
+
+def stored_numbers(column: pd.Series) -> pd.Series:
+    """Which cells of a mixed column, as from Excel or JSON, are numbers and not text."""
+    return pd.Series([isinstance(cell, Number) for cell in column], column.index, bool)
+
+
+def as_text(column: pd.Series) -> pd.Series:
+    """Text in which 7, 7.0 and "7" are the same id."""
+    if types.is_integer_dtype(column):
+        return from_arrow(pc.cast(pa.array(column), pa.large_string()), column)
+    text = cleaned(column)
+    if types.is_float_dtype(column):
+        lost = column.abs() >= (2**24 if column.dtype.itemsize == 4 else 2**53)
+    else:  # 4.11111E+15 as spreadsheets save it, or a float of 2**53 or more as Python does
+        lost = text.str.fullmatch(r"\d([.,]\d+)?[eE]\+\d+|9\d{15}\.0")
+    refuse(column, lost, "has lost digits as a number", "Export the column again, as text.")
+    if text.str.endswith(".0").any():
+        text = text.str.replace(r"^(-?\d+)\.0$", r"\1", regex=True)
+    # macOS writes an accent as a character of its own.
+    return text if text.dropna().str.isascii().all() else text.str.normalize("NFC")
+
+
+def as_label(column: pd.Series) -> pd.Series:
+    """1 for fraud, 0 for legitimate, and missing where the label is not known."""
+    codes, values = pd.factorize(column if types.is_numeric_dtype(column) else cleaned(column))
+    words = pd.Series(values).astype("str").str.lower().str.strip("'")
+    meaning = words.str.replace(r"[.,]0+$", "", regex=True).map(_LABELS).astype("float64")
+    labels = pd.Series(np.append(meaning.fillna(-1), np.nan)[codes], column.index)
+    refuse(column, labels == -1, "is not a label such as 0/1, Y/N or true/false")
+    return labels

@@ -1,0 +1,262 @@
+"""One reader for each format. None changes a value, and each numbers rows as the user sees them.
+
+The libraries' own errors quote the file, which may hold card numbers, so none is passed on.
+"""
+
+import csv
+import io
+import json
+import logging
+import re
+import uuid
+import zipfile
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import PurePath
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+import pyarrow as pa
+
+from fraudops.data import limits
+from fraudops.data.schema import find_column
+from fraudops.errors import InputError
+
+if TYPE_CHECKING:
+    import duckdb
+
+log = logging.getLogger(__name__)
+PARQUET = (".parquet", ".pq")
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+JSON_LINES = (".jsonl", ".ndjson", ".json")
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "cp1252"]
+_HEAD = 100  # rows that hold the header and show the separator
+# Blank lines, quoted text and decimal commas, which lead the sniffer astray.
+_MISLEADING = r'(?m)^\s*\n|"[^"]*"|,\d+(?=[;\t|])'
+_SHAPE = "It must have one line of column names, and every row must have as many cells."
+# An index's name ends in a space, so that pandas never takes it for a column's.
+_LINE, _ROW = "line ", "row "
+
+
+def read(name: str, content: bytes) -> list[tuple[str, pd.DataFrame]]:
+    """A file's tables, each with a name for messages. Only a workbook can have several."""
+    suffix = PurePath(name).suffix.lower()
+    if not content or content.isspace():
+        raise InputError(f"{name} is empty.")
+    if suffix in WORKBOOKS:
+        return _workbook(name, content)
+    if suffix in PARQUET:
+        return [(name, _parquet(name, content))]
+    reader = _json_lines if suffix in JSON_LINES else _delimited
+    return [(name, reader(name, _utf8(name, content)))]
+
+
+def duck() -> "duckdb.DuckDBPyConnection":
+    import duckdb
+
+    db = duckdb.connect(config={"autoinstall_known_extensions": False})
+    return db.execute("SET enable_progress_bar = false")
+
+
+def _parquet(name: str, content: bytes) -> pd.DataFrame:
+    import pyarrow.parquet as pq
+
+    try:
+        file = pq.ParquetFile(pa.BufferReader(content))
+        about = file.metadata
+        limits.check_columns(name, about.num_columns)
+        limits.check_cells(name, about.num_columns * about.num_rows)
+        groups = map(about.row_group, range(about.num_row_groups))
+        limits.check_size(name, sum(group.total_byte_size for group in groups))
+        # With a gap among them, long integers would become floats. A named index is a column.
+        exact = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
+        return file.read().to_pandas(
+            types_mapper=exact.get, ignore_metadata=True, date_as_object=False
+        )
+    except (pa.ArrowException, OSError):
+        raise InputError(f"{name} is damaged, or is not Parquet.") from None
+
+
+def _utf8(name: str, content: bytes) -> bytes:
+    import charset_normalizer
+
+    text = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS).best()
+    if text is None:
+        raise InputError(
+            f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Other formats need their "
+            "ending, such as .parquet, .xlsx, .gz or .zip."
+        )
+    return content if text.encoding == "ascii" else str(text).encode()
+
+
+def _lines(text: bytes) -> io.TextIOWrapper:
+    return io.TextIOWrapper(io.BytesIO(text), "utf-8")
+
+
+def _json_lines(name: str, text: bytes) -> pd.DataFrame:
+    """Python's parser, because the faster ones round long integers or retype mixed columns."""
+    records, keys = {}, set()
+    for number, line in enumerate(_lines(text), 1):
+        if line.strip():
+            try:
+                records[number] = json.loads(line)
+                keys.update(records[number].keys())
+            except (ValueError, AttributeError, RecursionError):
+                raise InputError(
+                    f"{name}, line {number:,}, is not a JSON object. Each line must be one."
+                ) from None
+            limits.check_columns(name, len(keys))
+    return pd.DataFrame(list(records.values()), pd.Index(records, name=_LINE), dtype=object)
+
+
+def _delimited(name: str, text: bytes) -> pd.DataFrame:
+    from pyarrow import csv as arrow_csv
+
+    sample = "".join(islice(_lines(text[: 2**20].decode(errors="ignore").encode()), _HEAD))
+    separator = _separator(name, sample)
+    if f'{separator} "' in sample:  # Arrow would keep such quotes as part of the value
+        text = re.sub(rf'([{separator}]) "(?!"[^{separator}\r\n])'.encode(), rb'\1"', text)
+    head = list(islice(_records(name, text, separator), _HEAD))
+    if (found := _header(name, [cells for _, _, cells in head])) is None:
+        raise InputError(f"Can't find the columns of {name}. {_SHAPE}")
+    _, above, header = head[found]
+    places = [str(place) for place in range(len(header))]
+    text += b"" if text.endswith((b"\n", b"\r")) else b"\n"
+    try:
+        body = arrow_csv.read_csv(
+            pa.BufferReader(text),
+            arrow_csv.ReadOptions(column_names=places, skip_rows=above, block_size=2**23),
+            arrow_csv.ParseOptions(
+                delimiter=separator, newlines_in_values=True, invalid_row_handler=lambda _: "skip"
+            ),
+            arrow_csv.ConvertOptions(column_types=dict.fromkeys(places, pa.large_string())),
+        ).to_pandas()
+    except pa.ArrowException:
+        _starts(name, text, separator, above, len(header))  # names the line, if it can
+        raise InputError(f"Can't read {name}. {_SHAPE}") from None
+    # Arrow is quick, but numbers no lines and forgives open quotes. Unless it has made a row of
+    # every line, account for each.
+    ends = text.count(b"\n") + (text.count(b"\r") - text.count(b"\r\n") if b"\r" in text else 0)
+    lines: Sequence[int] = range(above + 1, ends + 1)
+    if len(body) != len(lines):
+        lines = _starts(name, text, separator, above, len(header))
+    return _table(header, body.set_axis(pd.Index(lines, name=_LINE)))
+
+
+def _separator(name: str, sample: str) -> str:
+    import duckdb
+    from fsspec.implementations.memory import MemoryFileSystem
+
+    memory, path = MemoryFileSystem(), f"memory://{uuid.uuid4()}"  # card numbers stay off the disk
+    memory.pipe_file(path, re.sub(_MISLEADING, "", sample).encode())
+    try:
+        with duck() as db:
+            db.register_filesystem(memory)
+            sniffed = db.execute(
+                "SELECT Delimiter FROM "
+                "sniff_csv(?, all_varchar = true, null_padding = true, quote = '', comment = '')",
+                [path],
+            )
+            return str(sniffed.fetchall()[0][0])
+    except duckdb.Error:
+        raise InputError(f"Can't find the columns of {name}. {_SHAPE}") from None
+    finally:
+        memory.rm_file(path)
+
+
+def _records(name: str, text: bytes, separator: str) -> Iterator[tuple[int, int, list[str]]]:
+    """Each record's first line, last line and cells."""
+    reader, first = csv.reader(_lines(text), delimiter=separator, strict=True), 1
+    try:
+        for cells in reader:
+            yield first, reader.line_num, cells
+            first = reader.line_num + 1
+    except csv.Error:
+        raise InputError(
+            f"{name}, line {first:,}, has a misplaced quote, or a cell above the limit of "
+            f"{limits.CELL:,} characters."
+        ) from None
+
+
+def _starts(name: str, text: bytes, separator: str, above: int, width: int) -> list[int]:
+    """The line that each row starts on."""
+    starts = []
+    for line, _, cells in _records(name, text, separator):
+        if line > above and len(cells) == width:
+            starts.append(line)
+        elif line > above and _filled(cells):
+            raise InputError(
+                f"{name}, line {line:,}, has {len(cells):,} cells, not {width:,}. {_SHAPE}"
+            )
+    return starts
+
+
+def _workbook(name: str, content: bytes) -> list[tuple[str, pd.DataFrame]]:
+    """The largest sheet, and those that go on with its columns."""
+    import python_calamine as calamine
+
+    def value(cell: Any) -> Any:
+        if isinstance(cell, float) and abs(cell) >= 1e15:
+            return f"{cell:.14e}"  # all that Excel keeps: good as a number, refused as an id
+        return cell.value if isinstance(cell, calamine.CellError) else cell
+
+    if zipfile.is_zipfile(io.BytesIO(content)):
+        limits.opened_zip(name, content).close()
+    sheets = {}
+    try:
+        book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(content))
+        for title in book.sheet_names:
+            sheet = book.get_sheet_by_name(title, load_merged_cells=False)
+            cells = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+            rows = [list(map(value, row)) for row in cells]
+            if (found := _header(name, rows[:_HEAD])) is not None:
+                index = pd.RangeIndex(1, len(rows) + 1, name=_ROW)
+                body = pd.DataFrame(rows, index, dtype=object).iloc[found + 1 :]
+                sheets[title] = _table(rows[found], body)
+    except calamine.CalamineError:
+        raise InputError(f"{name} is damaged, needs a password, or is not a workbook.") from None
+    if not sheets:
+        raise InputError(f"Can't find the columns of {name}. {_SHAPE}")
+    columns = max(sheets.values(), key=lambda table: table.size).columns
+    tables = []
+    for title, table in sheets.items():
+        if sum(find_column(column, table.columns) is not None for column in columns) * 2 > len(
+            columns
+        ):
+            tables.append((f"{name}, sheet {title!r}", table))
+        else:
+            log.warning(f"Leaving out sheet {title!r} of {name}, which has other columns.")
+    return tables
+
+
+def _filled(cells: Sequence[Any]) -> int:
+    return sum(bool(str(cell).strip()) for cell in cells)
+
+
+def _header(name: str, rows: Sequence[Sequence[Any]]) -> int | None:
+    """Titles and export details, which come before it, fill at most half of a row."""
+    counts = [_filled(row) for row in rows]
+    if max(counts, default=0) < 2:
+        return None
+    found = next(row for row, count in enumerate(counts) if count > max(counts) / 2)
+    limits.check_columns(name, len(rows[found]))
+    if any(re.search(r"(\d[ .-]?){12}", str(cell)) for cell in rows[found]):
+        return None  # a row of data, whose cells would be quoted in messages as names
+    return found
+
+
+def _table(header: Sequence[Any], body: pd.DataFrame) -> pd.DataFrame:
+    """The rows under the header, without those and the unnamed columns that are wholly empty."""
+
+    def blank(column: pd.Series) -> pd.Series:
+        return column.astype("str").str.strip() == ""
+
+    empty = body
+    for column in body:
+        if len(empty):
+            empty = empty[blank(empty[column])]
+    names = [str(cell).strip() for cell in header]
+    for place in range(1, len(names)):  # the first, if it has no name, is an index
+        if not names[place] and not blank(body.iloc[:, place]).all():
+            names[place] = f"column{place}"
+    return (body.drop(empty.index) if len(empty) else body).set_axis(names, axis=1)

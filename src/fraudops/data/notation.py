@@ -1,0 +1,173 @@
+"""Numbers and dates as people write them, and what settles those that read two ways."""
+
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from pandas.api import types
+
+from fraudops.data.cells import cleaned, from_arrow, refuse, stored_numbers
+
+Evidence = Callable[[], Counter[str]]  # what the whole table shows; seldom needed, so asked for
+
+_ORNAMENTS = "[$€£¥₹₩₽₺₪'’ \u00a0\u202f]|^(USD|EUR|GBP|CHF)|(USD|EUR|GBP|CHF)$"  # noqa: RUF001
+_NUMBERS = {
+    "point": r"[+-]?(([1-9]\d{0,2}(,\d{2,3})*,\d{3}|\d+)(\.\d*)?|\.\d+)([eE][+-]?\d+)?",
+    "comma": r"[+-]?(([1-9]\d{0,2}(\.\d{3})+|\d+)(,\d+)?|,\d+)([eE][+-]?\d+)?",
+}
+NUMBER = "|".join(_NUMBERS.values())
+_SHORT_DATE = r"(\d\d?)[-/.](\d\d?)[-/.]"
+DATE = (
+    rf"([A-Za-z]{{3,9}},? )?(\d{{4}}[-/.]\d\d?[-/.]\d\d?|{_SHORT_DATE}(\d\d){{1,2}}"
+    r"|\d\d?[- ][A-Za-z]{3,9}[- ](\d\d){1,2}|[A-Za-z]{3,9} \d\d?,? \d{4})(,?[ T].*)?"
+)
+_NO_MONTH = r"(1[3-9]|[23]\d)"
+_ENOUGH = 3  # values against the setting; fewer could be slips
+
+
+def bare(text: pd.Series) -> pd.Series:
+    """Numbers without currency signs, or spaces and apostrophes between their thousands."""
+    return text.str.replace(_ORNAMENTS, "", regex=True).str.replace("\u2212", "-")
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """A way in which some values read two ways."""
+
+    setting: str
+    problem: str
+    forms: dict[str, str]  # the values that each choice of the setting can read
+    tidy: Callable[[pd.Series], pd.Series] = lambda text: text
+
+    def fits(self, text: pd.Series) -> dict[str, pd.Series]:
+        return {choice: text.str.fullmatch(form) for choice, form in self.forms.items()}
+
+    def shown(self, columns: Iterable[pd.Series]) -> Counter[str]:
+        """How many written values each choice alone can read, in a sample of these columns."""
+        votes: Counter[str] = Counter()
+        for column in columns:
+            if types.is_string_dtype(column.dtype):
+                written = sample(column)
+                text = cleaned(written.mask(stored_numbers(written)))
+                votes += _votes(self.fits(self.tidy(text)))
+        return votes
+
+    def settle(
+        self, text: pd.Series, open_to_both: pd.Series, given: str | None, table: Evidence
+    ) -> str:
+        """The column's own values decide, then the table's, then the setting."""
+        votes = _votes(self.fits(text))
+        if not open_to_both.any():
+            return max(self.forms, key=lambda choice: (votes[choice], choice == given))
+        if not votes and len(table()) == 1:
+            votes = table()
+        choice, count = votes.most_common(1)[0] if votes else (given, 0)
+        option = self.setting.replace("_", "-")
+        advice = f"Say which with `init --{option}`, or with data.{self.setting} in params.yaml."
+        if given and choice != given and count < _ENOUGH:
+            choice = None
+            advice = (
+                f"data.{self.setting} in params.yaml says {given}, but other values here don't "
+                "fit that. Correct them, or the setting."
+            )
+        refuse(text, open_to_both & (choice is None), self.problem, advice)
+        return str(choice)
+
+
+def _votes(fits: dict[str, pd.Series]) -> Counter[str]:
+    first, second = fits.values()
+    return +Counter({choice: int((fit & (first != second)).sum()) for choice, fit in fits.items()})
+
+
+def sample(column: pd.Series) -> pd.Series:
+    filled = column.dropna()
+    return filled.iloc[:: max(1, len(filled) // 20_000)]
+
+
+DECIMAL = Doubt("decimal", "has a separator that could mark thousands or decimals", _NUMBERS, bare)
+DATE_ORDER = Doubt(
+    "date_order",
+    "could have the day or the month first",
+    {
+        "day_first": r"\d\d?[-/.](0?\d|1[0-2])[-/.]\d.*",
+        "month_first": r"(0?\d|1[0-2])[-/.]\d\d?[-/.]\d.*",
+    },
+)
+_EITHER_MARK = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
+
+
+def as_number(
+    column: pd.Series, decimal: str | None = None, table: Evidence = Counter
+) -> pd.Series:
+    """Finite floats. `decimal` settles 1,234 and 1.234 where the other values don't."""
+    if types.is_numeric_dtype(column):
+        numbers = column.astype("float64")
+    elif types.is_object_dtype(column):
+        stored = stored_numbers(column)
+        numbers = _parsed_numbers(cleaned(column.mask(stored)), decimal, table)
+        # Through text, which takes integers of any length.
+        numbers[stored] = [float(str(+cell)) for cell in column[stored]]
+    else:
+        numbers = _parsed_numbers(cleaned(column), decimal, table)
+    refuse(column, numbers.abs() > 1e30, "is infinite or too large")
+    return numbers
+
+
+def _parsed_numbers(text: pd.Series, decimal: str | None, table: Evidence) -> pd.Series:
+    def floats(plain: pd.Series) -> pd.Series:
+        return from_arrow(pc.cast(pa.array(plain), pa.float64()), plain).copy()
+
+    with suppress(pa.ArrowInvalid):  # a clean column is read without a look at each value
+        numbers = floats(text)
+        dotted = text[text.str.contains(".", regex=False)].head(100)
+        if dotted.empty or (~dotted.str.fullmatch(_EITHER_MARK)).sum() >= _ENOUGH:
+            return numbers
+    text = bare(text.mask(text.str.lower() == "true", "1").mask(text.str.lower() == "false", "0"))
+    mark = DECIMAL.settle(text, text.str.fullmatch(_EITHER_MARK), decimal, table)
+    refuse(text, text.notna() & ~text.str.fullmatch(_NUMBERS[mark]), "is not a number")
+    thousands = "," if mark == "point" else "."
+    return floats(text.str.replace(thousands, "").str.replace(",", "."))
+
+
+def as_date(column: pd.Series, order: str | None = None, table: Evidence = Counter) -> pd.Series:
+    """Times in UTC. Those without a zone are taken as they are. `order` settles 01/02/2025."""
+    if types.is_datetime64_any_dtype(column):
+        return _utc(column)
+    text = cleaned(column)
+    with suppress(pa.ArrowInvalid):
+        return from_arrow(pc.cast(pa.array(text), pa.timestamp("us")), column)
+    text = _year_first(text, order, table)
+    # pandas would read any four digits as a year, a time alone as today's, and 2025-13-01 too.
+    dates = _utc(text.where(text.str.len() > 5), "ISO8601")
+    spelt = text.str.fullmatch(DATE) & ~text.str.match(rf"\d{{4}}[-/.]{_NO_MONTH}")
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        for form in (None, "mixed"):  # as the first is spelt, which is quick; then one by one
+            dates = dates.fillna(_utc(text.where(spelt & dates.isna()), form))
+    refuse(column, dates.isna() & text.notna(), "is not a date")
+    return dates
+
+
+def _utc(column: pd.Series, form: str | None = None) -> pd.Series:
+    dates = pd.to_datetime(column, format=form, utc=True, errors="coerce", cache=False)
+    return dates.dt.tz_localize(None).dt.as_unit("us")
+
+
+def _year_first(text: pd.Series, order: str | None, table: Evidence) -> pd.Series:
+    """pandas takes an order of day and month as a hint, which it drops value by value."""
+    text = text.str.replace(r"^(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? ", "", regex=True)
+    if not text.str.match(_SHORT_DATE).any():
+        return text
+    for years, century in ((r"[0-6]\d", "20"), (r"[7-9]\d", "19")):
+        text = text.str.replace(rf"^{_SHORT_DATE}({years})\b", rf"\1/\2/{century}\3", regex=True)
+    day, month = (
+        text.str.replace(rf"^{_SHORT_DATE}(\d{{4}}),?", form, regex=True)
+        for form in (r"\3-\2-\1", r"\3-\1-\2")
+    )
+    first, second = DATE_ORDER.fits(text).values()
+    order = DATE_ORDER.settle(text, first & second & (day != month), order, table)
+    return day if order == "day_first" else month
