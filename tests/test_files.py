@@ -42,6 +42,8 @@ FORMS = {
     "spaced quotes": "".join(
         '"' + row.replace(",", '", "') + '"\n' for row in CLEAN.splitlines()
     ).encode(),
+    "ends in separators": CLEAN.replace(",1\n", ",1,\n").replace(",0\n", ",0,\n").encode(),
+    "windows euros": CLEAN.replace(",", ";").replace(".5", ",5 €").encode("cp1252"),
     "mac accents": CLEAN.replace("é", "e\u0301").encode(),
 }
 ROWS = [

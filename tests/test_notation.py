@@ -32,6 +32,7 @@ def read(kind, values, beside=None, **notation):
         ("number", ["1.5", "2.5", "3,5"], "row 3, is not a number"),
         ("number", [1.5, np.inf], "row 2, is infinite"),
         ("number", [1, 10**400], "row 2, is infinite"),
+        ("text", [b"\xff4111"], "bytes that are not text"),
         ("label", ["1", "4111"], "row 2, is not a label"),
         ("text", [4111111111111111111.0], "lost digits"),
         ("text", ["a", 4111111111111111111.0], "row 2, has lost digits"),
@@ -72,7 +73,7 @@ def test_init_remembers_the_mark_that_the_table_shows(amounts, mark):
 @given(st.lists(st.integers(-(10**11), 10**11), min_size=1), st.sampled_from([",.", ".,", " ,"]))
 def test_an_amount_reads_back_in_any_notation(cents, marks):
     written = [f"€{n / 100:,.2f}".translate(str.maketrans(",.", marks)) for n in cents]
-    assert read("number", written) == [n / 100 for n in cents]
+    assert read("number", [*written, "(€5)"]) == [*(n / 100 for n in cents), -5]
 
 
 @pytest.mark.parametrize(
@@ -94,6 +95,11 @@ def test_dates_read_back_in_the_usual_spellings(form):
     assert read("date", [date.strftime(form) for date in dates]) == dates
 
 
+def test_a_zone_is_converted_to_utc():
+    written = ["2025-01-13T11:00+01:00", "Jan 13 2025 11:00 GMT+1", "13/01/2025 05:00 -0500"]
+    assert read("date", written) == [datetime(2025, 1, 13, 10)] * 3
+
+
 def test_labels_read_in_the_usual_spellings():
     assert read("label", ["1.0", "Y", " yes", "TRUE", "1,0", "0.0", "n", "No"]) == [1] * 5 + [0] * 3
     assert np.isnan(read("label", ["?", "NA", ""])).all()
@@ -105,3 +111,10 @@ def test_no_column_becomes_categories_in_silence():
         roles.infer(table, {})
     notes = roles.infer(table.assign(abroad=["0", "1", "2", "3+"] * 50), {}).notes
     assert notes == ["abroad mixes numbers with other text, so it is read as categories."]
+
+
+@pytest.mark.parametrize("form", ["%Y%m%d", "%Y%m%d%H%M%S"])
+def test_a_date_without_separators_is_not_a_count_of_seconds(form):
+    dates = pd.date_range("2025-01-25", periods=40)
+    table = pd.DataFrame({"date": dates.strftime(form).astype(int), "fraud": [0, 1] * 20})
+    assert roles.infer(table, {}).table["date"].tolist() == dates.tolist()

@@ -39,7 +39,14 @@ def from_arrow(values: pa.Array, like: pd.Series) -> pd.Series:
 
 def cleaned(column: pd.Series) -> pd.Series:
     """Text without spaces around it, and missing where it says so."""
-    text = pa.array(column.astype("str"))
+    if isinstance(column.dtype, pd.CategoricalDtype):  # quicker than through Python's strings
+        codes = column.cat.codes.to_numpy()
+        text = pa.array(column.cat.categories.astype("str")).take(pa.array(codes, mask=codes < 0))
+    else:
+        try:
+            text = pa.array(column.astype("str"))
+        except UnicodeError:
+            raise InputError(f"Column {column.name!r} holds bytes that are not text.") from None
     if (pc.max(pc.binary_length(text)).as_py() or 0) > limits.CELL:
         too_long = column.astype("str").str.len() > limits.CELL
         refuse(column, too_long, f"is above the limit of {limits.CELL:,} characters")

@@ -2,6 +2,7 @@
 
 import glob
 import io
+import logging
 import re
 import zipfile
 import zlib
@@ -17,6 +18,7 @@ from fraudops.data import formats, limits
 from fraudops.data.schema import find_column
 from fraudops.errors import InputError
 
+log = logging.getLogger(__name__)
 Source: TypeAlias = pd.DataFrame | str | Path
 _PACKED = (".gz", ".bz2", ".zst", ".lz4")
 _HOUSEKEEPING = r"\..*|~\$.*|_[^.]*"  # .DS_Store, Excel's locks, Spark's _SUCCESS, __MACOSX
@@ -66,11 +68,10 @@ def _is_data(name: str) -> bool:
 def _unpacked(name: str, content: bytes) -> Iterator[tuple[str, bytes]]:
     suffix = PurePath(name).suffix.lower()
     if suffix in _PACKED:
-        codec = pa.Codec.detect(suffix).name
-        with pa.input_stream(pa.py_buffer(content), compression=codec) as stream:
-            unpacked = io.BytesIO()
+        packed, unpacked = pa.BufferReader(content), io.BytesIO()
+        with pa.CompressedInputStream(packed, pa.Codec.detect(suffix).name) as stream:
             while unpacked.write(stream.read(2**24)):
-                limits.check_size(name, unpacked.tell(), packed=len(content))
+                limits.check_size(name, unpacked.tell(), packed=packed.tell())
         yield name.removesuffix(PurePath(name).suffix), unpacked.getvalue()
     elif suffix == ".zip":
         with limits.opened_zip(name, content) as archive:
@@ -100,6 +101,7 @@ def _named(table: pd.DataFrame, source: str) -> pd.DataFrame:
 
 def _joined(parts: list[tuple[str, pd.DataFrame]]) -> pd.DataFrame:
     (first, model), tables = parts[0], []
+    log.info(f"Reading {len(parts):,} tables as one, from {first} to {parts[-1][0]}.")
     for source, table in parts:
         names = [find_column(name, model.columns) or name for name in table]
         table = _named(table.set_axis(names, axis=1), source)

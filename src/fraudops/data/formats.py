@@ -70,8 +70,10 @@ def _parquet(name: str, content: bytes) -> pd.DataFrame:
         limits.check_size(name, sum(group.total_byte_size for group in groups))
         # With a gap among them, long integers would become floats. A named index is a column.
         exact = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
-        return file.read().to_pandas(
-            types_mapper=exact.get, ignore_metadata=True, date_as_object=False
+        table = file.read()
+        gaps = any(column.null_count for column in table.columns if column.type in exact)
+        return table.to_pandas(
+            types_mapper=exact.get if gaps else None, ignore_metadata=True, date_as_object=False
         )
     except (pa.ArrowException, OSError):
         raise InputError(f"{name} is damaged, or is not Parquet.") from None
@@ -80,7 +82,9 @@ def _parquet(name: str, content: bytes) -> pd.DataFrame:
 def _utf8(name: str, content: bytes) -> bytes:
     import charset_normalizer
 
-    text = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS).best()
+    # Its measure of plausibility is made for prose, and a table of amounts scores badly.
+    readings = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=0.6)
+    text = min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding), default=None)
     if text is None:
         raise InputError(
             f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Other formats need their "
@@ -120,6 +124,8 @@ def _delimited(name: str, text: bytes) -> pd.DataFrame:
     if (found := _header(name, [cells for _, _, cells in head])) is None:
         raise InputError(f"Can't find the columns of {name}. {_SHAPE}")
     _, above, header = head[found]
+    if any(cells[len(header) :] == [""] for _, _, cells in head[found + 1 : found + 2]):
+        header.append("")  # each row but the header ends in a separator
     places = [str(place) for place in range(len(header))]
     text += b"" if text.endswith((b"\n", b"\r")) else b"\n"
     try:

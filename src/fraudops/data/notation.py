@@ -26,13 +26,23 @@ DATE = (
     rf"([A-Za-z]{{3,9}},? )?(\d{{4}}[-/.]\d\d?[-/.]\d\d?|{_SHORT_DATE}(\d\d){{1,2}}"
     r"|\d\d?[- ][A-Za-z]{3,9}[- ](\d\d){1,2}|[A-Za-z]{3,9} \d\d?,? \d{4})(,?[ T].*)?"
 )
+COMPACT_DATE = r"((?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01]))(\d{6})?(?:\.0)?"
+_RESPELT = {
+    r"^(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? ": "",
+    f"^{COMPACT_DATE}$": r"\1T\2",
+    r"(\d)T$": r"\1",
+    rf"^{_SHORT_DATE}([0-6]\d)\b": r"\1-\2-20\3",
+    rf"^{_SHORT_DATE}([7-9]\d)\b": r"\1-\2-19\3",
+    r"(?:GMT|UTC)([+-]\d)": r"\1",  # pandas would take GMT+1 for an hour behind
+}
 _NO_MONTH = r"(1[3-9]|[23]\d)"
 _ENOUGH = 3  # values against the setting; fewer could be slips
 
 
 def bare(text: pd.Series) -> pd.Series:
     """Numbers without currency signs, or spaces and apostrophes between their thousands."""
-    return text.str.replace(_ORNAMENTS, "", regex=True).str.replace("\u2212", "-")
+    text = text.str.replace(_ORNAMENTS, "", regex=True).str.replace("\u2212", "-")
+    return text.str.replace(r"^\((.*)\)$", r"-\1", regex=True)  # an accountant's minus
 
 
 @dataclass(frozen=True)
@@ -141,6 +151,8 @@ def as_date(column: pd.Series, order: str | None = None, table: Evidence = Count
     text = cleaned(column)
     with suppress(pa.ArrowInvalid):
         return from_arrow(pc.cast(pa.array(text), pa.timestamp("us")), column)
+    for spelling, plain in _RESPELT.items():
+        text = text.str.replace(spelling, plain, regex=True)
     text = _year_first(text, order, table)
     # pandas would read any four digits as a year, a time alone as today's, and 2025-13-01 too.
     dates = _utc(text.where(text.str.len() > 5), "ISO8601")
@@ -159,11 +171,8 @@ def _utc(column: pd.Series, form: str | None = None) -> pd.Series:
 
 def _year_first(text: pd.Series, order: str | None, table: Evidence) -> pd.Series:
     """pandas takes an order of day and month as a hint, which it drops value by value."""
-    text = text.str.replace(r"^(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? ", "", regex=True)
     if not text.str.match(_SHORT_DATE).any():
         return text
-    for years, century in ((r"[0-6]\d", "20"), (r"[7-9]\d", "19")):
-        text = text.str.replace(rf"^{_SHORT_DATE}({years})\b", rf"\1/\2/{century}\3", regex=True)
     day, month = (
         text.str.replace(rf"^{_SHORT_DATE}(\d{{4}}),?", form, regex=True)
         for form in (r"\3-\2-\1", r"\3-\1-\2")

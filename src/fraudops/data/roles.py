@@ -1,6 +1,7 @@
 """Working out what each column of a new table is for."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -50,7 +51,15 @@ def infer(raw: pd.DataFrame, given: dict[str, Any]) -> Reading:
     if raw.empty:
         raise InputError("The table has no rows.")
     roles = {role: _resolved(role, value, raw) for role, value in given.items() if value}
-    kinds = {name: schema.infer_kind(column) for name, column in raw.items()}
+    notation = Notation(roles.get("date_order"), roles.get("decimal"))
+    found = {name: _kind(column, roles, notation) for name, column in raw.items()}
+    kinds = {name: kind for name, kind in found.items() if kind}
+    roles["ignore"] = [name for name in roles.get("ignore", []) if name in kinds]
+    notes = [
+        f"{name} is ignored and can't be read, so the ledger won't keep it."
+        for name in found
+        if name not in kinds
+    ]
 
     def free() -> list[str]:
         taken = [v for value in roles.values() for v in np.atleast_1d(value)]
@@ -70,15 +79,6 @@ def infer(raw: pd.DataFrame, given: dict[str, Any]) -> Reading:
     forced: dict[str, Kind] = {"id": "text", "amount": "number", "weight": "number"}
     kinds |= {roles[role]: kind for role, kind in forced.items() if role in roles}
     kinds |= dict.fromkeys(roles["entities"], "text")
-    notes = []
-    notation = Notation(roles.get("date_order"), roles.get("decimal"))
-    for name in list(roles.get("ignore", [])):  # a column that the user ignores must not stop them
-        if not _fits(raw, name, kinds[name], notation):
-            kinds[name] = "text"
-        if not _fits(raw, name, kinds[name], notation):
-            del kinds[name]
-            roles["ignore"].remove(name)
-            notes.append(f"{name} is ignored and can't be read, so the ledger won't keep it.")
     kinds[roles["label"]] = "label"
     if kinds.get(roles.get("time", "")) == "text":
         kinds[roles["time"]] = "date"
@@ -95,7 +95,7 @@ def infer(raw: pd.DataFrame, given: dict[str, Any]) -> Reading:
     if "time" not in roles:
         clocks = _clocks(table, kinds, free())
         if sorting := [name for name in clocks if _sorts_the_labels(table[name], label)]:
-            roles["ignore"] = [*roles.get("ignore", []), *sorting]
+            roles["ignore"] = [*roles["ignore"], *sorting]
             notes.append(
                 f"Ignoring {', '.join(sorting)}: the frauds and the legitimate rows come from "
                 "different periods, so time gives the label away."
@@ -111,19 +111,32 @@ def infer(raw: pd.DataFrame, given: dict[str, Any]) -> Reading:
     return reading
 
 
-def _fits(raw: pd.DataFrame, name: str, kind: Kind, notation: Notation) -> bool:
-    try:
-        schema.conform(raw, {name: kind}, notation)
-    except InputError:
-        return False
-    return True
+def _kind(column: pd.Series, roles: dict[str, Any], notation: Notation) -> Kind | None:
+    """None for a column that can't be read but is ignored, which must not stop the user."""
+    name = str(column.name)
+    if name in roles.get("ignore", []):
+        with suppress(InputError):
+            kind = schema.infer_kind(column)
+            schema.conform(column.to_frame(), {name: kind}, notation)
+            return kind
+        with suppress(InputError):
+            schema.as_text(column)
+            return "text"
+        return None
+    timely = name == roles.get("time") or _TIME_WORDS.intersection(words(name))
+    if timely and "time_unit" not in roles and schema.is_compact_date(column):
+        return "date"
+    kind = schema.infer_kind(column)
+    if kind == "text" and _amounts([name]) and schema.numeric_share(cleaned(column)) > 0.5:
+        return "number"  # so that its corrupt cells are named
+    return kind
 
 
 def _resolved(role: str, value: Any, raw: pd.DataFrame) -> Any:
     if role in ("time_unit", "label_delay", "date_order", "decimal"):
         return value
     if role in ("entities", "ignore"):
-        return list(dict.fromkeys(schema.require_column(name, raw.columns) for name in value))
+        return [schema.require_column(name, raw.columns) for name in value]
     return schema.require_column(value, raw.columns)
 
 

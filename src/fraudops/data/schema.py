@@ -12,6 +12,7 @@ from pandas.api import types
 from fraudops.config.settings import UNITS, Notation, Roles
 from fraudops.data.cells import as_label, as_text, cleaned, refuse
 from fraudops.data.notation import (
+    COMPACT_DATE,
     DATE,
     DATE_ORDER,
     DECIMAL,
@@ -28,6 +29,7 @@ Kind = Literal["number", "text", "date", "label"]
 
 _CODE = r"0\d+|\d{16,}"  # a number would lose its leading zero or its last digits
 _FLOATED_CODE = r"\d{16}\.0|[1-9]([.,]\d+)?[eE]\+1[5-8]"  # it may have lost them already
+_FAILED_SUM = r"(?i:[+-]?inf(inity)?)|#[A-Z/0]+[!?]"  # a column of numbers, and one to refuse
 
 
 def find_column(name: str, columns: Iterable[str]) -> str | None:
@@ -75,8 +77,14 @@ def infer_kind(column: pd.Series) -> Kind:
     return "date" if values.str.fullmatch(DATE).mean() > 0.95 else "text"
 
 
+def is_compact_date(column: pd.Series) -> bool:
+    """Like 20250113, which only its name can tell from a number."""
+    values = cleaned(sample(column)).dropna()
+    return bool(values.str.fullmatch(COMPACT_DATE).mean() > 0.95)
+
+
 def numeric_share(text: pd.Series) -> float:
-    return float(bare(sample(text)).str.fullmatch(NUMBER).mean())
+    return float(bare(sample(text)).str.fullmatch(f"{NUMBER}|{_FAILED_SUM}").mean())
 
 
 def evidence(table: pd.DataFrame, kinds: Mapping[str, Kind]) -> dict[str, Evidence]:
