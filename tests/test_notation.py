@@ -29,7 +29,7 @@ def read(kind, values, beside=None, **notation):
         ("number", ["1,234", "5,678"], "thousands or decimals"),
         ("number", ["950", "1.234"], "row 2, has a separator"),
         ("number", ["1.5", "4111x"], "row 2, is not a number"),
-        ("number", ["1.5", "2.5", "3,5"], "row 3, is not a number"),
+        ("number", ["1.5", "2.5", "3,5"], "row 3, doesn't fit the decimal point"),
         ("number", [1.5, np.inf], "row 2, is infinite"),
         ("number", [1, 10**400], "row 2, is infinite"),
         ("text", [b"\xff4111"], "bytes that are not text"),
@@ -48,6 +48,7 @@ def test_a_doubtful_value_is_refused_by_its_place_and_never_quoted(kind, values,
 def test_the_column_settles_a_doubt_then_the_table_then_the_setting():
     assert read("number", ["1,234"], decimal="point") == [1234]
     assert read("number", ["1.234"], decimal="comma") == [1234]
+    assert read("number", ["1,234E-05"]) == [1.234e-5]
     assert read("number", ["1,234"], beside=["0,5"]) == [1.234]
     assert read("number", ["1,234", "0.5"], beside=["0,5"] * 2) == [1234, 0.5]
     assert read("date", ["01/02/2025"], beside=["13/02/2025"]) == [datetime(2025, 2, 1)]

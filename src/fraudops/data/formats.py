@@ -1,4 +1,4 @@
-"""One reader for each format. None changes a value, and each numbers rows as the user sees them.
+"""One reader for each format. Each keeps ids exact, and numbers rows as the user sees them.
 
 The libraries' own errors quote the file, which may hold card numbers, so none is passed on.
 """
@@ -68,7 +68,7 @@ def _parquet(name: str, content: bytes) -> pd.DataFrame:
         limits.check_cells(name, about.num_columns * about.num_rows)
         groups = map(about.row_group, range(about.num_row_groups))
         limits.check_size(name, sum(group.total_byte_size for group in groups))
-        # With a gap among them, long integers would become floats. A named index is a column.
+        # With a gap among them, long integers would become floats.
         exact = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
         table = file.read()
         gaps = any(column.null_count for column in table.columns if column.type in exact)
@@ -226,9 +226,8 @@ def _workbook(name: str, content: bytes) -> list[tuple[str, pd.DataFrame]]:
     columns = max(sheets.values(), key=lambda table: table.size).columns
     tables = []
     for title, table in sheets.items():
-        if sum(find_column(column, table.columns) is not None for column in columns) * 2 > len(
-            columns
-        ):
+        shared = [column for column in columns if find_column(column, table.columns)]
+        if len(shared) > len(columns) / 2:
             tables.append((f"{name}, sheet {title!r}", table))
         else:
             log.warning(f"Leaving out sheet {title!r} of {name}, which has other columns.")

@@ -17,10 +17,11 @@ Evidence = Callable[[], Counter[str]]  # what the whole table shows; seldom need
 
 _ORNAMENTS = "[$€£¥₹₩₽₺₪'’ \u00a0\u202f]|^(USD|EUR|GBP|CHF)|(USD|EUR|GBP|CHF)$"  # noqa: RUF001
 _NUMBERS = {
-    "point": r"[+-]?(([1-9]\d{0,2}(,\d{2,3})*,\d{3}|\d+)(\.\d*)?|\.\d+)([eE][+-]?\d+)?",
-    "comma": r"[+-]?(([1-9]\d{0,2}(\.\d{3})+|\d+)(,\d+)?|,\d+)([eE][+-]?\d+)?",
+    "point": r"[+-]?([1-9]\d{0,2}(,\d{2,3})*,\d{3}(\.\d*)?|(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?)",
+    "comma": r"[+-]?([1-9]\d{0,2}(\.\d{3})+(,\d+)?|(\d*,)?\d+([eE][+-]?\d+)?)",
 }
 NUMBER = "|".join(_NUMBERS.values())
+_EITHER_MARK = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
 _SHORT_DATE = r"(\d\d?)[-/.](\d\d?)[-/.]"
 DATE = (
     rf"([A-Za-z]{{3,9}},? )?(\d{{4}}[-/.]\d\d?[-/.]\d\d?|{_SHORT_DATE}(\d\d){{1,2}}"
@@ -36,7 +37,7 @@ _RESPELT = {
     r"(?:GMT|UTC)([+-]\d)": r"\1",  # pandas would take GMT+1 for an hour behind
 }
 _NO_MONTH = r"(1[3-9]|[23]\d)"
-_ENOUGH = 3  # values against the setting; fewer could be slips
+_ENOUGH = 3  # values that overrule the setting; fewer could be slips
 
 
 def bare(text: pd.Series) -> pd.Series:
@@ -108,7 +109,6 @@ DATE_ORDER = Doubt(
         "month_first": r"(0?\d|1[0-2])[-/.]\d\d?[-/.]\d.*",
     },
 )
-_EITHER_MARK = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
 
 
 def as_number(
@@ -132,14 +132,16 @@ def _parsed_numbers(text: pd.Series, decimal: str | None, table: Evidence) -> pd
     def floats(plain: pd.Series) -> pd.Series:
         return from_arrow(pc.cast(pa.array(plain), pa.float64()), plain).copy()
 
-    with suppress(pa.ArrowInvalid):  # a clean column is read without a look at each value
+    with suppress(pa.ArrowInvalid):  # a clean column needs no patterns matched
         numbers = floats(text)
         dotted = text[text.str.contains(".", regex=False)].head(100)
         if dotted.empty or (~dotted.str.fullmatch(_EITHER_MARK)).sum() >= _ENOUGH:
             return numbers
     text = bare(text.mask(text.str.lower() == "true", "1").mask(text.str.lower() == "false", "0"))
     mark = DECIMAL.settle(text, text.str.fullmatch(_EITHER_MARK), decimal, table)
-    refuse(text, text.notna() & ~text.str.fullmatch(_NUMBERS[mark]), "is not a number")
+    if (misfit := text.notna() & ~text.str.fullmatch(_NUMBERS[mark])).any():
+        refuse(text, misfit & ~text.str.fullmatch(NUMBER), "is not a number")
+        refuse(text, misfit, f"doesn't fit the decimal {mark} of the column's other numbers")
     thousands = "," if mark == "point" else "."
     return floats(text.str.replace(thousands, "").str.replace(",", "."))
 

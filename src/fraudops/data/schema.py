@@ -29,7 +29,7 @@ Kind = Literal["number", "text", "date", "label"]
 
 _CODE = r"0\d+|\d{16,}"  # a number would lose its leading zero or its last digits
 _FLOATED_CODE = r"\d{16}\.0|[1-9]([.,]\d+)?[eE]\+1[5-8]"  # it may have lost them already
-_FAILED_SUM = r"(?i:[+-]?inf(inity)?)|#[A-Z/0]+[!?]"  # a column of numbers, and one to refuse
+_FAILED = r"(?i:[+-]?inf(inity)?)|#[A-Z/0]+[!?]"  # corrupt numbers, not categories
 
 
 def find_column(name: str, columns: Iterable[str]) -> str | None:
@@ -84,7 +84,7 @@ def is_compact_date(column: pd.Series) -> bool:
 
 
 def numeric_share(text: pd.Series) -> float:
-    return float(bare(sample(text)).str.fullmatch(f"{NUMBER}|{_FAILED_SUM}").mean())
+    return float(bare(sample(text)).str.fullmatch(f"{NUMBER}|{_FAILED}").mean())
 
 
 def evidence(table: pd.DataFrame, kinds: Mapping[str, Kind]) -> dict[str, Evidence]:
