@@ -26,3 +26,25 @@ start:
      batch_size: 100, epochs: 15, units_1: 30, units_2: 30}
   - {resampler: none, activation: tanh, learning_rate: 0.003, dropout_1: 0.1, dropout_2: 0.1,
      batch_size: 100, epochs: 30, units_1: 30, units_2: 20}
+
+# Read only by `fraudops reproduce`. The protocol and the choices are in ann.yaml.
+paper:
+  extends: ann
+  tables:
+    trials:
+      title: Tables 3 to 6
+      metrics: [accuracy, precision, g_mean, recall, roc_auc, ap, search_seconds]
+      one_search: true
+      rows:
+        50 trials:
+          recipe: {trials: 50}
+          published: {accuracy: 0.9593, precision: 0.9596, g_mean: 0.9418, recall: 0.9015,
+                      roc_auc: 0.9767, search_seconds: 1039.28}
+        70 trials:
+          recipe: {trials: 70}
+          published: {accuracy: 0.9593, precision: 1, g_mean: 0.9293, recall: 0.8636,
+                      roc_auc: 0.9752, search_seconds: 1934.66}
+        100 trials:
+          recipe: {trials: 100}
+          published: {accuracy: 0.9593, precision: 1, g_mean: 0.9293, recall: 0.8636,
+                      roc_auc: 0.9752, search_seconds: 1934.66}

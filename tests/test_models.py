@@ -10,6 +10,11 @@ from fraudops.models.network import DEFAULTS
 
 SEQUENCE = (2, 2)
 JOB = Job(seed=1, sequence=SEQUENCE, estimator="sklearn.neighbors.KNeighborsClassifier")
+QUICK = {
+    "lpboost": {"rounds": 15},
+    "random_forest": {"n_estimators": 20},
+    "text2img": {"epochs": 10, "learning_rate": 0.03},
+}
 
 
 def problem(rows, seed=0):
@@ -22,17 +27,20 @@ def problem(rows, seed=0):
 
 @pytest.mark.parametrize("name", models.FAMILIES)
 def test_a_family_learns_repeats_itself_and_survives_storage(name, tmp_path):
+    if name in ("xgboost", "catboost"):
+        pytest.importorskip(name)
     family, (x, y, weight), (new, truth, _) = models.family(name), problem(2000), problem(500, 1)
     x.flags.writeable = new.flags.writeable = False
-    model = family.fit(x, y, weight, {}, JOB)
+    params = QUICK.get(name, {})
+    model = family.fit(x, y, weight, params, JOB)
     margin = model.margin(new)
     assert np.isfinite(margin).all()
     assert roc_auc_score(truth, margin) > 0.9
     np.testing.assert_allclose(model.margin(new[:1]), margin[:1], atol=1e-9)
-    np.testing.assert_array_equal(family.fit(x, y, weight, {}, JOB).margin(new), margin)
+    np.testing.assert_array_equal(family.fit(x, y, weight, params, JOB).margin(new), margin)
     model.save(tmp_path)
     np.testing.assert_array_equal(family.load(tmp_path).margin(new), margin)
-    heavier = family.fit(x, y, np.where(y == 1, 3.0, 0.5), {}, JOB)
+    heavier = family.fit(x, y, np.where(y == 1, 3.0, 0.5), params, JOB)
     assert np.abs(heavier.margin(new) - margin).mean() > 0.1
 
 

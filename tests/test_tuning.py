@@ -3,6 +3,7 @@ import math
 import numpy as np
 import optuna
 import pytest
+from sklearn.metrics import average_precision_score
 
 from fraudops import FraudopsError
 from fraudops.config.recipe import Recipe
@@ -12,7 +13,8 @@ from fraudops.tuning import selection
 from fraudops.tuning.budget import Budget
 from fraudops.tuning.folds import Fold, TrainingSet
 from fraudops.tuning.resampling import RESAMPLERS, resample
-from fraudops.tuning.search import Search, sampler
+from fraudops.tuning.samplers import SAMPLERS
+from fraudops.tuning.search import Search
 
 
 def rare(rows, seed):
@@ -55,7 +57,7 @@ def test_the_gaussian_process_beats_random_search():
         return ridge + 10 * (1 - 1 / (8 * np.pi)) * np.cos(x) + 10 + detour
 
     def best(name, seed):
-        search = optuna.create_study(sampler=sampler(name, seed))
+        search = optuna.create_study(sampler=SAMPLERS[name](seed, 40))
         search.optimize(branin, n_trials=40)
         return search.best_value
 
@@ -66,7 +68,7 @@ def test_the_gaussian_process_beats_random_search():
 TREES = {"model": "gbdt", "space": {"trees": {"low": 1, "high": 40}, "num_leaves": [2, 4, 64]}}
 
 
-@pytest.mark.parametrize("method", ["tpe", "gp"])
+@pytest.mark.parametrize("method", ["tpe", "gp", "particle_swarm"])
 def test_a_resumed_study_takes_the_same_path_and_prunes_bad_trials(tmp_path, method):
     whole = study(tmp_path / "whole", 14, sampler=method, **TREES)
     study(tmp_path / "parts", 6, sampler=method, **TREES)
@@ -77,6 +79,22 @@ def test_a_resumed_study_takes_the_same_path_and_prunes_bad_trials(tmp_path, met
     assert [t["params"] for t in resumed.trials] == [t["params"] for t in whole.trials]
     np.testing.assert_array_equal(resumed.margins, whole.margins)
     assert {trial["state"] for trial in whole.trials} == {"complete", "pruned"}
+
+
+def test_the_objective_decides_which_trial_is_best(tmp_path):
+    # Class weights make a model call fraud far more often, without ranking any better.
+    names = ("none", "class_weights")
+    folds = [Fold(training_set(*rare(2000, 0), names), *rare(2000, 1), np.ones(2000))]
+    job = Job(estimator="sklearn.linear_model.LogisticRegression")
+
+    def best(objective):
+        start = [{"resampler": name} for name in names]
+        recipe = Recipe(model="estimator", resamplers=names, start=start, objective=objective)
+        return Search(recipe, folds, job, tmp_path / objective).run("test", 2, lambda _: math.inf)
+
+    precision, g_mean = best("precision"), best("g_mean")
+    assert (precision.params["resampler"], g_mean.params["resampler"]) == names
+    assert g_mean.ap == pytest.approx(average_precision_score(folds[0].y, g_mean.margins))
 
 
 def test_a_diverged_trial_does_not_end_the_study(tmp_path):

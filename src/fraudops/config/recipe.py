@@ -1,6 +1,6 @@
 """The contents of a file in pipelines/."""
 
-from typing import Annotated, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, StrictBool, StrictFloat, StrictInt, model_validator
 
@@ -32,20 +32,30 @@ class Recipe(Strict):
     scaler: str = "zscore"
     squash: bool = False  # compress heavy tails before scaling
     sequence: bool = False
+    selector: str = "none"
     resamplers: Annotated[tuple[str, ...], Field(min_length=1)] = ("none",)
     ratio: float = Field(0.5, gt=0, le=1)  # frauds per legitimate row, after resampling
     sampler: str = "tpe"
+    # All but AP judge the model's own decision, at 0.5 and the class balance it was fitted on.
+    objective: Literal["ap", "accuracy", "precision", "f1", "g_mean", "mcc"] = "ap"
+    prune: bool = True
     trials: int = Field(10, ge=1)
     max_rows: int = Field(400_000, ge=500)
     budget_share: float = Field(1, gt=0)
     space: dict[str, Range | Annotated[list[Value], Field(min_length=1)] | Value] = {}
     start: tuple[Params, ...] = ()
+    paper: dict[str, Any] = {}  # only `reproduce` reads it, and checks it
 
     @property
     def dimensions(self) -> dict[str, Range | list[Value]]:
         """What the search chooses, the resampler included."""
         searched = {k: v for k, v in self.space.items() if isinstance(v, Range | list)}
         return {"resampler": list(self.resamplers), **searched}
+
+    @property
+    def searches(self) -> bool:
+        """Whether there is anything to choose."""
+        return any(isinstance(v, Range) or len(v) > 1 for v in self.dimensions.values())
 
     @property
     def constants(self) -> Params:

@@ -14,9 +14,11 @@ from fraudops.features.spec import STEP_WIDTH
 SCALERS = {
     "none": None,
     "minmax": ("MinMaxScaler", "data_min_", "data_range_"),
+    "minmax_large": ("MinMaxScaler", "data_min_", "data_range_"),
     "zscore": ("StandardScaler", "mean_", "scale_"),
     "robust": ("RobustScaler", "center_", "scale_"),
 }
+_LARGE = 5  # `minmax_large` leaves alone a column whose root mean square is less
 _MOST_ONE_HOT = 24
 _PARTS = 5
 _FEWEST_ROWS = 3  # rarer values are treated as unseen
@@ -41,6 +43,7 @@ class Encoder(Strict):
     categories: list[Category]
     centre: list[float] = []
     width: list[float] = []
+    selected: list[int] = []  # the encoded columns that a selector kept; without one, all
 
     @classmethod
     def fit(
@@ -69,7 +72,8 @@ class Encoder(Strict):
     def transform(self, features: Features) -> np.ndarray:
         columns = zip(self.categories, features.categories.T, strict=True)
         encoded = [np.array(c.table, np.float32)[c.codes(hashes)] for c, hashes in columns]
-        return self._scaled(self._unscaled(features, encoded))
+        x = self._scaled(self._unscaled(features, encoded))
+        return x.take(self.selected, axis=1) if self.selected else x
 
     def _unscaled(self, features: Features, categories: list[np.ndarray]) -> np.ndarray:
         raw = features.numbers[:, self.skip :]
@@ -96,6 +100,9 @@ def _fit_scaler(name: str, x: np.ndarray) -> dict[str, Any]:
         return {}
     fitted = getattr(preprocessing, scaler[0])().fit(x)
     centre, width = (getattr(fitted, attribute) for attribute in scaler[1:])
+    if name == "minmax_large":
+        small = np.square(x, dtype=float).mean(axis=0) < _LARGE**2
+        centre, width = np.where(small, 0, centre), np.where(small, 1, width)
     return {"centre": centre.tolist(), "width": np.where(width > 1e-9, width, 1).tolist()}
 
 

@@ -31,7 +31,8 @@ class LpBoost(ArrayModel):
         rows, stands_for = sample(y, _MOST_ROWS, job.seed)
         x, sign, weight = x[rows], 2.0 * y[rows] - 1, weight[rows] * stands_for
         most = weight / (params["slack"] * np.bincount(y[rows], weight).min())
-        attention, edge, stumps, agreement = weight / weight.sum(), -1.0, [], []
+        attention, edge, agreement = weight / weight.sum(), -1.0, []
+        stumps: list[tuple[int, float, float]] = []
         order = np.argsort(x, axis=0, kind="stable")
         for _ in range(params["rounds"]):
             column, cut, side = _best_stump(x, order, attention * sign)

@@ -15,6 +15,7 @@ from fraudops.features.encoding import Encoder
 from fraudops.models.base import Job
 from fraudops.tuning.dataset import Dataset, load_arrays, save_arrays
 from fraudops.tuning.resampling import Resampled, resample
+from fraudops.tuning.selectors import narrow
 
 _CELLS_PER_SECOND = 300_000
 
@@ -34,6 +35,7 @@ class TrainingSet:
         rows = rows[kept]
         y, card = dataset.cases.label[rows], dataset.cases.card[rows]
         encoder, x = Encoder.fit(dataset.features[rows], y, card, recipe, dataset.spec.steps)
+        encoder, x = narrow(encoder, x, y, recipe, dataset.spec.steps, seed)
         variants = {name: resample(name, x, y, recipe.ratio, seed) for name in recipe.resamplers}
         return cls(x, y, dataset.pool_weight[rows] * stands_for, variants), encoder
 

@@ -8,8 +8,8 @@ from fraudops.errors import InputError, unknown
 from fraudops.features.encoding import SCALERS
 from fraudops.models.estimator import find_class
 from fraudops.tuning.resampling import RESAMPLERS
-
-SAMPLERS = ("gp", "tpe", "random")
+from fraudops.tuning.samplers import SAMPLERS
+from fraudops.tuning.selectors import SELECTORS
 
 
 def check(name: str, recipe: Recipe) -> None:
@@ -20,6 +20,7 @@ def check(name: str, recipe: Recipe) -> None:
     try:
         family = models.family(recipe.model)
         require("scaler", [recipe.scaler], SCALERS)
+        require("selector", [recipe.selector], SELECTORS)
         require("resampler", recipe.resamplers, RESAMPLERS)
         require("sampler", [recipe.sampler], SAMPLERS)
         require("hyperparameter", recipe.space, family.hyperparameters or recipe.space)

@@ -18,22 +18,14 @@ from tqdm import tqdm
 from fraudops.config.environment import cores
 from fraudops.config.recipe import Range, Recipe
 from fraudops.errors import FraudopsError
-from fraudops.evaluation.metrics import average_precision
+from fraudops.evaluation.metrics import at_threshold, average_precision
 from fraudops.models.base import Job
 from fraudops.tuning.folds import Fold
-from fraudops.tuning.gaussian_process import GaussianProcessSampler
+from fraudops.tuning.samplers import SAMPLERS
+from fraudops.tuning.unit_cube import ENDED
 
 _FOLDS_AT_ONCE = 2  # fixed, so that pruning decides the same on any machine
-_ENDED = (TrialState.COMPLETE, TrialState.PRUNED, TrialState.FAIL)
-
-
-def sampler(name: str, seed: int) -> optuna.samplers.BaseSampler:
-    if name == "gp":
-        return GaussianProcessSampler(seed)
-    if name == "tpe":
-        # The "constant liar" would steer away from a killed trial, which stays running for ever.
-        return optuna.samplers.TPESampler(seed=seed, n_startup_trials=4, constant_liar=False)
-    return optuna.samplers.RandomSampler(seed)
+_TIE = 1e-6  # the part that AP has in another objective, to break its ties
 
 
 @dataclass(frozen=True)
@@ -64,7 +56,7 @@ class Search:
 
     @property
     def ended(self) -> list[FrozenTrial]:
-        return self.study.get_trials(deepcopy=False, states=_ENDED)
+        return self.study.get_trials(deepcopy=False, states=ENDED)
 
     @property
     def best(self) -> FrozenTrial | None:
@@ -80,22 +72,22 @@ class Search:
                 end = deadline(self) if self.best else math.inf
                 if time.monotonic() >= end:
                     break
-                self._try(self._ask(), replace(self.job, deadline=end))
-                bar.set_postfix_str(f"best AP {self.best.value:.3f}" if self.best else "")
+                self._try(self._ask(trials), replace(self.job, deadline=end))
+                if self.best:
+                    bar.set_postfix_str(f"best {self.recipe.objective} {self.best.value:.3f}")
                 bar.update()
         if not (best := self.best):
             raise FraudopsError(f"Every trial failed: {self.ended[-1].user_attrs['error']}")
         margins = np.load(self.folder / f"{best.number}.npy")
         history = [_summary(number, trial) for number, trial in enumerate(self.ended)]
-        return Outcome(
-            best.values[0], best.params, margins, history, best.user_attrs["fit_seconds"]
-        )
+        ap, seconds = best.user_attrs["ap"], best.user_attrs["fit_seconds"]
+        return Outcome(ap, best.params, margins, history, seconds)
 
-    def _ask(self) -> optuna.Trial:
+    def _ask(self, trials: int) -> optuna.Trial:
         turn, starts = len(self.ended), self.recipe.starts
         # Seeding each turn afresh is what lets a resumed study take the same path.
         seed = int(np.random.SeedSequence([self.job.seed, turn]).generate_state(1)[0])
-        self.study.sampler = sampler(self.recipe.sampler, seed)
+        self.study.sampler = SAMPLERS[self.recipe.sampler](seed, trials)
         if turn < len(starts) and not self.study.get_trials(states=[TrialState.WAITING]):
             self.study.enqueue_trial(starts[turn])
         return self.study.ask(self.space)
@@ -116,23 +108,29 @@ class Search:
     def _cross_validate(self, trial: optuna.Trial, job: Job) -> tuple[float, np.ndarray]:
         params = trial.params
 
-        def check(fold: Fold) -> tuple[np.ndarray, float, float]:
+        def check(fold: Fold) -> tuple[np.ndarray, float, float, float]:
             started = time.monotonic()
             model, offset = fold.training.fit(self.recipe, params, job)
             seconds = time.monotonic() - started
             margin = model.margin(fold.x, job.threads) + offset
             if not np.isfinite(margin).all():
                 raise FloatingPointError("training diverged")
-            return margin, average_precision(fold.y, margin, fold.weight), seconds
+            value = ap = average_precision(fold.y, margin, fold.weight)
+            if self.recipe.objective != "ap":
+                cells = np.bincount(2 * fold.y + (margin >= offset), fold.weight, 4)
+                value = float(at_threshold(*cells)[self.recipe.objective]) + _TIE * ap
+            return margin, value, ap, seconds
 
-        results: list[tuple[np.ndarray, float, float]] = []
+        results: list[tuple[np.ndarray, float, float, float]] = []
         with ThreadPoolExecutor(min(cores(), _FOLDS_AT_ONCE)) as pool:
             for first in range(0, len(self.folds), _FOLDS_AT_ONCE):
                 results += pool.map(check, self.folds[first : first + _FOLDS_AT_ONCE])
-                margins, values, seconds = zip(*results, strict=True)
+                margins, values, aps, seconds = zip(*results, strict=True)
                 trial.report(float(np.mean(values)), first)
-                if job.overdue or (len(results) < len(self.folds) and trial.should_prune()):
+                early = self.recipe.prune and len(results) < len(self.folds)
+                if job.overdue or (early and trial.should_prune()):
                     raise optuna.TrialPruned
+        trial.set_user_attr("ap", float(np.mean(aps)))
         trial.set_user_attr("fit_seconds", max(seconds))
         return float(np.mean(values)), np.concatenate(margins)
 
@@ -148,5 +146,5 @@ def _distribution(values: Range | list[Any]) -> optuna.distributions.BaseDistrib
 def _summary(number: int, trial: FrozenTrial) -> dict[str, Any]:
     seconds = trial.duration.total_seconds() if trial.duration else 0
     state = trial.state.name.lower()
-    outcome = {"state": state, "ap": trial.value, "seconds": round(seconds, 3)}
+    outcome = {"state": state, "ap": trial.user_attrs.get("ap"), "seconds": round(seconds, 3)}
     return {"number": number, **outcome, "params": trial.params}

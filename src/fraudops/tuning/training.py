@@ -63,7 +63,7 @@ def train(
     def search_deadline(search: Search) -> float:
         if seconds == math.inf or not (best := search.best):
             return math.inf
-        if leader and len(search.ended) >= 3 and best.values[0] < _HOPELESS * leader:
+        if leader and len(search.ended) >= 3 and best.user_attrs["ap"] < _HOPELESS * leader:
             return 0
         return end - seconds_per_row(best.user_attrs["fit_seconds"]) * min(
             most_rows, max(map(len, wanted))
