@@ -33,7 +33,8 @@ paper:
   choices:
     - Undersampling comes before the split. Its Algorithm 5 says after, but its accuracies are
       fractions of 443 rows, which is 30% of the undersampled table.
-    - The min-max scaler takes every column. The text may mean only the time and the amount.
+    - Min-max scaling takes only the large columns. The paper scales the time and the amount, and
+      calls the rest scaled already.
     - The learning rate, 0 to 1, is searched from 0.0001 on a log scale.
     - Many trials have a precision of 1. Average precision breaks such ties.
     - The 50, 70 and 100 trials are stages of one search.

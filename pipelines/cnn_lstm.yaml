@@ -25,10 +25,10 @@ paper:
   choices:
     - Scaling, and undersampling to even classes, come before the split, as part of pre-processing.
     - The six convolutions have 8 filters of width 3. The LSTM reads a row in four steps.
-    - It gives no hyperparameters. Each model is tuned for accuracy, in 10 trials on three folds of
-      the training part.
+    - It gives no hyperparameters. Each model is tuned for accuracy, in 5 trials on three folds of
+      the training part. The network's range is narrow, as longer training overfits so few rows.
     - Table 4 uses the 80/20 split, the test share that its method section gives.
-  seeds: 5
+  seeds: 10
   protocol: {prepare_first: true, test_share: 0.2, tuning_folds: 3}
   recipe:
     model: cnn_lstm
@@ -37,13 +37,13 @@ paper:
     ratio: 1.0
     objective: accuracy
     prune: false
-    trials: 10
+    trials: 5
     space:
-      activation: [relu, tanh]
-      learning_rate: {low: 0.001, high: 0.02, log: true}
+      activation: tanh
+      learning_rate: {low: 0.001, high: 0.005, log: true}
       dropout_1: {low: 0.0, high: 0.6}
       dropout_2: {low: 0.0, high: 0.6}
-      epochs: {low: 10, high: 50}
+      epochs: {low: 10, high: 30}
       max_steps: 1000
   tables:
     splits:

@@ -30,6 +30,7 @@ start:
 # Read only by `fraudops reproduce`. The protocol and the choices are in ann.yaml.
 paper:
   extends: ann
+  seeds: 3  # five take about six minutes on one core
   tables:
     trials:
       title: Tables 3 to 6

@@ -13,7 +13,7 @@ JOB = Job(seed=1, sequence=SEQUENCE, estimator="sklearn.neighbors.KNeighborsClas
 QUICK = {
     "lpboost": {"rounds": 15},
     "random_forest": {"n_estimators": 20},
-    "text2img": {"epochs": 10, "learning_rate": 0.03},
+    "text2img": {"epochs": 15, "learning_rate": 0.02},
 }
 
 

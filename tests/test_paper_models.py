@@ -34,17 +34,18 @@ def test_the_image_cnn_has_table_2s_layers_and_takes_keras_steps():
         twin.add((layers.AveragePooling2D if n == 2 else layers.MaxPooling2D)(2, strides=1))
     assert twin.output_shape == (None, 3, 2, 10)
     twin.add(layers.Flatten())
-    twin.add(layers.Dense(2))
-    twin.layers[-1].set_weights([start["dense"], np.array([0, np.log(y.sum() / (y == 0).sum())])])
-    loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
-    twin.compile(keras.optimizers.Adam(0.01), loss)
-    untrained = np.diff(twin(images, training=True))[:, 0]
+    twin.add(layers.Dense(2, use_bias=False))
+    twin.layers[-1].set_weights([start["dense"]])
+    twin.add(layers.Dense(1))  # the difference of the two outputs, and a bias
+    twin.layers[-1].set_weights([np.array([[-1], [1]]), np.log([y.sum() / (y == 0).sum()])])
+    twin.layers[-1].kernel.trainable = False
+    twin.compile(keras.optimizers.Adam(0.01), keras.losses.BinaryCrossentropy(from_logits=True))
+    untrained = twin(images, training=True).numpy()[:, 0]
     twin.fit(images, y, batch_size=90, epochs=8, verbose=0)
-    theirs = np.diff(twin(images, training=True))[:, 0]
+    theirs = twin(images, training=True).numpy()[:, 0]
 
     ours = ImageCnn.fit(x, y, weight, params, JOB).margin(x)
-    # Keras has two output biases where we have their difference, which shifts all rows alike.
-    np.testing.assert_allclose(ours - ours.mean(), theirs - theirs.mean(), atol=0.02)
+    np.testing.assert_allclose(ours, theirs, atol=0.02)
     assert np.abs(theirs - untrained).max() > 1
 
 
@@ -64,11 +65,13 @@ def test_one_tall_jpeg_equals_a_file_for_each_row():
 
 @pytest.mark.parametrize("head", HEADS)
 def test_deep_features_feed_each_head_and_survive_storage(head, tmp_path):
-    (x, y, weight), (new, truth, _) = problem(600), problem(400, 1)
-    params = {"head": head, "jpeg": 95, "epochs": 15, "learning_rate": 0.03}
+    (x, y, weight), (new, truth, _) = problem(500), problem(400, 1)
+    x[:, 12] += y
+    new[:, 12] += truth
+    params = {"head": head, "jpeg": 95, "epochs": 12, "learning_rate": 0.03}
     model = Text2Img.fit(x, y, weight, params, JOB)
     assert model.deep_features(new).shape == (400, 2)
-    assert roc_auc_score(truth, model.margin(new)) > 0.6
+    assert roc_auc_score(truth, model.margin(new)) > 0.85
     model.save(tmp_path)
     np.testing.assert_array_equal(Text2Img.load(tmp_path).margin(new), model.margin(new))
 
@@ -89,7 +92,7 @@ def test_the_autoencoder_rebuilds_columns_that_say_nothing_about_fraud():
 def test_a_hard_vote_goes_by_weight_and_a_soft_one_by_probability():
     x, y, weight = problem(600)
     weights = {"elm.weight": 0.4, "bilstm.weight": 0.25, "autoencoder.weight": 0.35}
-    soft = Vote.fit(x, y, weight, {"epochs": 3, "elm.units": 7, **weights}, JOB)
+    soft = Vote.fit(x, y, weight, {"epochs": 30, "elm.units": 7, **weights}, JOB)
     assert len(soft.voters[0].outer) == 7
     margins, shares = np.array([v.margin(x) for v in soft.voters]), list(weights.values())
     probability = shares @ (1 / (1 + np.exp(-margins)))
@@ -103,7 +106,7 @@ def test_lpboosts_shares_are_a_convex_mix_that_no_single_stump_matches():
     rng = np.random.default_rng(0)
     x = rng.integers(2, size=(300, 6)).astype(np.float32)
     y = (x[:, :3].sum(axis=1) >= 2).astype(np.int8)  # the majority of three columns
-    model = models.family("lpboost").fit(x, y, np.ones(300), {"slack": 0.1}, JOB)
+    model = models.family("lpboost").fit(x, y, np.ones(300), {"slack": 0.5}, JOB)
     by_column = np.bincount(model.columns, model.shares, 6)
     np.testing.assert_allclose(by_column, [1 / 3] * 3 + [0] * 3, atol=1e-6)
     np.testing.assert_array_equal(model.margin(x) > 0, y)

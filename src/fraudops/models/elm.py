@@ -9,6 +9,7 @@ from fraudops.models.base import ArrayModel, Job
 
 _DEFAULTS: dict[str, Any] = {"units": 200, "ridge": 0.01}
 _BLOCK = 8192
+_SHARPNESS = 30
 
 
 @dataclass
@@ -40,5 +41,7 @@ class Elm(ArrayModel):
         return np.maximum(x @ self.inner + self.bias, 0)
 
     def margin(self, x: np.ndarray, threads: int = 1) -> np.ndarray:
-        # The output estimates 2p - 1, which near p = 0.5 is half the log-odds.
-        return 2 * self._hidden(x) @ self.outer
+        # The output estimates 2p - 1, but can pass -1 and 1. Softplus keeps both chances above 0.
+        output = self._hidden(x) @ self.outer
+        legit, fraud = np.logaddexp(0, _SHARPNESS * np.array([1 - output, 1 + output])) + 1e-9
+        return np.log(fraud / legit)

@@ -8,8 +8,9 @@ import numpy as np
 from fraudops.data.splits import sample
 from fraudops.models.base import ArrayModel, Job
 
-# `slack` is the weight that may lie inside the margin, as a multiple of the rarer class's.
-_DEFAULTS: dict[str, Any] = {"rounds": 30, "slack": 0.7}
+# `slack` sets the share of rows that may lie inside the margin, as a multiple of twice the best
+# stump's error. Far below 1, the best that the program can do may be to give every row a score of 0.
+_DEFAULTS: dict[str, Any] = {"rounds": 30, "slack": 1.0}
 _MOST_ROWS = 1500  # the program has a variable for each
 
 
@@ -30,8 +31,8 @@ class LpBoost(ArrayModel):
         params = _DEFAULTS | params
         rows, stands_for = sample(y, _MOST_ROWS, job.seed)
         x, sign, weight = x[rows], 2.0 * y[rows] - 1, weight[rows] * stands_for
-        most = weight / (params["slack"] * np.bincount(y[rows], weight).min())
-        attention, edge, agreement = weight / weight.sum(), -1.0, []
+        attention = weight = weight / weight.sum()
+        edge, agreement = -1.0, []
         stumps: list[tuple[int, float, float]] = []
         order = np.argsort(x, axis=0, kind="stable")
         for _ in range(params["rounds"]):
@@ -41,6 +42,8 @@ class LpBoost(ArrayModel):
                 break
             stumps.append((column, cut, side))
             agreement.append(np.append(right, -1))
+            inside = params["slack"] * (1 - agreement[0][:-1] @ weight)
+            most = weight / np.clip(inside, 1e-6, 1 - 1e-6)
             # The dual: the attention on rows under which the best stump so far does worst.
             solved = linprog(
                 np.append(0 * sign, 1),

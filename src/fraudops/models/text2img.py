@@ -9,21 +9,24 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from fraudops import models
 from fraudops.config.layout import read_json, write_json
 from fraudops.errors import unknown
 from fraudops.models.base import Job, Model
 from fraudops.models.image_cnn import ImageCnn
 from fraudops.models.jpeg import Jpeg
+from fraudops.models.knn import Knn
+from fraudops.models.lpboost import LpBoost
+from fraudops.models.random_forest import RandomForest
+from fraudops.models.subspace import Subspace
 
-# The paper's names are presets of MATLAB's Classification Learner.
-HEADS: dict[str, tuple[str, dict[str, Any]]] = {
-    "fine_knn": ("knn", {"neighbours": 1}),
-    "medium_knn": ("knn", {"neighbours": 10}),
-    "coarse_knn": ("knn", {"neighbours": 100}),
-    "lpboost": ("lpboost", {}),
-    "bagged_trees": ("random_forest", {"n_estimators": 30, "max_features": None}),
-    "subspace": ("subspace", {}),
+# The paper's classifiers, read as the presets of MATLAB's Classification Learner.
+HEADS: dict[str, tuple[type[Model], dict[str, Any]]] = {
+    "fine_knn": (Knn, {"neighbours": 1}),
+    "medium_knn": (Knn, {"neighbours": 10}),
+    "coarse_knn": (Knn, {"neighbours": 100}),
+    "lpboost": (LpBoost, {}),
+    "bagged_trees": (RandomForest, {"n_estimators": 30, "max_features": None}),
+    "subspace": (Subspace, {}),
 }
 SOFTMAX = "softmax"  # no head: the CNN's own output
 
@@ -56,7 +59,7 @@ class Text2Img(Model):
         family, settings = HEADS[name]
         by_class = np.bincount(y, weight) / np.bincount(y)
         deep = cnn.hidden(x).astype(np.float32)
-        head = models.family(family).fit(deep, y, weight / by_class[y], settings, job)
+        head = family.fit(deep, y, weight / by_class[y], settings, job)
         return cls(jpeg, cnn, name, head, float(np.log(by_class[1] / by_class[0])))
 
     def deep_features(self, x: np.ndarray) -> np.ndarray:
@@ -78,5 +81,5 @@ class Text2Img(Model):
     def load(cls, folder: Path) -> Self:
         state = read_json(folder / "text2img.json")
         name, jpeg = state["head"], state["jpeg"] and Jpeg(**state["jpeg"])
-        head = None if name == SOFTMAX else models.family(HEADS[name][0]).load(folder)
+        head = None if name == SOFTMAX else HEADS[name][0].load(folder)
         return cls(jpeg, ImageCnn.load(folder), name, head, state["shift"])

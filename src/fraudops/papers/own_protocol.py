@@ -9,6 +9,7 @@ from typing import Any, cast
 import numpy as np
 from sklearn.model_selection import StratifiedKFold, train_test_split
 
+from fraudops import models
 from fraudops.config.environment import cores
 from fraudops.config.recipe import Recipe
 from fraudops.config.settings import Settings
@@ -104,7 +105,8 @@ class OwnProtocol:
             deep = model.deep_features(member.encoder.transform(data.features))
             self._deep[key] = _with_rows(data, _numbers(deep), data.cases)
         family, settings = text2img.HEADS[head]
-        return self._deep[key], Recipe(model=family, scaler="none", space=settings)
+        name = next(name for name in models.FAMILIES if models.family(name) is family)
+        return self._deep[key], Recipe(model=name, scaler="none", space=settings)
 
 
 def _job(recipe: Recipe, seed: int) -> Job:
