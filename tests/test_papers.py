@@ -72,6 +72,12 @@ def test_a_leak_shows_under_the_papers_protocol_and_only_there(tmp_path):
     assert workspace.status()["champion"] is None
 
 
+def test_a_model_with_two_distinct_scores_still_raises_alerts(tmp_path):
+    workspace = with_paper(tmp_path, noise(informative=5), {"one": {}}, space={"neighbours": 1})
+    row = workspace.reproduce("mine")["tables"]["t"]["rows"]["one"]
+    assert row["leak_free"]["metrics"]["recall"]["value"] > 0.8
+
+
 def test_the_command_prints_three_columns_and_ranks_the_alerts(tmp_path, capsys):
     rows = {"swarm": {"published": {"accuracy": 0.9876}}, "broken": {"protocol": {"folds": 999}}}
     space = {"neighbours": {"low": 1, "high": 40}}

@@ -9,7 +9,7 @@ from fraudops.data.splits import sample
 from fraudops.models.base import ArrayModel, Job
 
 # `slack` sets the share of rows that may lie inside the margin, as a multiple of twice the best
-# stump's error. Far below 1, the best that the program can do may be to give every row a score of 0.
+# stump's error. Far below 1, the program's optimum may give every row a score of 0.
 _DEFAULTS: dict[str, Any] = {"rounds": 30, "slack": 1.0}
 _MOST_ROWS = 1500  # the program has a variable for each
 
