@@ -35,7 +35,8 @@ paper:
     - A random 20% is the test, and five folds of the rest tune. The paper gives no split, but its
       untuned model's 11 false alarms, precision and recall imply about 95 test frauds.
     - Resamplers even out the classes, and see only training rows. One row shows the other order.
-    - It gives no number of trials. Each search gets 10.
+    - It gives no number of trials. Each search gets 10. To bound the time, a fit takes every fraud
+      and at most 100,000 rows before resampling (`max_rows`).
     - The resamplers are compared at Table 1's optimum. Their published scores are only in a figure.
     - Its figures for the random forests and XGBoost are quoted from other papers. Here the forests
       have scikit-learn's defaults, and both boosters are tuned by TPE.
@@ -50,7 +51,7 @@ paper:
     objective: f1
     prune: false
     trials: 10
-    max_rows: 300000
+    max_rows: 100000
     space: *table_1
   tables:
     optimisers:
