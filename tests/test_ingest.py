@@ -74,7 +74,7 @@ def test_an_undated_reversal_is_known_from_now_and_a_stale_export_does_not_undo_
         (lambda t: t.assign(channel=None), "channel.*not_be_null"),
         (lambda t: t.drop(columns="amount"), "lacks these columns: amount"),
         (lambda t: t[LABELS], "ids are not in the ledger"),
-        (lambda t: t.assign(transaction_id=range(len(t))), "but another 'time'"),
+        (lambda t: t.assign(transaction_id=range(len(t))), "'time'.* differs"),
         (lambda t: t.assign(time=t["time"] + pd.Timedelta("36500D")), "in the future"),
         (lambda t: pd.concat([t, t[:1]]), "repeats an earlier id"),
     ],

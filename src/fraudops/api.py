@@ -80,7 +80,11 @@ class Workspace:
         settings = self.layout.settings()
         folder = Registry.load(self.layout).require(model).folder(self.layout)
         scored = Detector.load(folder).score(read_table(data), Ledger(self.layout.ledger), settings)
-        return scored.set_axis(data.index) if isinstance(data, pd.DataFrame) else scored
+        return (
+            scored.set_axis(data.index)
+            if isinstance(data, pd.DataFrame)
+            else scored.reset_index(drop=True)
+        )
 
     def ingest(self, data: Source) -> dict[str, Any]:
         """Add transactions, labels or both to the ledger. Adding them again changes nothing."""

@@ -32,7 +32,7 @@ def parser() -> argparse.ArgumentParser:
 
     init = command("init", "Make a workspace from a table of labelled transactions.")
     init.add_argument("folder", metavar="DIR")
-    init.add_argument("--data", required=True, metavar="FILE", help="CSV or Parquet")
+    init.add_argument("--data", required=True, metavar="FILE", help="a file, folder or pattern")
     for role, meaning in {
         "label": "1 for fraud, 0 for legitimate",
         "id": "the transaction's id",

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from fraudops.config.settings import DAY, SECOND, Roles
 from fraudops.data import schema
+from fraudops.data.cells import refuse
 from fraudops.data.history import NO_TIME, labels_of, row_keys, take_labels
 from fraudops.data.ledger import Ledger
 from fraudops.errors import InputError
@@ -43,8 +44,8 @@ def against(ledger: Ledger, table: pd.DataFrame, roles: Roles, needed: Collectio
     if new.any():
         schema.check_roles(table, roles)
         times = schema.event_times(table, roles)
-        if (ahead := times > latest_believable(now)).any():
-            raise InputError(f"Column {roles.time!r} is in the future in {ahead.sum():,} rows.")
+        if roles.time:
+            refuse(table[roles.time], times > latest_believable(now), "is in the future")
         now = max(now, int(times.max()))
     transactions, first = take_labels(table[new], roles)
     first["row"] += len(past)
@@ -88,11 +89,8 @@ def _require_unchanged(stored: pd.DataFrame, sent: pd.DataFrame, columns: list[s
         same = (old == new) | (old.isna() & new.isna())
         if schema.kind_of(old) == "number":
             same |= (old - new).abs() <= 1e-7 * old.abs().clip(upper=1e5)  # a trip through float32
-        if not same.all():
-            raise InputError(
-                f"{(~same).sum():,} rows have the id of a transaction in the ledger, but another "
-                f"{name!r}. The ledger is never rewritten: give each transaction its own id."
-            )
+        problem = "differs from the ledger's transaction with that id"
+        refuse(sent[name], ~same, problem, "The ledger is never rewritten: ids must be unique.")
 
 
 def _news(

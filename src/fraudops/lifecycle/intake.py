@@ -90,7 +90,9 @@ class _Delivery:
         table = schema.conform(raw, kinds, roles.notation)
         counts = dict.fromkeys(["transactions", "labels", "reversed"], 0) | {"repeated": len(table)}
         digest = hashlib.sha256(str(list(kinds)).encode())
-        digest.update(pd.util.hash_pandas_object(table).to_numpy().tobytes() if kinds else b"")
+        digest.update(
+            pd.util.hash_pandas_object(table, index=False).to_numpy().tobytes() if kinds else b""
+        )
         if all(receipt.digest != digest.hexdigest() for receipt in ledger.batches.values()):
             new = batch.against(ledger, table, roles, self.needed)
             if len(new.transactions):

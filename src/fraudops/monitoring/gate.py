@@ -46,7 +46,7 @@ def judge(observed: Observed, champion: Version, challenger: Version) -> Judgeme
     rows, time = observed.unseen(*pair), observed.history.time
     recent = rows[time[rows] > time[rows].max(initial=0) - _WINDOW]
     rows = recent if observed.timeline.label[recent].sum() >= 3 * fewest else rows
-    cases, basis = observed.cases(rows), "new_data"
+    cases, basis = observed.cases(rows, by_day=True), "new_data"
     if cases.label.sum() < fewest and champion.data_hash == challenger.data_hash:
         basis = "validation"
         cases, scores = _shared_validation(observed, champion, challenger)
@@ -111,5 +111,5 @@ def _shared_validation(observed: Observed, *pair: Version) -> tuple[Cases, list[
     weight = old["weight"][rows].to_numpy()
     whole = np.bincount(label[old.index], old["weight"], 2)
     weight = weight * whole[label[rows]] / np.bincount(label[rows], weight, 2)[label[rows]]
-    cases = replace(observed.cases(rows), weight=weight)
+    cases = replace(observed.cases(rows, by_day=True), weight=weight)
     return cases, [saved["probability"][rows].to_numpy() for saved in (old, new)]

@@ -77,10 +77,18 @@ class Observed:
     def column(self, name: str | None, rows: np.ndarray, default: float) -> np.ndarray:
         return self.history.table[name].to_numpy()[rows] if name else np.full(len(rows), default)
 
-    def cases(self, rows: np.ndarray, label: np.ndarray | None = None) -> Cases:
+    def cases(
+        self, rows: np.ndarray, label: np.ndarray | None = None, by_day: bool = False
+    ) -> Cases:
+        """With `by_day`, each day of a compromised merchant is resampled on its own."""
         label = self.timeline.label[rows] if label is None else label
         table = self.history.table[list(self.roles.entities)].iloc[rows]
         parties = [pd.factorize(column)[0] for _, column in table.items()]
+        if by_day:
+            day = pd.factorize(self.history.time[rows] // DAY)[0]
+            parties[1:] = [
+                np.where(p < 0, -1, pd.factorize(p * len(rows) + day)[0]) for p in parties[1:]
+            ]
         return Cases(
             label,
             self.column(self.roles.weight, rows, 1.0),
