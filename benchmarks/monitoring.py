@@ -130,7 +130,7 @@ def changes(scratch, options):
 
 def replay(scratch, options):
     for drift in options.drifts.split(","):
-        table = simulated(TRAINED_DAYS + 77, options.seed, drift=drift, drift_day=ONSET)
+        table = simulated(TRAINED_DAYS + 91, options.seed, drift=drift, drift_day=ONSET)
         start = table["time"].min().normalize() + TRAINED_DAYS * DAY
         result = prepared(scratch / drift, table, options.trials).replay(str(start))
         print(drift, "".join(name[:2] if name != "ok" else "." for name in result["verdicts"]))

@@ -1,11 +1,17 @@
 """Small workspaces, and the commands as a user calls them."""
 
 import hashlib
+import json
 import os
+import re
+import socket
 import subprocess
 import sysconfig
+import time
+from contextlib import contextmanager
 from pathlib import Path
 
+import httpx
 import pytest
 import yaml
 
@@ -27,6 +33,41 @@ def call(program, *arguments, cwd=None, env=None, code=0):
     )
     assert done.returncode == code, done.stdout + done.stderr
     return done
+
+
+def free_ports():
+    with socket.create_server(("127.0.0.1", 0)) as a, socket.create_server(("127.0.0.1", 0)) as b:
+        return a.getsockname()[1], b.getsockname()[1]
+
+
+def records(table):
+    return json.loads(table.to_json(orient="records", date_format="iso", double_precision=15))
+
+
+@contextmanager
+def serving(workspace, *options, env=None):
+    """A client of `fraudops serve`. It has the server's `process`, and its `log` once it ends."""
+    command = [BIN / "fraudops", "-C", workspace.layout.root, "serve", "--port=0", *options]
+    environment = {**os.environ, **(env or {})}
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=environment) as process:
+        try:
+            first = process.stderr.readline()
+            assert "Serving" in first, first + process.stderr.read()
+            url = re.search(r"http://[\d.:]+\d", first)[0]
+            with httpx.Client(base_url=url, timeout=60, trust_env=False) as client:
+                client.process = process
+                yield client
+        finally:
+            process.terminate()
+            log = process.stderr.read()
+        client.log = log
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 90
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
 
 
 def edit(path, **changes):

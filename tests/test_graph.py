@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from support import BIN, call, edit, make
+from support import BIN, call, edit, free_ports, make
 
 import fraudops
 
@@ -109,11 +109,6 @@ def test_a_second_writer_is_told_who_holds_the_workspace_and_readers_go_on(copie
         status = call("fraudops", "-C", copied.layout.root, "status", "--json")
     assert f"Process {os.getpid()} is writing" in refused.stderr
     assert json.loads(status.stdout)["champion"]["version"] == 1
-
-
-def free_ports():
-    with socket.create_server(("127.0.0.1", 0)) as a, socket.create_server(("127.0.0.1", 0)) as b:
-        return a.getsockname()[1], b.getsockname()[1]
 
 
 def post(url, body, **headers):

@@ -175,6 +175,18 @@ class Workspace:
         protocol = Protocol(train, test, folds, first_test, baseline, k, fpr, keep_known_cards)
         return backtest(run, protocol)
 
+    def serve(self, port: int = 8000, host: str = "127.0.0.1", shadow: bool = False) -> None:
+        """Score over HTTP until interrupted. `shadow` also records the challenger's scores."""
+        from fraudops.serving.server import serve
+
+        serve(self.layout, host, port, shadow)
+
+    def audit(self, id: str | int) -> dict[str, Any]:
+        """A decision of the HTTP scorer, with its inputs, its reasons and what made it."""
+        from fraudops.serving.audit import audit
+
+        return audit(self.layout, id)
+
     def up(
         self, prefect_port: int = 4200, mlflow_port: int = 5000
     ) -> AbstractContextManager[Services]:

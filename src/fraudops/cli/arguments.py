@@ -88,6 +88,14 @@ def parser() -> argparse.ArgumentParser:
         "--keep-known-cards", action="store_true", help="also test cards with a known fraud"
     )
 
+    serve = command("serve", "Score transactions over HTTP.", reports=False)
+    serve.add_argument("--port", type=int, metavar="8000")
+    serve.add_argument("--host", metavar="127.0.0.1", help="any other needs FRAUDOPS_API_KEY")
+    serve.add_argument("--shadow", action="store_true", help="record the challenger's scores too")
+
+    audit = command("audit", "Show a past decision of the HTTP scorer.")
+    audit.add_argument("id", metavar="ID")
+
     up = command("up", "Start Prefect's server, the deployments and MLflow's UI.", reports=False)
     up.add_argument("--prefect-port", type=int, metavar="4200")
     up.add_argument("--mlflow-port", type=int, metavar="5000")

@@ -95,6 +95,12 @@ def ingest(result: Result) -> None:
         print(f"Not in the ledger, so not kept: {', '.join(result['unknown_columns'])}.")
 
 
+def audit(result: Result) -> None:
+    inputs = result.pop("inputs")
+    rows = [*((k, v) for k, v in result.items() if v not in (None, "")), ("", ""), *inputs.items()]
+    _table(["the decision", ""], ([name, repr(str(value))[1:-1]] for name, value in rows))
+
+
 def replay(result: Result) -> None:
     _table(
         ["retraining", "money saved", "gain over never", "AP", "retrains", "promotions"],

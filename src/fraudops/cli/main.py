@@ -4,7 +4,7 @@ import json
 import logging
 import signal
 import sys
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -63,11 +63,20 @@ def _simulate(_: api.Workspace, out: Path, **options: Any) -> None:
     log.info(f"Wrote {len(table):,} transactions, {table['is_fraud'].sum():,} of them fraud.")
 
 
-def _up(workspace: api.Workspace, **ports: int) -> None:
+def _until_stopped() -> AbstractContextManager[None]:
     for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(stop, signal.default_int_handler)
+    return suppress(KeyboardInterrupt)
+
+
+def _serve(workspace: api.Workspace, **options: Any) -> None:
+    with _until_stopped():
+        workspace.serve(**options)
+
+
+def _up(workspace: api.Workspace, **ports: int) -> None:
     log.info("Starting Prefect and MLflow...")
-    with suppress(KeyboardInterrupt), workspace.up(**ports) as services:
+    with _until_stopped(), workspace.up(**ports) as services:
         print(f"Prefect: {services.prefect}\nMLflow:  {services.mlflow}\nTrain with:")
         print(f"  PREFECT_API_URL={services.prefect}/api prefect deployment run train/fraudops")
         print("Ctrl-C stops them.", flush=True)
@@ -78,6 +87,7 @@ def _up(workspace: api.Workspace, **ports: int) -> None:
 _COMMANDS: dict[str, Any] = {
     "init": _init,
     "score": _score,
+    "serve": _serve,
     "up": _up,
     "simulate": _simulate,
     "stage": lambda workspace, name, pipeline: workspace.stage(name, *pipeline),

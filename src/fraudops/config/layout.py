@@ -34,6 +34,10 @@ class Layout:
         return self.root / "mlruns"
 
     @property
+    def journal(self) -> Path:
+        return self.data / "decisions.db"
+
+    @property
     def monitor(self) -> Path:
         return self.data / "monitor"
 
@@ -60,10 +64,12 @@ class Layout:
             raise unknown("pipeline", name, files)
         return load_yaml(Recipe, files[name])
 
+    def batches(self) -> int:
+        return len(list(self.ledger.glob(self.BATCHES)))
+
     def stamp(self, roles: Roles) -> str:
         """Changes whenever more becomes known: with each batch of the ledger, and with "now"."""
-        batches = len(list(self.ledger.glob(self.BATCHES)))
-        return f"batch {batches}" + (f", at {roles.now}" if roles.now else "")
+        return f"batch {self.batches()}" + (f", at {roles.now}" if roles.now else "")
 
     def data_hash(self) -> str | None:
         """DVC's hash of the snapshot that was last validated."""

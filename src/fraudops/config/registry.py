@@ -87,6 +87,7 @@ class Registry(Strict):
         """Under a lock of its own, so that a rollback never waits for a training run."""
         from filelock import FileLock
 
+        layout.local.mkdir(exist_ok=True)
         with FileLock(layout.local / "registry.lock"):
             before = cls.load(layout)
             if (after := change(before)) != before:

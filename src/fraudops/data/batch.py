@@ -34,7 +34,7 @@ def against(ledger: Ledger, table: pd.DataFrame, roles: Roles, needed: Collectio
     """`table` is typed like the ledger. A new transaction must have the `needed` columns."""
     compared = [name for name in needed if name in table]
     past, past_labels = ledger.read(roles, dict.fromkeys([*compared, *filter(None, [roles.time])]))
-    seen = table.assign(**{n: schema.as_text(table[n]) for n in roles.entities if n in table})
+    seen = ledger.retyped(table, roles)
     found = _find(past, past_labels, seen, roles, needed)
     new = found < 0
     if roles.id:
@@ -51,8 +51,14 @@ def against(ledger: Ledger, table: pd.DataFrame, roles: Roles, needed: Collectio
     first["row"] += len(past)
     later = labels_of(table[~new], roles)
     later["row"] = found[~new][later["row"]]
-    later, reversals = _news(later, past_labels, now, resent=len(compared) == len(needed) > 1)
+    later, reversals = news(later, past_labels, now, resent=len(compared) == len(needed) > 1)
     return Batch(transactions, pd.concat([first, later]), int((~new).sum()), reversals)
+
+
+def positions(known: pd.Series, ids: pd.Series) -> np.ndarray:
+    """Where each id is among the many known ones, or -1."""
+    shared = np.flatnonzero(pc.is_in(pa.array(known), pa.array(ids)))
+    return np.append(shared, -1)[pd.Index(known.iloc[shared]).get_indexer(ids)]
 
 
 def _find(
@@ -65,8 +71,7 @@ def _find(
     """Each row's number in the ledger, or -1."""
     lacking = ", ".join(name for name in needed if name not in table)
     if roles.id in table:
-        shared = np.flatnonzero(pc.is_in(pa.array(past[roles.id]), pa.array(table[roles.id])))
-        found = np.append(shared, -1)[pd.Index(past[roles.id][shared]).get_indexer(table[roles.id])]
+        found = positions(past[roles.id], table[roles.id])
         if lacking and (strangers := (found < 0).sum()):
             raise InputError(
                 f"The table lacks these columns: {lacking}. It can't be just labels either, as "
@@ -93,8 +98,8 @@ def _require_unchanged(stored: pd.DataFrame, sent: pd.DataFrame, columns: list[s
         refuse(sent[name], ~same, problem, "The ledger is never rewritten: ids must be unique.")
 
 
-def _news(
-    labels: pd.DataFrame, past: pd.DataFrame, now: int, resent: bool
+def news(
+    labels: pd.DataFrame, past: pd.DataFrame, now: int, resent: bool = False
 ) -> tuple[pd.DataFrame, int]:
     """The labels that change what is known of their rows, and how many of them are reversals."""
     past = past[past["row"].isin(labels["row"])]

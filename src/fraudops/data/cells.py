@@ -1,5 +1,7 @@
 """Cells as ids and labels. Errors name a place, never a value, which could be a card number."""
 
+import re
+import unicodedata
 from numbers import Number
 
 import numpy as np
@@ -12,9 +14,12 @@ from fraudops.data import limits
 from fraudops.errors import InputError
 
 _MISSING = ["", "?", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A"]
+# 4.11111E+15 as spreadsheets save it, or a float of 2**53 or more as Python does
+_LOST = r"\d([.,]\d+)?[eE]\+\d+|9\d{15}\.0"
+_WHOLE = r"^(-?\d+)\.0$"
 _LABELS = {
-    **dict.fromkeys(["1", "y", "yes", "t", "true", "fraud"], 1.0),
-    **dict.fromkeys(["0", "n", "no", "f", "false", "legit", "legitimate", "genuine"], 0.0),
+    **dict.fromkeys(["1", "y", "yes", "t", "true", "fraud"], 1),
+    **dict.fromkeys(["0", "n", "no", "f", "false", "legit", "legitimate", "genuine"], 0),
 }
 
 
@@ -66,20 +71,39 @@ def as_text(column: pd.Series) -> pd.Series:
     text = cleaned(column)
     if types.is_float_dtype(column):
         lost = column.abs() >= (2**24 if column.dtype.itemsize == 4 else 2**53)
-    else:  # 4.11111E+15 as spreadsheets save it, or a float of 2**53 or more as Python does
-        lost = text.str.fullmatch(r"\d([.,]\d+)?[eE]\+\d+|9\d{15}\.0")
+    else:
+        lost = text.str.fullmatch(_LOST)
     refuse(column, lost, "has lost digits as a number", "Export the column again, as text.")
     if text.str.endswith(".0").any():
-        text = text.str.replace(r"^(-?\d+)\.0$", r"\1", regex=True)
+        text = text.str.replace(_WHOLE, r"\1", regex=True)
     # macOS writes an accent as a character of its own.
     return text if text.dropna().str.isascii().all() else text.str.normalize("NFC")
 
 
+def text_of(cell: object) -> str | None:
+    """`as_text` for one cell, where a column would take a hundred times as long."""
+    text = str(cell).strip()
+    if "+" in text or text.endswith(".0") or not text.isascii():
+        if re.fullmatch(_LOST, text, re.ASCII):
+            raise ValueError("has lost digits as a number; send it as text")
+        text = unicodedata.normalize("NFC", re.sub(_WHOLE, r"\1", text, flags=re.ASCII))
+    return None if text in _MISSING else text
+
+
+def folded(text: str) -> str:
+    """What a category is, in any case and any width of letters."""
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
+def label_of(cell: object) -> int | None:
+    """1 for fraud, 0 for legitimate, None if it is not known, and -1 if it is no label."""
+    if cell is None or (word := str(cell).strip()) in _MISSING:
+        return None
+    return _LABELS.get(re.sub(r"[.,]0+$", "", word.lower().strip("'")), -1)
+
+
 def as_label(column: pd.Series) -> pd.Series:
-    """1 for fraud, 0 for legitimate, and missing where the label is not known."""
     codes, values = pd.factorize(column if types.is_numeric_dtype(column) else cleaned(column))
-    words = pd.Series(values).astype("str").str.lower().str.strip("'")
-    meaning = words.str.replace(r"[.,]0+$", "", regex=True).map(_LABELS).astype("float64")
-    labels = pd.Series(np.append(meaning.fillna(-1), np.nan)[codes], column.index)
+    labels = pd.Series(np.array([*map(label_of, values), None], float)[codes], column.index)
     refuse(column, labels == -1, "is not a label such as 0/1, Y/N or true/false")
     return labels

@@ -31,9 +31,9 @@ class History:
             table, time = table.iloc[order], time[order]
             position[order] = np.arange(len(time))
         if roles.unlabelled == "legitimate":
-            cleared = np.bincount(labels["row"], labels["label"] == 0, len(time)) > 0
-            presumed = {"row": np.flatnonzero(~cleared), "label": np.int8(0), "known_at": NO_TIME}
-            labels = pd.concat([pd.DataFrame(presumed), labels])
+            presumed = {"row": np.arange(len(time)), "label": np.int8(0), "known_at": NO_TIME}
+            news = labels[(labels["label"] == 1) | labels.duplicated("row")]
+            labels = pd.concat([pd.DataFrame(presumed), news])
         row = position[labels["row"].to_numpy()]
         known_at = time[row] + roles.delay
         if roles.time:

@@ -30,6 +30,7 @@ class Receipt(Strict):
     transactions: int
     labels: int
     digest: str | None = None  # of the table that was ingested
+    journal: tuple[int, int] | None = None  # the last decision and label that it took from there
     absent: tuple[str, ...] = ()  # columns that its transactions came without
 
 
@@ -60,15 +61,13 @@ class Ledger:
         write_json(folder / "ledger.json", {"format": FORMAT, "columns": kinds, "roles": fixed})
         return cls(folder)
 
-    def append(
-        self, transactions: pd.DataFrame, labels: pd.DataFrame, digest: str | None = None
-    ) -> None:
+    def append(self, transactions: pd.DataFrame, labels: pd.DataFrame, **origin: object) -> None:
         """Only the workspace's writer may call this."""
         folder = self.folder / f"{len(self.batches) + 1:08d}"
         apart = (self._roles["label"], self._roles["label_time"])
         absent = [n for n in self.stored_kinds if n not in transactions and n not in apart]
         self.batches[folder] = _write_batch(
-            folder, transactions, labels, digest=digest, absent=absent if len(transactions) else []
+            folder, transactions, labels, absent=absent if len(transactions) else [], **origin
         )
 
     @property
@@ -106,11 +105,13 @@ class Ledger:
         """Transactions and labels, in the order they arrived."""
         kinds, unwanted = self.kinds(roles), (roles.label, roles.label_time, *self.lapsed(roles))
         wanted = [n for n in kinds if n not in unwanted] if columns is None else list(columns)
-        table = self._read("transactions", wanted)
-        for name in table:
-            if kinds[name] != self.stored_kinds[name]:
-                table[name] = schema.as_text(table[name])
+        table = self.retyped(self._read("transactions", wanted), roles)
         return table, self._read("labels", ["row", "label", "known_at"])
+
+    def retyped(self, stored: pd.DataFrame, roles: Roles) -> pd.DataFrame:
+        """A column that was stored as numbers may since have been named as an entity."""
+        changed = (n for n in roles.entities if n in stored and self.stored_kinds[n] != "text")
+        return stored.assign(**{name: schema.as_text(stored[name]) for name in changed})
 
     def _read(self, part: str, columns: list[str]) -> pd.DataFrame:
         pieces = [

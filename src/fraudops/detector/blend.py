@@ -20,8 +20,8 @@ class Blend(Strict):
     calibration: Calibration | None = None
 
     def logit(self, margins: Mapping[str, np.ndarray]) -> np.ndarray:
-        terms = [part.share * part.calibration(margins[name]) for name, part in self.parts.items()]
-        mean = np.sum(terms, axis=0)
+        first, *rest = (p.share * p.calibration(margins[name]) for name, p in self.parts.items())
+        mean = sum(rest, first)
         return self.calibration(mean) if self.calibration else mean
 
     def probability(self, margins: Mapping[str, np.ndarray]) -> np.ndarray:

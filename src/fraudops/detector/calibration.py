@@ -1,5 +1,6 @@
 """From a model's margin to the true log-odds of fraud."""
 
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -27,7 +28,15 @@ class Calibration(Strict):
     intercept: float
 
     def __call__(self, margin: np.ndarray) -> np.ndarray:
-        return _pieces(margin, self.knots) @ np.array(self.slopes) + self.intercept
+        knots, heights, slopes = self._lines
+        piece = knots[1:].searchsorted(margin)
+        return heights[piece] + slopes[piece] * (margin - knots[piece])
+
+    @cached_property
+    def _lines(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each stretch between knots: a point on it, and its slope."""
+        knots, slopes = np.array([self.knots[0], *self.knots]), np.array(self.slopes)
+        return knots, _pieces(knots, self.knots) @ slopes + self.intercept, slopes
 
     @classmethod
     def fit(cls, margin: np.ndarray, label: np.ndarray, weight: np.ndarray) -> Self:

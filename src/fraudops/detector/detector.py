@@ -1,6 +1,8 @@
 """The detector: raw rows in, probabilities, decisions and reasons out."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -44,6 +46,27 @@ class Detector:
         margins = {name: member.margin(features) for name, member in self.members.items()}
         return self.manifest.blend.logit(margins)
 
+    @cached_property
+    def explainer(self) -> reasons.Explainer:
+        return reasons.Explainer(self.manifest.spec, self.manifest.typical)
+
+    def decide(
+        self,
+        features: matrix.Features,
+        amount: np.ndarray,
+        time: np.ndarray,
+        costs: Policy,
+        words: Callable[[np.ndarray], reasons.Words],
+        spent: Mapping[int, int] | None = None,
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Probabilities, decisions, and the alerts' reasons, which quote those rows' `words`."""
+        probability = sigmoid(self.logit(features))
+        decision = policy.decide(probability, amount, time, costs, self.manifest.traffic, spent)
+        why = np.full(len(decision), "", object)
+        if len(alerts := (decision != policy.APPROVE).nonzero()[0]):
+            why[alerts] = self.explainer.explain(self.logit, features[alerts], words(alerts))
+        return probability, decision, why
+
     def score(
         self, raw: pd.DataFrame, ledger: Ledger | None, settings: Settings | None = None
     ) -> pd.DataFrame:
@@ -56,15 +79,12 @@ class Detector:
             raw, spec, ledger, (settings.data if settings else spec.roles).notation
         )
         history, rows = context.place(table, spec, ledger)
-        features = matrix.build(spec, table, history, rows)
-        probability = sigmoid(self.logit(features))
-        amount = table.get(spec.roles.amount, pd.Series(np.nan, table.index)).to_numpy()
-        costs = settings.policy if settings else manifest.policy
-        decision = policy.decide(probability, amount, history.time[rows], costs, manifest.traffic)
-        alerts = np.flatnonzero(decision != policy.APPROVE)
-        why = np.full(len(table), "", object)
-        why[alerts] = reasons.explain(
-            spec, manifest.typical, self.logit, features[alerts], table.iloc[alerts]
+        probability, decision, why = self.decide(
+            matrix.build(spec, table, history, rows),
+            table.get(spec.roles.amount, pd.Series(np.nan, table.index)).to_numpy(),
+            history.time[rows],
+            settings.policy if settings else manifest.policy,
+            lambda alerts: table[list(spec.categories)].iloc[alerts].to_numpy(),
         )
         return table.loc[:, table.columns == spec.roles.id].assign(
             fraud_probability=probability,

@@ -27,6 +27,8 @@ class Member:
         def block(first: int) -> np.ndarray:
             return self.model.margin(self.encoder.transform(features[first : first + _BLOCK]))
 
+        if 0 < len(features) <= _BLOCK:
+            return block(0) + self.offset
         with ThreadPoolExecutor(cores()) as pool:
             blocks = pool.map(block, range(0, len(features), _BLOCK))
             return np.concatenate([np.empty(0), *blocks]) + self.offset

@@ -4,10 +4,11 @@ Approving costs the amount if the payment is fraud. A review costs `review_cost`
 Declining costs `false_decline_cost` if the payment is legitimate. The cheapest in expectation wins.
 """
 
+from collections.abc import Mapping
 from typing import Self
 
 import numpy as np
-import pandas as pd
+from pydantic import PrivateAttr
 
 from fraudops.config.settings import DAY, Policy, Strict
 from fraudops.evaluation.metrics import Cases
@@ -22,6 +23,7 @@ class Traffic(Strict):
     probability: list[float] = []
     amount: list[float | None] = []
     per_day: list[float] = []
+    _least: dict[Policy, float] = PrivateAttr(default_factory=dict)
 
     @classmethod
     def of(cls, cases: Cases, probability: np.ndarray) -> Self:
@@ -37,14 +39,16 @@ class Traffic(Strict):
 
     def least_gain(self, policy: Policy) -> float:
         """The expected saving that an alert must pass for an ordinary day to fit the budget."""
-        _, gain = _cheapest(np.array(self.probability), np.array(self.amount, float), policy)
-        order = np.argsort(-gain)
-        beyond = np.cumsum(np.array(self.per_day)[order]) > (policy.alert_budget or np.inf)
-        return float(gain[order][beyond].max(initial=0))
+        if policy not in self._least:
+            _, gain = _cheapest(np.array(self.probability), np.array(self.amount, float), policy)
+            order = np.argsort(-gain)
+            beyond = np.cumsum(np.array(self.per_day)[order]) > (policy.alert_budget or np.inf)
+            self._least[policy] = float(gain[order][beyond].max(initial=0))
+        return self._least[policy]
 
 
 def at_stake(amount: np.ndarray, policy: Policy) -> np.ndarray:
-    return np.maximum(np.nan_to_num(amount, nan=policy.default_amount), 0)
+    return np.maximum(np.where(np.isnan(amount), policy.default_amount, amount), 0)
 
 
 def _cheapest(
@@ -53,19 +57,30 @@ def _cheapest(
     """Each row's cheapest decision, and what it is expected to save over approving."""
     approving = probability * at_stake(amount, policy)
     reviewing = np.full(len(amount), policy.review_cost)
-    costs = np.stack([approving, reviewing, (1 - probability) * policy.false_decline_cost])
+    costs = np.array([approving, reviewing, (1 - probability) * policy.false_decline_cost])
     return costs.argmin(axis=0), approving - costs.min(axis=0)
 
 
 def decide(
-    probability: np.ndarray, amount: np.ndarray, time: np.ndarray, policy: Policy, traffic: Traffic
+    probability: np.ndarray,
+    amount: np.ndarray,
+    time: np.ndarray,
+    policy: Policy,
+    traffic: Traffic,
+    spent: Mapping[int, int] | None = None,
 ) -> np.ndarray:
-    """Under a budget, alerts are raised in time order: no decision waits for the day's end."""
+    """Under a budget, alerts are raised in time order: no decision waits for the day's end.
+
+    `spent` is how many were raised before these rows, by the day's number.
+    """
     decision, gain = _cheapest(probability, amount, policy)
     if policy.alert_budget:
         wanted = np.flatnonzero(gain > traffic.least_gain(policy))
         wanted = wanted[np.argsort(time[wanted], kind="stable")]
-        turn = pd.Series(wanted).groupby(time[wanted] // DAY).cumcount().to_numpy()
+        day = time[wanted] // DAY
+        turn = np.arange(len(day)) - np.searchsorted(day, day)
+        for today, count in (spent or {}).items():
+            turn[day == today] += count
         allowed = np.zeros(len(decision), bool)
         allowed[wanted[turn < policy.alert_budget]] = True
         decision[~allowed] = APPROVE

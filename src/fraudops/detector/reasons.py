@@ -5,7 +5,7 @@ are replaced by those of a typical legitimate payment. A reason quotes the topic
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Self
 
 import numpy as np
@@ -20,6 +20,7 @@ _SPANS = (("days", 86_400), ("hours", 3600), ("minutes", 60), ("seconds", 1))
 _CELLS_AT_ONCE = 10_000_000
 
 Scorer = Callable[[Features], np.ndarray]
+Words = Sequence[Sequence[object]]
 
 
 class Typical(Strict):
@@ -40,56 +41,53 @@ class Typical(Strict):
         )
 
 
-def topics(spec: FeatureSpec) -> dict[str, list[int]]:
-    """Each topic's positions in `spec.features()`."""
-    found: dict[str, list[int]] = {}
-    for index, feature in enumerate(spec.features()):
-        found.setdefault(feature.topic, []).append(index)
-    return found
+class Explainer:
+    def __init__(self, spec: FeatureSpec, typical: Typical) -> None:
+        self._features, self._split = spec.features(), len(typical.numbers)
+        self.topics = list(dict.fromkeys(feature.topic for feature in self._features))
+        topic = np.array([self.topics.index(feature.topic) for feature in self._features])
+        self._members = [np.flatnonzero(topic == number) for number in range(len(self.topics))]
+        # As [variant, row, feature]. The first variant is the row as it is.
+        self._replaced = (topic == np.arange(-1, len(self.topics))[:, None])[:, None]
+        numbers, categories = typical.numbers, typical.categories
+        self._usual = Features(np.array(numbers, np.float32), np.array(categories, np.uint64))
+        self._centre, self._spreads = np.arcsinh(numbers), np.array(typical.spreads)
 
+    def effects(self, logit: Scorer, rows: Features) -> np.ndarray:
+        """Each topic's effect on each row, as [row, topic]."""
+        replaced, split = self._replaced, self._split
 
-def effects(spec: FeatureSpec, typical: Typical, logit: Scorer, rows: Features) -> np.ndarray:
-    """Each topic's effect on each row, as [row, topic]."""
-    groups, split = list(topics(spec).values()), len(typical.numbers)
-    replaced = np.zeros((1 + len(groups), 1, split + len(typical.categories)), bool)
-    for number, columns in enumerate(groups, start=1):
-        replaced[number, 0, columns] = True
+        def block(part: Features) -> np.ndarray:
+            numbers = np.where(replaced[..., :split], self._usual.numbers, part.numbers)
+            hashes = np.where(replaced[..., split:], self._usual.categories, part.categories)
+            variants = Features(np.concatenate(numbers), np.concatenate(hashes))
+            logits = logit(variants).reshape(-1, len(part))
+            return (logits[0] - logits[1:]).T
 
-    usual = Features(np.array(typical.numbers, np.float32), np.array(typical.categories, np.uint64))
+        step = max(1, _CELLS_AT_ONCE // replaced.size)
+        blocks = [block(rows[first : first + step]) for first in range(0, len(rows), step)]
+        return np.concatenate([np.empty((0, len(self.topics))), *blocks])
 
-    def block(part: Features) -> np.ndarray:
-        numbers = np.where(replaced[..., :split], usual.numbers, part.numbers)
-        hashes = np.where(replaced[..., split:], usual.categories, part.categories)
-        logits = logit(Features(np.vstack([*numbers]), np.vstack([*hashes]))).reshape(-1, len(part))
-        return (logits[0] - logits[1:]).T
+    def explain(self, logit: Scorer, rows: Features, words: Words) -> list[str]:
+        """Up to three reasons a row, the strongest first. `words` are its raw categories."""
+        oddness = np.abs(np.arcsinh(rows.numbers) - self._centre) / self._spreads
+        oddness[np.isnan(oddness)] = np.inf
+        oddness = np.concatenate([oddness, np.ones(rows.categories.shape)], axis=1)
 
-    step = max(1, _CELLS_AT_ONCE // replaced.size)
-    blocks = [block(rows[first : first + step]) for first in range(0, len(rows), step)]
-    return np.vstack([np.empty((0, len(groups))), *blocks])
+        def reason(row: int, topic: int) -> str:
+            index = self._members[topic][oddness[row, self._members[topic]].argmax()]
+            feature = self._features[index]
+            if index < self._split:
+                return _sentence(feature, float(rows.numbers[row, index]))
+            word = words[row][index - self._split]
+            return f"{feature.before} {word if isinstance(word, str) else 'missing'}"
 
-
-def explain(
-    spec: FeatureSpec, typical: Typical, logit: Scorer, rows: Features, table: pd.DataFrame
-) -> list[str]:
-    """Up to three reasons a row, the strongest first. `table` holds the rows as they came."""
-    features, groups, split = spec.features(), list(topics(spec).values()), len(typical.numbers)
-    oddness = np.abs(np.arcsinh(rows.numbers) - np.arcsinh(typical.numbers)) / typical.spreads
-    oddness = np.hstack([np.nan_to_num(oddness, nan=np.inf), np.ones(rows.categories.shape)])
-    words = table[list(spec.categories)].fillna("missing").to_numpy()
-
-    def reason(row: int, topic: int) -> str:
-        index = groups[topic][oddness[row, groups[topic]].argmax()]
-        feature = features[index]
-        if index >= split:
-            return f"{feature.before} {words[row, index - split]}"
-        return _sentence(feature, float(rows.numbers[row, index]))
-
-    explained = []
-    for row, effect in enumerate(effects(spec, typical, logit, rows)):
-        strongest = [t for t in np.argsort(-effect, kind="stable")[:3] if effect[t] > 0]
-        reasons = [reason(row, topic) for topic in strongest]
-        explained.append("; ".join(reasons) or "nothing is unusual, but much money is at stake")
-    return explained
+        explained = []
+        for row, effect in enumerate(self.effects(logit, rows)):
+            strongest = [t for t in np.argsort(-effect, kind="stable")[:3] if effect[t] > 0]
+            reasons = [reason(row, topic) for topic in strongest]
+            explained.append("; ".join(reasons) or "nothing is unusual, but much money is at stake")
+        return explained
 
 
 def _sentence(feature: Feature, value: float) -> str:

@@ -1,112 +1,122 @@
-"""History features: the one implementation behind training, backtests and scoring."""
+"""History features: the one implementation behind training, backtests, batch and HTTP scoring."""
 
-from functools import cached_property
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from fraudops.config.settings import SECOND, duration
+from fraudops.config.settings import duration
+from fraudops.data.cells import folded
 from fraudops.data.history import History
 from fraudops.features import kernels
-from fraudops.features.spec import STEP_WIDTH, FeatureSpec
+from fraudops.features.spec import FeatureSpec
 
 
-def fill(
-    spec: FeatureSpec, history: History, rows: np.ndarray, blocks: dict[tuple[str, ...], np.ndarray]
-) -> None:
-    """Compute each block of `spec.blocks()` for `rows`, into its array."""
-    slot = np.full(len(history.time), -1)
-    slot[rows] = np.arange(len(rows))
-    for name in spec.entities:
-        entity = _Grouped(history, (name,), spec.roles.amount, slot)
-        entity.activity(spec.settings.windows, blocks["activity", name])
-        if spec.roles.amount:
-            entity.habit(spec.long_windows, spec.settings.label_history, blocks["habit", name])
-        if spec.settings.label_history:
-            entity.outcomes(spec.long_windows, blocks["outcomes", name])
-        for other in (other for by, other in spec.pairs if by == name):
-            entity.pairs(other, spec.pair_windows, blocks["pairs", name, other])
-        if spec.steps and name == spec.entities[0]:
-            entity.sequence(spec.steps, spec.settings.windows[-1], blocks["sequence",])
-    for number, extra in enumerate(spec.settings.extra):
-        grouped = _Grouped(history, extra.by, extra.value or spec.roles.amount, slot)
-        grouped.activity(extra.windows, blocks["extra", str(number)])
+class Grouping(NamedTuple):
+    """One way to gather rows, and what is read of them."""
+
+    by: tuple[str, ...]
+    value: str | None
+    others: tuple[str, ...] = ()  # the columns that it is paired with
+    labelled: bool = False
+
+
+@dataclass(slots=True)
+class Grouped:
+    """Rows gathered by a grouping, as the kernels take them."""
+
+    starts: np.ndarray
+    slot: np.ndarray
+    time: np.ndarray
+    value: np.ndarray
+    others: list[tuple[np.ndarray, np.ndarray]]  # codes, and two rows of zeros as long as any code
+    labels: tuple[np.ndarray, ...]  # starts; known_at, label, and the payment's time and value
+
+
+class HistoryFeatures:
+    """What a spec computes from history, worked out once."""
+
+    def __init__(self, spec: FeatureSpec) -> None:
+        self.spec, settings, amount = spec, spec.settings, spec.roles.amount
+        paired = {name: tuple(o for by, o in spec.pairs if by == name) for name in spec.entities}
+        self.groupings = [
+            *(Grouping((n,), amount, paired[n], settings.label_history) for n in spec.entities),
+            *(Grouping(extra.by, extra.value or amount) for extra in settings.extra),
+        ]
+        lengths = map(_lengths, (settings.windows, spec.long_windows, spec.pair_windows))
+        self._windows, self._long, self._pair = lengths
+        self._extra = [_lengths(extra.windows) for extra in settings.extra]
+        self.horizon = int(max(windows[-1] for windows in [self._windows, *self._extra]))
+
+    def fill(self, groups: Iterable[Grouped], blocks: dict[tuple[str, ...], np.ndarray]) -> None:
+        """Compute each block of `spec.blocks()` into its array, from one `Grouped` a grouping."""
+        entities = len(self.groupings) - len(self._extra)
+        for number, (grouping, group) in enumerate(zip(self.groupings, groups, strict=True)):
+            rows, name = (group.starts, group.slot, group.time), grouping.by[0]
+            if (extra := number - entities) >= 0:
+                kernels.activity(
+                    *rows, group.value, self._extra[extra], blocks["extra", str(extra)]
+                )
+                continue
+            kernels.activity(*rows, group.value, self._windows, blocks["activity", name])
+            if grouping.value:
+                # Without labels, every earlier payment counts as a usual one.
+                known = group.labels or (group.starts, group.time, 0 * group.time, group.value)
+                usual = (*known[:3], known[-1])
+                kernels.habit(*rows, group.value, *usual, self._long, blocks["habit", name])
+            if grouping.labelled:
+                kernels.outcomes(*rows, *group.labels, self._long, blocks["outcomes", name])
+            for other, codes in zip(grouping.others, group.others, strict=True):
+                kernels.pairs(*rows, *codes, self._pair, blocks["pairs", name, other])
+            if number == 0 and ("sequence",) in blocks:
+                kernels.sequence(*rows, group.value, self._windows[-1], blocks["sequence",])
+
+    def gather(self, history: History, rows: np.ndarray) -> Iterable[Grouped]:
+        """The history by each grouping in turn, with `rows` as the ones to compute."""
+        slot = np.full(len(history.time), -1)
+        slot[rows] = np.arange(len(rows))
+        named = {name for grouping in self.groupings for name in (*grouping.by, *grouping.others)}
+        codes = {name: self.codes(history.table[name])[0] for name in named}
+        for grouping in self.groupings:
+            key = codes[grouping.by[0]]
+            for more in (codes[name] for name in grouping.by[1:]):
+                both = pd.factorize(key * (len(more) + 1) + more)[0] + 1
+                key = np.where((key == 0) | (more == 0), 0, both)
+            key = np.where(key == 0, key.max() + np.cumsum(key == 0), key)  # each is on its own
+            count = int(key.max()) + 1
+            order, starts = kernels.group(key, count)
+            value = counted(history.table.get(grouping.value, np.zeros(len(key))))
+            others = [(codes[n][order], scratch(codes[n].max() + 1)) for n in grouping.others]
+            labels: tuple[np.ndarray, ...] = ()
+            if grouping.labelled:
+                row, label, known_at = (history.labels[c].to_numpy() for c in history.labels)
+                turn, first = kernels.group(key[row], count)
+                row, label = row[turn], label[turn].astype(np.int64)
+                labels = (first, known_at[turn], label, history.time[row], value[row])
+            yield Grouped(starts, slot[order], history.time[order], value[order], others, labels)
+
+    def key(self, name: str, value: object) -> object:
+        """Ids are exact. A category is the same in any case."""
+        return folded(value) if isinstance(value, str) and name not in self.spec.entities else value
+
+    def codes(self, column: pd.Series) -> tuple[np.ndarray, Iterable[object]]:
+        """A number from 1 for each distinct key, or 0 where it is missing; and those keys."""
+        codes, keys = pd.factorize(column)
+        if column.name not in self.spec.entities:
+            same, keys = pd.factorize(keys.map(lambda value: self.key(str(column.name), value)))
+            codes = np.append(same, -1)[codes]
+        return codes + 1, keys
+
+
+def counted(values: pd.Series | np.ndarray) -> np.ndarray:
+    return kernels.counted(np.array(values, np.float64))
+
+
+def scratch(codes: int) -> np.ndarray:
+    return np.zeros((2, codes), np.int64)
 
 
 def _lengths(windows: tuple[str, ...]) -> np.ndarray:
     return np.array([duration(window) for window in windows])
-
-
-def _running(values: np.ndarray) -> np.ndarray:
-    """Sums from 0. They may wrap around; the difference of two is still exact."""
-    return np.cumulative_sum(values, axis=-1, dtype=np.int64, include_initial=True)
-
-
-class _Grouped:
-    """A history's rows, gathered by entity. A row without its entity has no history."""
-
-    def __init__(
-        self, history: History, by: tuple[str, ...], value: str | None, slot: np.ndarray
-    ) -> None:
-        self.history = history
-        codes = pd.factorize(history.table[by[0]])[0]
-        for name in by[1:]:
-            more = pd.factorize(history.table[name])[0]
-            both = pd.factorize(codes * (len(more) + 1) + more)[0]
-            codes = np.where((codes < 0) | (more < 0), -1, both)
-        alone = codes < 0
-        self.codes = np.where(alone, codes.max() + np.cumsum(alone), codes)
-        self.count = int(self.codes.max()) + 1
-        values = history.table[value].fillna(0).to_numpy() if value else np.zeros(len(codes))
-        self.values = np.rint(values.clip(-1e12, 1e12) * kernels.SCALE).astype(np.int64)
-        self.order, self.starts = kernels.group(self.codes, self.count)
-        self.slot, self.time = slot[self.order], history.time[self.order]
-        self.value = self.values[self.order]
-        self.rows = (self.starts, self.slot, self.time)
-
-    @cached_property
-    def labels(self) -> tuple[np.ndarray, ...]:
-        """Gathered like the rows: the groups' starts, and each label's row, value and time."""
-        row, label, known_at = (self.history.labels[c].to_numpy() for c in self.history.labels)
-        order, starts = kernels.group(self.codes[row], self.count)
-        return starts, row[order], label[order], known_at[order]
-
-    def activity(self, windows: tuple[str, ...], out: np.ndarray) -> None:
-        kernels.activity(*self.rows, self.value, _running(self.value), _lengths(windows), out)
-
-    def pairs(self, other: str, windows: tuple[str, ...], out: np.ndarray) -> None:
-        codes, values = pd.factorize(self.history.table[other], use_na_sentinel=False)
-        kernels.pairs(*self.rows, codes[self.order], len(values), _lengths(windows), out)
-
-    def outcomes(self, windows: tuple[str, ...], out: np.ndarray) -> None:
-        starts, row, label, known_at = self.labels
-        paid = (self.history.time[row], self.values[row])
-        kernels.outcomes(
-            *self.rows, starts, known_at, *paid, _running(label), _lengths(windows), out
-        )
-
-    def habit(self, windows: tuple[str, ...], use_labels: bool, out: np.ndarray) -> None:
-        """Usual payments are those known to be legitimate or, without labels, all earlier ones."""
-        starts, known_at, usual = self.starts, self.time, self.value
-        if use_labels:
-            starts, row, label, known_at = self.labels
-            legit = label == 0
-            starts, known_at = _running(legit)[starts], known_at[legit]
-            usual = self.values[row[legit]]
-        usual = np.maximum(usual, 0)
-        root = np.rint(np.sqrt(usual)).astype(np.int64)
-        moments = _running(np.stack([usual, root, root * root]))
-        kernels.habit(*self.rows, self.value, starts, known_at, moments, _lengths(windows), out)
-
-    def sequence(self, steps: int, window: str, out: np.ndarray) -> None:
-        """The amounts and ages of the last `steps` payments, oldest first."""
-        here = np.flatnonzero(self.slot >= 0)
-        first, horizon = self.starts[self.codes[self.order[here]]], duration(window)
-        block = np.empty((len(here), steps, STEP_WIDTH), np.float32)
-        for step in range(steps):
-            earlier = here - (steps - step)
-            age = self.time[here] - self.time[np.maximum(earlier, 0)]
-            found = (earlier >= first) & (age < horizon)
-            block[:, step, 0] = found * self.value[np.maximum(earlier, 0)] / kernels.SCALE
-            block[:, step, 1] = np.where(found, age, horizon) / SECOND
-        out[self.slot[here]] = block.reshape(len(here), -1)

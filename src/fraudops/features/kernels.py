@@ -34,13 +34,45 @@ def group(codes: Array, count: int) -> tuple[Array, Array]:
 
 
 @_compiled
-def activity(
-    starts: Array, slot: Array, time: Array, value: Array, total: Array, windows: Array, out: Array
-) -> None:
-    """Seconds since the last row; then per window the count, sum, mean and value over that mean.
+def counted(values: Array) -> Array:
+    """In ten-thousandths, and 0 where missing."""
+    out = np.zeros(len(values), np.int64)
+    for i, value in enumerate(values):
+        if not np.isnan(value):
+            out[i] = np.rint(min(max(value, -1e12), 1e12) * SCALE)
+    return out
 
-    `total` is the running sum of `value`, from 0.
-    """
+
+@_compiled
+def _running(values: Array) -> Array:
+    """Sums from 0. They may wrap around; the difference of two is still exact."""
+    sums = np.zeros(len(values) + 1, np.int64)
+    for i, value in enumerate(values):
+        sums[i + 1] = sums[i] + value
+    return sums
+
+
+@_compiled
+def sequence(
+    starts: Array, slot: Array, time: Array, value: Array, window: int, out: Array
+) -> None:
+    """The amounts and ages of the last payments, oldest first."""
+    steps = out.shape[1] // 2
+    for entity in range(len(starts) - 1):
+        for i in range(starts[entity], starts[entity + 1]):
+            for step in range(steps if slot[i] >= 0 else 0):
+                j = i - (steps - step)
+                found = j >= starts[entity] and time[i] - time[j] < window
+                out[slot[i], 2 * step] = value[j] / SCALE if found else 0.0
+                out[slot[i], 2 * step + 1] = (time[i] - time[j] if found else window) / _SECOND
+
+
+@_compiled
+def activity(
+    starts: Array, slot: Array, time: Array, value: Array, windows: Array, out: Array
+) -> None:
+    """Seconds since the last row; then per window the count, sum, mean and value over that mean."""
+    total = _running(value)
     low = np.empty(len(windows), np.int64)
     for entity in range(len(starts) - 1):
         first = starts[entity]
@@ -64,13 +96,21 @@ def activity(
 
 @_compiled
 def pairs(
-    starts: Array, slot: Array, time: Array, other: Array, count: int, windows: Array, out: Array
+    starts: Array,
+    slot: Array,
+    time: Array,
+    other: Array,
+    scratch: Array,
+    windows: Array,
+    out: Array,
 ) -> None:
     """Seconds since this value of `other` was last seen, how often and in what share of the longest
-    window it was, and the distinct values per window."""
-    last = np.zeros(count, np.int64)
+    window it was, and the distinct values per window.
+
+    `scratch` has two rows with a place for each code. The first is zeros, and is left so.
+    """
+    seen, last = scratch[0], scratch[1]
     for w in range(len(windows)):
-        seen = np.zeros(count, np.int64)
         for entity in range(len(starts) - 1):
             low, distinct = starts[entity], 0
             for i in range(starts[entity], starts[entity + 1]):
@@ -99,9 +139,9 @@ def outcomes(
     time: Array,
     label_starts: Array,
     known_at: Array,
+    label: Array,
     paid_at: Array,
     paid: Array,
-    frauds: Array,
     windows: Array,
     out: Array,
 ) -> None:
@@ -109,8 +149,9 @@ def outcomes(
     newest legitimate payment and of the oldest fraud, and the newest fraud's amount; then per
     window the frauds and the fraud rate.
 
-    Labels are grouped like the rows and windowed by `known_at`. `frauds` is their running sum.
+    Labels are grouped like the rows and windowed by `known_at`.
     """
+    frauds = _running(label)
     low = np.empty(len(windows), np.int64)
     never = 2 * windows[-1]
     for entity in range(len(starts) - 1):
@@ -153,7 +194,8 @@ def habit(
     value: Array,
     base_starts: Array,
     known_at: Array,
-    moments: Array,
+    label: Array,
+    paid: Array,
     windows: Array,
     out: Array,
 ) -> None:
@@ -161,9 +203,16 @@ def habit(
     to it, the excess in standard deviations, and the seconds since an unusually large payment; then
     per window how many of the last RECENT payments were unusually large.
 
-    `moments` holds running sums over the usual payments: the amount, its root, the root squared.
-    Roots tame the long tail of amounts; "unusually large" is 2.5 deviations up on that scale.
+    The usual payments are those of `paid` whose label is 0. Roots tame the long tail of amounts;
+    "unusually large" is 2.5 deviations up on that scale.
     """
+    moments = np.zeros((4, len(paid) + 1), np.int64)  # running: amounts, roots, squares, count
+    for j in range(len(paid)):
+        usual = 1 - label[j]
+        amount = max(paid[j], 0) * usual
+        root = np.int64(np.rint(np.sqrt(amount)))
+        for power, term in enumerate((amount, root, root * root, usual)):
+            moments[power, j + 1] = moments[power, j] + term
     for entity in range(len(starts) - 1):
         low = high = base_starts[entity]
         for i in range(starts[entity], starts[entity + 1]):
@@ -174,7 +223,7 @@ def habit(
                 high += 1
             while low < high and known_at[low] <= now - windows[-1]:
                 low += 1
-            count, summed = high - low, moments[0, high] - moments[0, low]
+            count, summed = moments[3, high] - moments[3, low], moments[0, high] - moments[0, low]
             out[row, 0] = summed / SCALE / max(count, 1)
             out[row, 1] = value[i] / summed * count if summed > 0 else 1.0
             out[row, 2] = 0.0

@@ -1,13 +1,21 @@
 """The features of chosen rows, before anything is fitted."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from fraudops.config.settings import DAY
+from fraudops.data.cells import folded
 from fraudops.data.history import History
 from fraudops.features.spec import FeatureSpec
+
+if TYPE_CHECKING:
+    from fraudops.features.history import HistoryFeatures
 
 
 @dataclass(frozen=True)
@@ -22,35 +30,63 @@ class Features:
         return Features(self.numbers[rows], self.categories[rows])
 
 
+class Builder:
+    """Where each of a spec's features goes, worked out once."""
+
+    def __init__(self, spec: FeatureSpec) -> None:
+        self.spec, blocks = spec, spec.blocks()
+        edges = [0, *accumulate(map(len, blocks.values()))]
+        self._width = edges[-1]
+        self._spans = {key: slice(*ends) for key, ends in zip(blocks, pairwise(edges), strict=True)}
+
+    @cached_property
+    def history(self) -> "HistoryFeatures":
+        from fraudops.features.history import HistoryFeatures  # Numba is slow to load
+
+        return HistoryFeatures(self.spec)
+
+    def start(
+        self, columns: Mapping[str, np.ndarray], time: np.ndarray
+    ) -> tuple[Features, dict[tuple[str, ...], np.ndarray]]:
+        """The rows' own features, and the blocks that are left for their history to fill.
+
+        `columns` holds numbers, dates in microseconds (NaN if missing), and categories' `hashes`.
+        """
+        spec, rows = self.spec, len(time)
+        # The blocks of a single row would be contiguous, and Numba would compile again for that.
+        numbers = np.zeros((max(rows, 2), self._width), np.float32)
+        blocks = {key: numbers[:, span] for key, span in self._spans.items()}
+        own, now = [columns[name] for name in spec.numbers], time / DAY
+        if spec.clock:
+            own += [values for part, values in _calendar(now).items() if part in spec.clock]
+        for day in (columns[name] / DAY for name in spec.dates):
+            own += [now - day if spec.roles.time else day, *_calendar(day).values()]
+        row_block = blocks["row",][:rows]
+        for index, column in enumerate(own):
+            row_block[:, index] = column
+        categories = np.zeros((rows, len(spec.categories)), np.uint64)
+        for index, name in enumerate(spec.categories):
+            categories[:, index] = columns[name]
+        return Features(numbers[:rows], categories), blocks
+
+
 def build(spec: FeatureSpec, table: pd.DataFrame, history: History, rows: np.ndarray) -> Features:
     """Features for the table's rows, which stand at these distinct places in the history."""
-    widths = {key: len(block) for key, block in spec.blocks().items()}
-    numbers = np.zeros((len(rows), sum(widths.values())), np.float32)
-    blocks = dict(zip(widths, np.hsplit(numbers, np.cumsum([*widths.values()])), strict=False))
-    for index, column in enumerate(_row_features(spec, table, history.time[rows])):
-        blocks["row",][:, index] = column
-    if spec.has_history and len(rows):
-        from fraudops.features.history import fill  # Numba is slow to load
-
-        fill(spec, history, rows, blocks)
-    categories = np.zeros((len(rows), len(spec.categories)), np.uint64)
-    for index, name in enumerate(spec.categories):
-        codes, values = pd.factorize(table[name])
-        hashes = pd.util.hash_array(
-            np.asarray(values.str.normalize("NFKC").str.casefold(), dtype=object)
-        )
-        categories[:, index] = np.append(hashes, np.uint64(0))[codes]
-    return Features(numbers, categories)
-
-
-def _row_features(spec: FeatureSpec, table: pd.DataFrame, time: np.ndarray) -> list[np.ndarray]:
-    columns = [table[name].to_numpy() for name in spec.numbers]
-    now = time / DAY
-    columns += [values for part, values in _calendar(now).items() if part in spec.clock]
+    columns = {name: table[name].to_numpy() for name in spec.numbers}
     for name in spec.dates:
-        day = ((table[name] - pd.Timestamp(0)) / pd.Timedelta(days=1)).to_numpy()
-        columns += [now - day if spec.roles.time else day, *_calendar(day).values()]
-    return columns
+        columns[name] = ((table[name] - pd.Timestamp(0)) / pd.Timedelta(1, "us")).to_numpy()
+    for name in spec.categories:
+        codes, values = pd.factorize(table[name])
+        columns[name] = np.append(hashes(values), np.uint64(0))[codes]
+    builder = Builder(spec)
+    features, blocks = builder.start(columns, history.time[rows])
+    if spec.has_history and len(rows):
+        builder.history.fill(builder.history.gather(history, rows), blocks)
+    return features
+
+
+def hashes(values: Iterable[str]) -> np.ndarray:
+    return pd.util.hash_array(np.array([folded(value) for value in values], object))
 
 
 def _calendar(day: np.ndarray) -> dict[str, np.ndarray]:

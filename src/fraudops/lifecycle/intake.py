@@ -12,7 +12,7 @@ import pandas as pd
 from fraudops.config.layout import Layout, read_json
 from fraudops.config.registry import Registry, timestamp
 from fraudops.config.settings import Roles, Settings
-from fraudops.data import batch, expectations, rejections, schema
+from fraudops.data import batch, expectations, journal, rejections, schema
 from fraudops.data.files import Source, read_table
 from fraudops.data.ledger import Ledger
 from fraudops.errors import InputError
@@ -25,6 +25,7 @@ _UNFINISHED = (".tmp", ".part", ".partial", ".filepart")
 def ingest(layout: Layout, source: Source) -> dict[str, Any]:
     settings = layout.settings()
     with layout.writing():
+        journal.drain(layout, settings.data)
         delivery = _Delivery(layout, settings, source)
         try:
             return delivery.accept()
@@ -39,6 +40,7 @@ def ingest_inbox(layout: Layout) -> list[dict[str, Any]]:
     settings, results = layout.settings(), []
     inbox, done = layout.root / settings.schedule.inbox, layout.data / "ingested"
     with layout.writing():
+        journal.drain(layout, settings.data)
         inbox.mkdir(parents=True, exist_ok=True)
         waiting = sorted(filter(_ready, inbox.iterdir()), key=lambda p: (p.stat().st_mtime, p))
         # Labels may be dropped before their transactions, so what fails gets a second turn.
@@ -101,7 +103,7 @@ class _Delivery:
                 )
                 expectations.require_passed(outcomes)
             if len(new.transactions) or len(new.labels):
-                ledger.append(new.transactions, new.labels, digest.hexdigest())
+                ledger.append(new.transactions, new.labels, digest=digest.hexdigest())
             counts = {
                 "transactions": len(new.transactions),
                 "labels": new.labels["row"].nunique(),

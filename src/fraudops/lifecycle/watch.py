@@ -17,6 +17,7 @@ _KEPT_CHECKS = 2000
 
 def monitor(layout: Layout) -> dict[str, Any]:
     """Let the gate judge the challenger, then check whichever detector is live."""
+    from fraudops.data import journal
     from fraudops.monitoring import gate, verdict
     from fraudops.monitoring.observed import Observed
     from fraudops.report import monitoring
@@ -25,6 +26,7 @@ def monitor(layout: Layout) -> dict[str, Any]:
     settings = layout.settings()
     Registry.load(layout).require("champion")
     with layout.writing():
+        journal.drain(layout, settings.data)
         observed = Observed(layout, settings)
         result = verdict.check(observed, gate.decide(layout, settings, observed))
         mirror_aliases(layout)

@@ -62,11 +62,14 @@ def _notes(observed: Observed, champion: Version, measured: performance.Performa
 
 
 def _retraining(observed: Observed, registry: Registry, verdict: str) -> tuple[bool, str]:
-    if verdict == "ok":
+    settings, newest = observed.settings, max(registry.versions, key=lambda v: v.trained_at)
+    # A detector that is trained soon after a change has seen little of it.
+    won = registry.changes[-1].evidence
+    paying = won and won.outcome == "better" and won.basis == "new_data" and not registry.challenger
+    if verdict == "ok" and not paying:
         return False, "nothing calls for it"
     if verdict == "bad_data":
         return False, "a broken feed is never learnt from"
-    settings, newest = observed.settings, max(registry.versions, key=lambda v: v.trained_at)
     frauds = int((observed.timeline.label == 1).sum()) - newest.frauds
     if frauds <= 0:
         return False, "no fraud has matured since the last training"
@@ -79,4 +82,5 @@ def _retraining(observed: Observed, registry: Registry, verdict: str) -> tuple[b
     left = newest.trained_at + wait - observed.now - DAY // 24  # a day's last row comes early
     if observed.roles.time and newest.trained_at > registry.versions[0].trained_at and left > 0:
         return False, f"the cooldown has {left / DAY:.1f} days to run"
-    return True, f"the verdict is {verdict}, and {frauds:,} frauds have newly matured"
+    cause = "the last retraining paid" if verdict == "ok" else f"the verdict is {verdict}"
+    return True, f"{cause}, and {frauds:,} frauds have newly matured"

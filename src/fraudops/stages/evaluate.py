@@ -161,8 +161,8 @@ def _importance(detector: Detector, dataset: Dataset) -> dict[str, float]:
     rows = dataset.splits.tests[0].check
     frauds = rows[dataset.cases.label[rows] == 1]
     frauds = dataset.features[frauds[sample(np.ones(len(frauds), int), 300, seed=0)[0]]]
-    effects = reasons.effects(dataset.spec, detector.manifest.typical, detector.logit, frauds)
-    return dict(zip(reasons.topics(dataset.spec), np.abs(effects).mean(axis=0), strict=True))
+    effects = detector.explainer.effects(detector.logit, frauds)
+    return dict(zip(detector.explainer.topics, np.abs(effects).mean(axis=0), strict=True))
 
 
 def _segment(run: Run, rows: np.ndarray) -> pd.Series | None:

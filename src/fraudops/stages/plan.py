@@ -8,6 +8,7 @@ from typing import Any
 from fraudops import models
 from fraudops.config.layout import read_json, write_json
 from fraudops.config.registry import Registry
+from fraudops.data import journal
 from fraudops.data.ledger import Ledger
 from fraudops.detector.detector import BEST_TRIALS
 from fraudops.errors import InputError, unknown
@@ -29,6 +30,7 @@ def check(run: Run) -> None:
 
 def main(run: Run) -> None:
     check(run)
+    journal.drain(run.layout, run.settings.data)
 
     def write(stage: str, *modules: str, **options: Any) -> None:
         code = fingerprint(f"fraudops.stages.{stage.partition('@')[0]}", *modules)

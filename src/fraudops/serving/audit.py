@@ -1,0 +1,36 @@
+"""`fraudops audit`: one past decision, whole."""
+
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+import orjson
+
+from fraudops.config.layout import Layout
+from fraudops.config.registry import Registry
+from fraudops.data import journal
+from fraudops.data.cells import text_of
+from fraudops.data.ledger import Ledger
+from fraudops.errors import InputError
+
+
+def audit(layout: Layout, id: str | int) -> dict[str, Any]:
+    kinds, decision = Ledger(layout.ledger).stored_kinds, None
+    if layout.journal.exists():
+        with journal.opened(layout) as record, suppress(ValueError):
+            decision = record.find(str(text_of(id)))
+    if not decision:
+        raise InputError("`fraudops serve` has made no decision with that id.")
+    inputs = orjson.loads(decision.inputs)
+    for name, value in inputs.items():
+        if kinds[name] == "date" and value is not None:
+            inputs[name] = str(np.datetime64(value, "us"))
+    version = Registry.load(layout).require(decision.model_version)
+    return {
+        **{k: v for k, v in decision._asdict().items() if k not in ("number", "time")},
+        "decided_at": datetime.fromtimestamp(decision.decided_at, UTC).isoformat(),
+        "inputs": inputs,
+        "pipeline": version.pipeline,
+        "data_hash": version.data_hash,
+    }

@@ -1,0 +1,115 @@
+"""Keeps a running scorer up to date with its workspace, from a thread of its own."""
+
+import logging
+import threading
+import time
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from fraudops.config.layout import Layout
+from fraudops.config.registry import Registry
+from fraudops.data import journal
+from fraudops.data.journal import Journal
+from fraudops.errors import FraudopsError
+from fraudops.serving.scorer import Scorer
+from fraudops.serving.state import Live, State, load
+
+log = logging.getLogger(__name__)
+_LOOK_SECONDS, _RETRY_SECONDS = 0.5, 10
+# The journal goes into the ledger, and the past is built afresh without what has aged out, when
+# this long has passed or this many decisions have been made.
+_DRAIN_SECONDS, _DRAIN_DECISIONS = 3600, 100_000
+_FEW = 20  # records that requests may be kept waiting for
+
+
+class Keeper:
+    def __init__(self, layout: Layout, shadow: bool) -> None:
+        self.layout, self.shadow = layout, shadow
+        self.problem: str | None = None
+        self._seen, self._drained_at, self._failed_at = self._stamp(), time.monotonic(), 0.0
+        self._journal = Journal(layout)
+        self.scorer = Scorer(Journal(layout), self._load(None))
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._keep, daemon=True)
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._thread.join()
+        self._drain()
+        self._journal.close()
+        self.scorer.journal.close()
+
+    def _stamp(self) -> list[object]:
+        paths = (self.layout.ledger, self.layout.root / "params.yaml", Registry.path(self.layout))
+        found = (path.stat() for path in paths if path.exists())
+        return [(stat.st_ino, stat.st_mtime_ns, stat.st_nlink) for stat in found]
+
+    def _load(self, old: State | None) -> State:
+        state = load(self.layout, self._journal, self.shadow, old)
+        for live in filter(None, (state.champion, state.shadow)):
+            _rehearse(live)
+        return state
+
+    def _keep(self) -> None:
+        while not self._stopping.wait(_LOOK_SECONDS):
+            try:
+                self._journal.checkpoint()
+                self._look()
+            except Exception as error:  # whatever went wrong, the old state goes on serving
+                own = isinstance(error, FraudopsError)  # only our messages are known to be discreet
+                self.problem = str(error) if own else type(error).__name__
+                self._failed_at, serving = time.monotonic(), self.scorer.state.champion.version
+                log.warning(
+                    "Can't update: %s. Version %d serves on.", self.problem, serving.version
+                )
+
+    def _look(self) -> None:
+        old, now = self.scorer.state, time.monotonic()
+        grown = old.mark.decision - old.built.decision >= _DRAIN_DECISIONS
+        if grown or now - self._drained_at > _DRAIN_SECONDS:
+            self._drain()
+        stamp, retry = self._stamp(), now - self._failed_at > _RETRY_SECONDS
+        if stamp == self._seen and not (retry and (grown or self.problem)):
+            return
+        self._seen = stamp
+        stale = grown or self.layout.batches() != old.batches
+        try:
+            new = self._load(None if stale else old)
+        except Exception:
+            if stale:  # the past must stay current and bounded, whatever else is broken
+                self._swap(old.refreshed(self.layout, self._journal))
+            raise
+        self._swap(new)
+        self.problem = None
+        if new.champion.version != old.champion.version:
+            log.info("Serving version %d.", new.champion.version.version)
+
+    def _swap(self, new: State) -> None:
+        shared = new.champion.past in self.scorer.state.pasts.values()
+        while not shared and new.catch_up(self._journal) > _FEW:
+            pass
+        with self.scorer.lock:
+            if shared:
+                new = replace(new, mark=self.scorer.state.mark, now=self.scorer.state.now)
+            else:
+                new.catch_up(self._journal)
+            self.scorer.state = new
+
+    def _drain(self) -> None:
+        self._drained_at = time.monotonic()
+        with suppress(FraudopsError), self.layout.writing():  # a busy writer drains it next time
+            journal.drain(self.layout, self.scorer.state.settings.data)
+
+
+def _rehearse(live: Live) -> None:
+    """Prove that a detector scores and explains, and load whatever that takes, before it serves."""
+    names = (*live.spec.numbers, *live.spec.dates, *live.spec.categories)
+    features, blocks = live.builder.start({name: np.zeros(1) for name in names}, np.zeros(1, int))
+    live.builder.history.fill(live.past.stranger(), blocks)
+    words = [[None] * len(live.spec.categories)]
+    live.detector.explainer.explain(live.detector.logit, features, words)
+    if not np.isfinite(live.detector.logit(features)).all():
+        raise FraudopsError(f"version {live.version.version} gives no probability")

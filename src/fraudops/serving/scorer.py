@@ -1,0 +1,187 @@
+"""Deciding transactions one at a time, and recording each decision before it is told."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import orjson
+
+from fraudops.config.settings import DAY, UNITS
+from fraudops.data.batch import latest_believable
+from fraudops.data.cells import text_of
+from fraudops.data.history import NO_TIME
+from fraudops.data.journal import Decision, Journal, Label, Mark
+from fraudops.detector import policy
+from fraudops.detector.calibration import sigmoid
+from fraudops.features import matrix
+from fraudops.serving.state import Live, State
+
+log = logging.getLogger(__name__)
+Row = dict[str, Any]
+
+
+class Refused(Exception):
+    """A field that is well formed, and still can't be accepted."""
+
+    def __init__(self, status: int, row: int, field: str, problem: str) -> None:
+        self.status, self.row, self.field, self.problem = status, row, field, problem
+
+
+class Scorer:
+    """Whoever replaces `state` holds `lock`."""
+
+    def __init__(self, journal: Journal, state: State) -> None:
+        self.journal, self.state, self.lock = journal, state, threading.Lock()
+
+    @contextmanager
+    def _request(self) -> Iterator[State]:
+        with self.lock:
+            state = self.state
+            try:
+                yield state
+            finally:
+                for recent in state.pasts.values():
+                    recent.discard()
+
+    def _record(self, state: State, decisions: list[Decision], labels: list[Label]) -> None:
+        self.journal.record(decisions, labels)
+        for recent in state.pasts.values():
+            recent.commit()
+        state.mark = Mark(state.mark.decision + len(decisions), state.mark.label + len(labels))
+
+    def score(self, rows: list[Row]) -> tuple[list[Decision], list[Decision]]:
+        """Each row's decision, and those that are new. An id that has one gets it again."""
+        with self._request() as state:
+            roles, first = state.settings.data, state.mark.decision + 1
+            ids = [row[roles.id] if roles.id else str(first + n) for n, row in enumerate(rows)]
+            times = [self._time(state, row, n) for n, row in enumerate(rows)]
+            known = {id: self.journal.find(id) for id in ids}
+            turns = {id: n for n, id in reversed(list(enumerate(ids))) if not known[id]}
+            fresh = sorted(turns.values())
+            decisions: list[Decision] = []
+            if fresh:
+                new = [(ids[n], times[n], rows[n]) for n in fresh]
+                decisions, labels = self._decide(state, new)
+                self._record(state, decisions, labels)
+                state.now = max(state.now, *times)
+            answers = known | {decision.id: decision for decision in decisions}
+            return [answer for id in ids if (answer := answers[id])], decisions
+
+    def label(self, rows: list[Row]) -> int:
+        """Record the labels that are news, and say how many those were."""
+        with self._request() as state:
+            labels: list[Label] = []
+            for number, row in enumerate(rows):
+                if not state.champion.past.find(id := row[state.contract.id]):
+                    problem = "names no recent transaction; give older labels to `fraudops ingest`"
+                    raise Refused(404, number, state.contract.id, problem)
+                self._label(state, id, row, labels)
+            self._record(state, [], labels)
+            return len(labels)
+
+    def _time(self, state: State, row: Row, number: int) -> int:
+        if not (name := state.settings.data.time):
+            return 0
+        moment = _microseconds(state, row[name])
+        if moment > state.now and moment > latest_believable(state.now):
+            raise Refused(422, number, name, "is in the future")
+        return moment
+
+    def _label(self, state: State, id: str, row: Row, labels: list[Label]) -> None:
+        roles, found = state.settings.data, state.champion.past.find(id)
+        if not found or (label := row.get(roles.label)) in (None, found[1][0]):
+            return
+        known_at = NO_TIME
+        if (given := row.get(str(roles.label_time))) is not None:
+            known_at = _microseconds(state, given)
+        elif found[1][0] >= 0:  # a reversal, which must not seem to have been known earlier
+            known_at = max(state.now, found[1][1])
+        labels.append(Label(state.mark.label + len(labels) + 1, id, int(label), known_at))
+        for recent in state.pasts.values():
+            recent.label(id, int(label), known_at)
+
+    def _decide(
+        self, state: State, new: list[tuple[str, int, Row]]
+    ) -> tuple[list[Decision], list[Label]]:
+        roles, champion, costs = state.settings.data, state.champion, state.settings.policy
+        rows, times = [row for *_, row in new], np.array([moment for _, moment, _ in new])
+        started = {live: _start(live, rows, times) for live in (champion, state.shadow) if live}
+        labels: list[Label] = []
+        for slot in sorted(range(len(new)), key=lambda slot: new[slot][1]):
+            for recent in state.pasts.values():
+                groups = recent.admit(*new[slot], slot)
+                for live, (_, blocks) in started.items():
+                    if live.past is recent:
+                        live.builder.history.fill(groups, blocks)
+            self._label(state, new[slot][0], rows[slot], labels)
+
+        spent = {}
+        if costs.alert_budget:
+            spent = {
+                d: self.journal.alerts(d * DAY, (d + 1) * DAY) for d in set((times // DAY).tolist())
+            }
+        probability, decision, reasons = champion.detector.decide(
+            started[champion][0],
+            np.array([row.get(str(roles.amount)) for row in rows], float),
+            times,
+            costs,
+            lambda alerts: [[rows[n].get(c) for c in champion.spec.categories] for n in alerts],
+            spent,
+        )
+        shadow = _shadow(state.shadow, started[state.shadow][0]) if state.shadow else {}
+        now, decisions = time.time(), []
+        for n, (id, moment, row) in enumerate(new):
+            if roles.weight:
+                row.setdefault(roles.weight, 1.0)
+            outcome: Any = (
+                float(probability[n]),
+                policy.DECISIONS[decision[n]],
+                champion.version.version,
+            )
+            told: Any = (
+                id,
+                now,
+                moment,
+                orjson.dumps(row),
+                *outcome,
+                reasons[n],
+                *shadow.get(n, ()),
+            )
+            decisions.append(Decision(state.mark.decision + n + 1, *told))
+        return decisions, labels
+
+
+def _microseconds(state: State, value: int | float) -> int:
+    """Dates are whole microseconds already, and numbers are floats."""
+    return value if isinstance(value, int) else round(value * UNITS[state.settings.data.time_unit])
+
+
+@lru_cache(maxsize=50_000)
+def _hash(value: object) -> int:
+    return 0 if value is None else int(matrix.hashes([str(text_of(value))])[0])
+
+
+def _start(
+    live: Live, rows: list[Row], times: np.ndarray
+) -> tuple[matrix.Features, dict[tuple[str, ...], np.ndarray]]:
+    names = live.spec.numbers + live.spec.dates
+    columns = dict(
+        zip(names, np.array([[r.get(n) for r in rows] for n in names], float), strict=True)
+    )
+    for name in live.spec.categories:
+        columns[name] = np.array([_hash(row.get(name)) for row in rows], np.uint64)
+    return live.builder.start(columns, times)
+
+
+def _shadow(live: Live, features: matrix.Features) -> dict[int, tuple[float, int]]:
+    try:
+        probability = sigmoid(live.detector.logit(features)).tolist()
+    except Exception as error:  # a challenger must never cost an answer
+        log.warning("The challenger failed in shadow: %s", type(error).__name__)
+        return {}
+    return {n: (p, live.version.version) for n, p in enumerate(probability)}
