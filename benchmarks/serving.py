@@ -212,9 +212,7 @@ def promotions(workspace, week):
             count += 1
             if (version := json.loads(body)["model_version"]) != live[0]:
                 live[:] = version, time.time()
-    print(
-        f"{len(waits)} changes, in effect within {max(waits):.1f} s; {count:,} requests, none failed."
-    )
+    print(f"{len(waits)} changes, each within {max(waits):.1f} s; all {count:,} requests passed.")
 
 
 def memory(workspace, week):

@@ -1,10 +1,13 @@
 """Results go to stdout and progress to stderr. Exit 0 on success, 2 for bad input, 1 otherwise."""
 
+import errno
 import json
 import logging
+import shutil
 import signal
 import sys
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +25,9 @@ def main(argv: list[str] | None = None) -> int:
         options = vars(parser().parse_args(argv))
         command, as_json = options.pop("command"), options.pop("json", False)
         verb = _COMMANDS.get(command) or getattr(api.Workspace, command)
-        result = verb(api.Workspace(options.pop("workspace")), **options)
+        workspace = api.Workspace(options.pop("workspace"))
+        with _minding_the_disk(workspace.layout.root):
+            result = verb(workspace, **options)
     except (FraudopsError, OSError) as error:
         print(f"fraudops: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
@@ -36,6 +41,18 @@ def main(argv: list[str] | None = None) -> int:
 
         getattr(display, command)(result)
     return 0
+
+
+@contextmanager
+def _minding_the_disk(root: Path) -> Iterator[None]:
+    """Each library has its own words for a full disk, and few of them say so."""
+    try:
+        yield
+    except Exception as error:
+        no_space = isinstance(error, OSError) and error.errno == errno.ENOSPC
+        if no_space or (root.is_dir() and shutil.disk_usage(root).free < 100_000):
+            raise FraudopsError("The disk is full. Free some space, and try again.") from error
+        raise
 
 
 def _init(here: api.Workspace, folder: str, **options: Any) -> dict[str, Any]:

@@ -73,10 +73,12 @@ class Layout:
 
     def data_hash(self) -> str | None:
         """DVC's hash of the snapshot that was last validated."""
-        lock = self.root / "dvc.lock"
-        stages = yaml.safe_load(lock.read_bytes())["stages"] if lock.exists() else {}
-        outs = stages.get("validate", {}).get("outs", [])
-        return next((out["md5"] for out in outs if out["path"] == "data/snapshot"), None)
+        try:
+            lock = yaml.safe_load((self.root / "dvc.lock").read_bytes())
+            outs = lock["stages"]["validate"]["outs"]
+            return next((out["md5"] for out in outs if out["path"] == "data/snapshot"), None)
+        except (FileNotFoundError, yaml.YAMLError, KeyError, TypeError):  # or it is half written
+            return None
 
     @contextmanager
     def writing(self) -> Iterator[None]:

@@ -24,6 +24,7 @@ _PERSONAL = {
     "iban",
 }
 _KNOWN_AHEAD = {"exp", "expiry", "expires", "expiration", "valid", "due", "scheduled", "local"}
+PRIVATE = _ID, _PERSON, _CARDS = "an id", "personal data", "card numbers, or others as long"
 _MOST_PAIRED = 4  # categories that each card's habits are followed in
 
 
@@ -97,6 +98,8 @@ def _objection(column: pd.Series, kind: Kind, time: np.ndarray, label: np.ndarra
         return "constant" if distinct else "empty"
     if reason := _leak(column, kind, label):
         return f"gives the label away: {reason}"
+    if kind != "date" and _holds_card_numbers(filled):
+        return _CARDS
     whole = kind == "text" or (kind == "number" and (filled % 1 == 0).all())
     if kind == "number" and np.ptp(time) and distinct > 10:
         ranks = pd.Series(time, column.index).rank()
@@ -107,10 +110,17 @@ def _objection(column: pd.Series, kind: Kind, time: np.ndarray, label: np.ndarra
         counter = kind == "number" and unique and filled.is_monotonic_increasing
         coded = is_named_like_an_id(name) and (kind == "text" or filled.min() >= 1000 or unique)
         if counter or (kind == "text" and unique) or (coded and distinct > len(filled) / 20):
-            return "an id"
+            return _ID
     if kind == "text" and distinct > 20 and _is_personal(name):
-        return "personal data"
+        return _PERSON
     return None
+
+
+def _holds_card_numbers(filled: pd.Series) -> bool:
+    """Not even as hashes may a detector keep these: there are few enough to try them all."""
+    if kind_of(filled) == "number":
+        return bool(filled.between(1e13, 1e19).mean() > 0.5)
+    return bool(filled.head(2000).str.contains(r"(?:\d[ -]?){13}").mean() > 0.01)
 
 
 def _from_the_future(column: pd.Series, time: pd.Series | None) -> bool:

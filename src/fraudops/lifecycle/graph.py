@@ -3,15 +3,17 @@
 import logging
 import time
 from collections.abc import Iterator
-from contextlib import chdir, contextmanager
+from contextlib import chdir, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
+from fraudops.config.layout import replacing
 from fraudops.errors import FraudopsError, InputError
 from fraudops.lifecycle.creation import link_command
 from fraudops.stages import PER_PIPELINE, Run, plan
 
 log = logging.getLogger(__name__)
+_SPARE_LOCK, _EMPTY_LOCK = "dvc.lock.before", b"schema: '2.0'\nstages: {}\n"
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,12 @@ class Graph:
         else:  # a stage that the user added
             with chdir(self._run.layout.root):
                 stage.run()
+        # DVC rewrites its lock file in place, where a kill or a full disk would leave half of it.
+        lock, spare = self._run.layout.root / "dvc.lock", self._run.layout.local / _SPARE_LOCK
+        with replacing(spare) as draft:
+            draft.write_bytes(lock.read_bytes() if lock.exists() else _EMPTY_LOCK)
         stage.dump(update_pipeline=False)
+        spare.unlink()
 
 
 @contextmanager
@@ -110,6 +117,8 @@ def opened(run: Run) -> Iterator[Graph]:
     logging.getLogger("dvc").setLevel(logging.ERROR)
     with run.layout.writing():
         link_command(run.layout)
+        with suppress(FileNotFoundError):
+            (run.layout.local / _SPARE_LOCK).replace(run.layout.root / "dvc.lock")
         with _dvc_errors():
             repo = Repo(str(run.layout.root))
             graph = Graph(run, repo)

@@ -13,8 +13,10 @@ from fraudops.detector import reasons
 from fraudops.detector.detector import BEST_TRIALS, HELD_OUT, Detector, Manifest
 from fraudops.detector.measures import measure
 from fraudops.detector.member import Member
+from fraudops.errors import InputError
 from fraudops.evaluation import intervals
 from fraudops.evaluation.metrics import Cases
+from fraudops.features import screening
 from fraudops.report import page
 from fraudops.stages import Run
 from fraudops.tuning import selection
@@ -90,7 +92,7 @@ def main(run: Run) -> None:
         scores=scores,
         manifest=detector.manifest,
         importance=_importance(detector, dataset),
-        segment=_segment(run, dataset.source[rows]),
+        segment=_segment(run, dataset, rows),
         checks=read_json(run.path("validation.json")),
     )
     page.write(summary, evidence, out)
@@ -165,8 +167,11 @@ def _importance(detector: Detector, dataset: Dataset) -> dict[str, float]:
     return dict(zip(detector.explainer.topics, np.abs(effects).mean(axis=0), strict=True))
 
 
-def _segment(run: Run, rows: np.ndarray) -> pd.Series | None:
-    if not (name := run.settings.report.segment or run.settings.data.amount):
+def _segment(run: Run, dataset: Dataset, rows: np.ndarray) -> pd.Series | None:
+    name = run.settings.report.segment
+    if dataset.left_out.get(str(name)) in screening.PRIVATE:
+        raise InputError(f"params.yaml: report.segment: no report may show the values of {name!r}.")
+    if not (name := name or run.settings.data.amount):
         return None
     table = pd.read_parquet(run.path("snapshot", "transactions.parquet"), columns=[name])
-    return table[name].iloc[rows].reset_index(drop=True)
+    return table[name].iloc[dataset.source[rows]].reset_index(drop=True)

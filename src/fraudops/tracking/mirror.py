@@ -11,7 +11,7 @@ import mlflow
 import pandas as pd
 from mlflow.entities import Metric, Param, RunTag
 
-from fraudops.config.layout import Layout, read_json, write_json
+from fraudops.config.layout import Layout, read_json, replacing, write_json
 from fraudops.config.registry import model_folder
 from fraudops.config.settings import Settings
 from fraudops.errors import FraudopsError
@@ -25,6 +25,10 @@ _TRIAL_STATUS = {"complete": "FINISHED", "pruned": "KILLED", "fail": "FAILED"}
 class Mirror:
     def __init__(self, layout: Layout) -> None:
         layout.mlruns.mkdir(exist_ok=True)
+        if not store.database(layout).exists():
+            # MLflow can't open a store whose making was cut short.
+            with replacing(store.database(layout)) as draft:
+                mlflow.MlflowClient(f"sqlite:///{draft}")
         store.relocate(layout)
         self.layout = layout
         self.client = mlflow.MlflowClient(store.uri(layout), store.uri(layout))

@@ -1,0 +1,83 @@
+"""Card numbers and names stay in the data, and nothing is sent anywhere."""
+
+import re
+import shutil
+import subprocess
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import BIN, call, edit, records, serving
+
+import fraudops
+from fraudops.features.matrix import hashes
+
+# Where transactions belong: the ledger, what feeds it, and the stages' data with DVC's copy of it.
+DATA = r"data/(ledger|rejected|snapshot|decisions\.db)|\.dvc/cache"
+PLANTED = rb"(?<![\d.])(4929\d{12}|3782\d{11})(?!\d)|Holder \d+"
+
+
+def planted(table):
+    number = table["card_id"].cat.codes.astype(np.int64)
+    return table.assign(
+        card_id=(4929 * 10**12 + 7919 * number).astype("str"),
+        funding=3782 * 10**11 + 104_729 * (number % 12),  # in no role, and with few values
+        cardholder_name="Holder " + number.astype("str"),
+    )
+
+
+def unpacked(path):
+    if not zipfile.is_zipfile(path):
+        return path.read_bytes()
+    with zipfile.ZipFile(path) as archive:
+        return b"".join(map(archive.read, archive.namelist()))
+
+
+def test_planted_card_numbers_are_found_only_in_the_data(tmp_path, past, decayed):
+    root, new = tmp_path / "w", planted(decayed)
+    planted(past[-7000:]).to_csv(tmp_path / "past.csv", index=False)
+    new[:-100].to_csv(tmp_path / "new.csv", index=False)
+    new.assign(amount=new["card_id"] + "!").to_csv(tmp_path / "bad.csv", index=False)
+
+    def said(*arguments, code=0):
+        done = call("fraudops", "-C", root, *arguments, code=code)
+        return done.stdout + done.stderr
+
+    told = call("fraudops", "init", root, "--data", tmp_path / "past.csv").stdout
+    edit(root / "params.yaml", pipelines=["gbdt", "tp_ert"], search={"trials": 1})
+    told += said("run") + said("ingest", tmp_path / "new.csv")
+    told += said("ingest", tmp_path / "bad.csv", code=2)
+    told += said("score", tmp_path / "bad.csv", "-o", tmp_path / "out.csv", code=2)
+    with serving(fraudops.Workspace(root)) as client:
+        rows = records(new[-100:])
+        assert client.post("/score", json=rows).status_code == 200
+        told += client.post("/score", json=rows[0] | {"amount": "x" + rows[0]["card_id"]}).text
+        told += client.get(f"/{rows[0]['card_id']}").text + client.get("/metrics").text
+    told += client.log + said("monitor") + said("status", "--json")
+    assert not re.search(PLANTED, told.encode())
+
+    secrets = pd.concat([new[name].astype("str") for name in ("card_id", "funding")]).unique()
+    hashed = b"|".join(str(value).encode() for value in hashes(secrets))
+    files = (path for path in root.rglob("*") if path.is_file() and not path.is_symlink())
+    holders = [
+        str(p.relative_to(root)) for p in files if re.search(PLANTED + b"|" + hashed, unpacked(p))
+    ]
+    assert any(name.startswith("data/rejected") for name in holders)  # so the search can find them
+    assert [name for name in holders if not re.match(DATA, name)] == []
+
+    edit(root / "params.yaml", report={"segment": "cardholder_name"})
+    with pytest.raises(fraudops.InputError, match="no report may show"):
+        fraudops.Workspace(root).run("gbdt")
+
+
+def test_training_and_monitoring_try_no_address_at_all(copied, future, tmp_path):
+    if not shutil.which("strace"):
+        pytest.skip("strace is not installed")
+    copied.ingest(future.assign(amount=future["amount"] * 3))
+    trace = ["strace", "--seccomp-bpf", "-f", "-e", "trace=connect,sendto,sendmmsg"]
+    command = [BIN / "fraudops", "-C", copied.layout.root, "monitor", "--retrain"]
+    options = ["--pipelines=gbdt", "--budget=1s"]
+    subprocess.run([*trace, "-o", tmp_path / "calls", *command, *options], check=True)
+    assert copied.status()["data_hash"] != copied.status()["changes"][0]["data_hash"]
+    assert "AF_INET" not in (tmp_path / "calls").read_text()
