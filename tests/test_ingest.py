@@ -54,9 +54,10 @@ def test_the_same_file_again_changes_nothing_whatever_its_form(workspace, future
 
 def test_an_undated_reversal_is_known_from_now_and_a_stale_export_does_not_undo_it(workspace, past):
     row = past[past["is_fraud"] == 0].head(1).drop(columns="label_time")
-    then = history(workspace)
+    then, cleared = history(workspace), past[LABELS[:2]][:50]
+    assert workspace.ingest(cleared)["labels"] == 0
     assert workspace.ingest(row[LABELS[:2]].assign(is_fraud=1))["reversed"] == 1
-    assert workspace.ingest(row)["labels"] == 0
+    assert workspace.ingest(row)["labels"] == workspace.ingest(cleared)["labels"] == 0
     label, known_at = history(workspace).outcomes()
     assert (label[row.index[0]], known_at[row.index[0]]) == (1, then.time[-1])
     yesterday = then.time[-1] - 86_400_000_000
@@ -91,6 +92,19 @@ def test_a_bad_batch_is_set_aside_whole_with_its_reason(workspace, future, spoil
 
 def test_one_odd_row_is_no_broken_feed(workspace, future):
     assert workspace.ingest(future[:1].assign(amount=9000.0, channel=None))["transactions"] == 1
+
+
+def test_a_stray_clock_does_not_move_now(workspace, past, future):
+    workspace.ingest(future[:2].assign(time=future["time"] + pd.Timedelta("300D")))
+    now = history(workspace).now(workspace.layout.settings().data)
+    assert now == past["time"].max().value // 1000
+
+
+def test_look_alikes_are_new_rows_where_nothing_tells_them_apart(tmp_path, past, future):
+    columns = ["category", "channel", "abroad", "is_fraud"]
+    workspace = make(tmp_path, past[columns][:3000])
+    assert workspace.ingest(future[columns])["transactions"] == len(future)
+    assert workspace.ingest(future[columns])["transactions"] == 0
 
 
 def test_rows_without_an_id_are_known_by_their_values(tmp_path, past, future):

@@ -7,12 +7,11 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import mlflow
 import numpy as np
 import pytest
-from support import call, edit, make
+from support import call, edit, make, records, serving
 
 import fraudops
 from fraudops.config.settings import Policy
-from fraudops.data import batch, schema
-from fraudops.data.ledger import Ledger
+from fraudops.data.history import History
 from fraudops.detector.measures import measure
 from fraudops.detector.policy import Traffic
 from fraudops.evaluation import intervals
@@ -57,16 +56,25 @@ def test_a_broken_feed_is_bad_data_and_is_never_learnt_from(copied, future):
     with pytest.raises(fraudops.InputError):
         copied.ingest(cents)
     assert copied.monitor()["verdict"] == "bad_data"
-    copied.ingest(future[:-400])
+    copied.ingest(future[:400])
     assert copied.monitor()["verdict"] == "ok"
 
-    ledger, roles = Ledger(copied.layout.ledger), copied.layout.settings().data
-    unchecked = schema.conform(cents[-400:].assign(channel=None), ledger.stored_kinds)
-    new = batch.against(ledger, unchecked, roles, [roles.id])
-    ledger.append(new.transactions, new.labels)
-    result = copied.monitor(retrain=True)
+    with serving(copied) as client:
+        client.post("/score", json=records(cents[400:800].assign(channel=None)))
+        result = copied.monitor(retrain=True)
     assert {("bad_data", "amount"), ("bad_data", "channel")} <= kinds(result)
     assert (result["verdict"], result["challenger"]) == ("bad_data", None)
+
+    copied.ingest(future[800:])
+    assert copied.monitor()["verdict"] == "ok"
+    with copied.graph() as graph:
+        graph.run("plan")
+        graph.run("validate")
+    snapshot = History.load(copied.layout.data / "snapshot", copied.layout.settings().data)
+    learnt = snapshot.table["channel"][snapshot.labels["row"]]
+    assert snapshot.table["channel"].hasnans
+    assert learnt.index.max() > future.index[900]
+    assert not learnt.hasnans
 
 
 def test_a_floor_needs_enough_frauds_and_the_webhook_gets_each_change_once(copied, future):

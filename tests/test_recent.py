@@ -47,19 +47,17 @@ def test_in_any_order_of_arrival_and_whenever_it_was_built(events, built, unlabe
     table = pd.DataFrame([row for row, _ in events]).astype(types)
 
     def ledger(rows):
-        known = pd.DataFrame(labels, columns=["row", "label", "known_at"], dtype=np.int64)
-        return History.of(table[:rows], known, roles)
+        return table[:rows], pd.DataFrame(labels, columns=["row", "label", "known_at"], dtype=int)
 
     for number, (row, labelled) in enumerate(events):
         if number == built:
-            history, position = ledger(number)
             ids = pd.Series(map(str, range(number)), dtype="str")
-            recent = Recent(builder.history, history, np.argsort(position), ids)
+            recent = Recent(builder.history, *ledger(number), ids)
         if recent:
             time = int(row["day"] * DAY)
             served, blocks = builder.start({}, np.array([time]))
             builder.history.fill(recent.admit(str(number), time, row), blocks)
-            history, position = ledger(number + 1)
+            history, position = History.of(*ledger(number + 1), roles)
             batch = matrix.build(spec, table[number : number + 1], history, position[-1:])
             np.testing.assert_array_equal(served.numbers, batch.numbers)
         if labelled:

@@ -84,6 +84,7 @@ def test_a_late_event_sees_only_what_came_before_it_and_counts_from_then_on(serv
     same(post(server, records(middle[::-1]))[::-1], expected[0])
     same(post(server, records(early)), expected[1])
     same(post(server, records(last)), expected[2][-1:])
+    post(server, records(stored.assign(time=future["time"].max())), status=409)
     same(post(server, records(stored)), expected[3])  # the ledger has these, and they count once
 
 

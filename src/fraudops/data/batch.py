@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from fraudops.config.settings import DAY, SECOND, Roles
 from fraudops.data import schema
 from fraudops.data.cells import refuse
-from fraudops.data.history import NO_TIME, labels_of, row_keys, take_labels
+from fraudops.data.history import LEAP, NO_TIME, present, row_keys, take_labels
 from fraudops.data.ledger import Ledger
 from fraudops.errors import InputError
 
@@ -26,8 +26,7 @@ class Batch:
 
 
 def latest_believable(newest: int) -> int:
-    """One wrong clock would make every label mature and every history stale."""
-    return max(int(time.time() * SECOND) + DAY, newest + 31 * DAY)
+    return max(int(time.time() * SECOND) + DAY, newest + LEAP)
 
 
 def against(ledger: Ledger, table: pd.DataFrame, roles: Roles, needed: Collection[str]) -> Batch:
@@ -40,16 +39,16 @@ def against(ledger: Ledger, table: pd.DataFrame, roles: Roles, needed: Collectio
     if roles.id:
         _require_unchanged(past.iloc[found[~new]], seen[~new], compared)
 
-    now = int(schema.event_times(past, roles).max())
+    now = present(past_times := schema.event_times(past, roles))
     if new.any():
         schema.check_roles(table, roles)
         times = schema.event_times(table, roles)
         if roles.time:
             refuse(table[roles.time], times > latest_believable(now), "is in the future")
-        now = max(now, int(times.max()))
+        now = present(np.append(past_times, times))
     transactions, first = take_labels(table[new], roles)
     first["row"] += len(past)
-    later = labels_of(table[~new], roles)
+    later = take_labels(table[~new], roles)[1]
     later["row"] = found[~new][later["row"]]
     later, reversals = news(later, past_labels, now, resent=len(compared) == len(needed) > 1)
     return Batch(transactions, pd.concat([first, later]), int((~new).sum()), reversals)
@@ -82,10 +81,14 @@ def _find(
         raise InputError(f"The table lacks these columns: {lacking}.")
     columns = list(needed)
     if not roles.time and roles.label in table:
-        # Without an id or a time, look-alikes are common, so another label means another row.
+        # Without an id or a time, another label means another row.
         label = past_labels.groupby("row")["label"].last().astype(float)
         past, columns = past.assign(**{roles.label: label}), [*columns, roles.label]
-    return row_keys(past, columns).get_indexer(row_keys(table, columns))
+    keys = row_keys(past, columns)
+    found = keys.get_indexer(row_keys(table, columns))
+    # Where the ledger is full of look-alikes, one more is no sign of a repeat.
+    common = not roles.time and (keys.get_level_values(1) > 0).mean() > 0.02
+    return np.full(len(table), -1) if common and (found < 0).any() else found
 
 
 def _require_unchanged(stored: pd.DataFrame, sent: pd.DataFrame, columns: list[str]) -> None:

@@ -17,7 +17,8 @@ _HEADER = """\
 # Great Expectations checks these rules on each ingested batch and before each training run.
 # Edit them freely: `type` is any of its expectations, and the other keys are its arguments.
 """
-_MEDIAN = "expect_column_median_to_be_between"
+NOT_NULL = "expect_column_values_to_not_be_null"
+MEDIAN = "expect_column_median_to_be_between"
 FEWEST_FOR_MEDIAN = 30
 
 
@@ -25,13 +26,17 @@ class Rule(Strict, extra="allow"):
     type: str
 
 
-def least_filled(column: pd.Series) -> float:
+def load(path: Path) -> list[Rule]:
+    return load_yaml(RootModel[list[Rule]], path).root
+
+
+def _least_filled(column: pd.Series) -> float:
     """The share of values below which a column like this one has broken."""
     filled = float(column.notna().mean())
     return round(filled * (0.9 if filled > 0.99 else 0.5), 2)
 
 
-def usual_scale(column: pd.Series) -> tuple[float, float] | None:
+def _usual_scale(column: pd.Series) -> tuple[float, float] | None:
     """Where the median of a positive measure like this one stays, unless its unit changes."""
     low, high = column.quantile([0.25, 0.75])
     if not (low > 0 and high < 1e8 and column.nunique() > 20):
@@ -58,7 +63,7 @@ def derive(table: pd.DataFrame, kinds: dict[str, Kind], roles: Roles, path: Path
         if name in (roles.label, roles.label_time, *roles.ignore):
             continue
         column = table[name]
-        filled = least_filled(column)
+        filled = _least_filled(column)
         if name in (roles.id, roles.time, roles.weight):
             expect("not_be_null", name)
         elif filled > 0.05:
@@ -71,9 +76,9 @@ def derive(table: pd.DataFrame, kinds: dict[str, Kind], roles: Roles, path: Path
             margin = 10 * (high - low)
             low, high = 0 if low >= 0 else math.floor(low - margin), math.ceil(high + margin)
             expect("be_between", name, min_value=low, max_value=high, mostly=0.99)
-            if scale := usual_scale(column):
+            if scale := _usual_scale(column):
                 ends = dict(zip(("min_value", "max_value"), scale, strict=True))
-                rules.append({"type": _MEDIAN, "column": name, **ends})
+                rules.append({"type": MEDIAN, "column": name, **ends})
     lines = (yaml.safe_dump(r, sort_keys=False, default_flow_style=True, width=999) for r in rules)
     path.write_text(_HEADER + "".join(f"- {line}" for line in lines))
 
@@ -86,10 +91,10 @@ def validate(table: pd.DataFrame, path: Path, skip: Collection[str] = ()) -> lis
     from great_expectations.expectations.registry import get_expectation_impl
 
     expectations = []
-    for number, rule in enumerate(load_yaml(RootModel[list[Rule]], path).root, start=1):
+    for number, rule in enumerate(load(path), start=1):
         arguments = dict(rule.model_extra or {})
         column = str(arguments.get("column"))
-        few = rule.type == _MEDIAN and column in table and table[column].count() < FEWEST_FOR_MEDIAN
+        few = rule.type == MEDIAN and column in table and table[column].count() < FEWEST_FOR_MEDIAN
         if column in skip or few:
             continue
         try:
@@ -120,7 +125,7 @@ def _outcome(result: Any, table: pd.DataFrame) -> dict[str, Any]:
         found = "the column is missing"
     elif count is not None:
         found = f"{count:,} of {len(table):,} rows break it"
-    elif config.type == _MEDIAN and not result.success:
+    elif config.type == MEDIAN and not result.success:
         found = "its size is far from the usual: has its unit changed?"
     else:
         found = "it holds" if result.success else "it does not hold"

@@ -11,6 +11,23 @@ from fraudops.config.settings import DAY, Roles
 from fraudops.data import schema
 
 NO_TIME = np.iinfo(np.int64).min
+LEAP = 31 * DAY  # a few rows this far ahead of all others have a wrong clock
+_STRAYS = 50
+
+
+def present(time: np.ndarray) -> int:
+    """The newest time, but for strays: one would mature every label and age every history."""
+    if len(time) < 10 * _STRAYS:
+        return int(time.max())
+    last = np.sort(np.partition(time, -_STRAYS)[-_STRAYS:])
+    return int(last[np.append(np.diff(last) > LEAP, True).argmax()])
+
+
+def dates_only_chargebacks(labels: pd.DataFrame) -> bool:
+    """Then a fraud passed as legitimate until its chargeback came. Leaving it unlabelled till
+    then would single it out in advance."""
+    undated = labels["known_at"].to_numpy()[labels["label"].to_numpy() == 0] == NO_TIME
+    return 2 * int(undated.sum()) > len(undated)
 
 
 @dataclass(frozen=True)
@@ -30,10 +47,18 @@ class History:
             order = np.argsort(time, kind="stable")
             table, time = table.iloc[order], time[order]
             position[order] = np.arange(len(time))
+        presumed = np.arange(0)
         if roles.unlabelled == "legitimate":
-            presumed = {"row": np.arange(len(time)), "label": np.int8(0), "known_at": NO_TIME}
-            news = labels[(labels["label"] == 1) | labels.duplicated("row")]
-            labels = pd.concat([pd.DataFrame(presumed), news])
+            presumed = np.arange(len(time))
+            labels = labels[(labels["label"] == 1) | labels.duplicated("row")]
+        elif roles.label_time and dates_only_chargebacks(labels):
+            first = labels.drop_duplicates("row")
+            presumed = first["row"][
+                (first["label"] == 1) & (first["known_at"] != NO_TIME)
+            ].to_numpy()
+        if len(presumed):
+            cleared = {"row": presumed, "label": np.int8(0), "known_at": NO_TIME}
+            labels = pd.concat([pd.DataFrame(cleared), labels])
         row = position[labels["row"].to_numpy()]
         known_at = time[row] + roles.delay
         if roles.time:
@@ -49,7 +74,7 @@ class History:
     def now(self, roles: Roles) -> int:
         if roles.now and roles.time:
             return int(schema.microseconds(schema.as_date(pd.Series([roles.now])), "s")[0])
-        return int(self.time[-1])
+        return present(self.time)
 
     def clock(self, roles: Roles) -> np.ndarray:
         """What tells earlier rows from later ones: their time or, without one, their arrival."""
@@ -99,28 +124,17 @@ class History:
         return cls(table, schema.event_times(table, roles), labels)
 
 
-def labels_of(table: pd.DataFrame, roles: Roles) -> pd.DataFrame:
-    """A typed table's labels, if it has any, by their rows' positions."""
+def take_labels(table: pd.DataFrame, roles: Roles) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Part a typed table into its transactions and its labels, if it has any."""
     label = table.get(roles.label, pd.Series(np.nan, table.index)).to_numpy()
     known_at = np.full(len(table), NO_TIME)
     if roles.label_time in table:
         known_at = schema.microseconds(table[roles.label_time], roles.time_unit)
     row = np.flatnonzero(~np.isnan(label))
-    return pd.DataFrame(
-        {"row": row, "label": label[row].astype(np.int8), "known_at": known_at[row]}
+    labels = {"row": row, "label": label[row].astype(np.int8), "known_at": known_at[row]}
+    return table.drop(columns=[roles.label, roles.label_time], errors="ignore"), pd.DataFrame(
+        labels
     )
-
-
-def take_labels(table: pd.DataFrame, roles: Roles) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Part a typed table into its transactions and its labels."""
-    labels = labels_of(table, roles)
-    cleared = labels["known_at"][labels["label"] == 0]
-    if len(cleared) and (cleared == NO_TIME).all():
-        # Only chargebacks are dated, so a fraud passed as legitimate until its chargeback came.
-        # Leaving it unlabelled till then would single it out in advance.
-        presumed = labels[labels["known_at"] != NO_TIME].assign(label=np.int8(0), known_at=NO_TIME)
-        labels = pd.concat([presumed, labels], ignore_index=True)
-    return table.drop(columns=[roles.label, roles.label_time], errors="ignore"), labels
 
 
 def row_keys(table: pd.DataFrame, columns: list[str]) -> pd.MultiIndex:

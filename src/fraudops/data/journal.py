@@ -17,6 +17,7 @@ import pyarrow as pa
 from fraudops.config.layout import Layout
 from fraudops.config.settings import FORMAT, Roles, check_format
 from fraudops.data import batch
+from fraudops.data.cells import as_text
 from fraudops.data.ledger import Ledger
 
 _TABLES = f"""
@@ -124,19 +125,20 @@ def ledger_ids(ledger: Ledger, stored: pd.DataFrame, roles: Roles) -> pd.Series:
     """What names each of the ledger's rows in the journal."""
     if roles.id:
         return stored[roles.id]
-    ids, first = pd.Series(None, range(ledger.rows), "str"), 0
+    numbers, first = np.zeros(ledger.rows, np.int64), 0
     for receipt in ledger.batches.values():
-        if receipt.journal and receipt.transactions:
-            numbers = np.arange(-receipt.transactions, 0) + receipt.journal[0] + 1
-            ids.iloc[first : first + receipt.transactions] = numbers.astype(str)
-        first += receipt.transactions
-    return ids
+        count = receipt.transactions
+        if receipt.journal:
+            numbers[first : first + count] = np.arange(1 - count, 1) + receipt.journal[0]
+        first += count
+    return as_text(pd.Series(numbers)).where(numbers > 0)
 
 
 class Pending(NamedTuple):
     """What the journal holds and the ledger doesn't, in the ledger's form."""
 
     transactions: pd.DataFrame
+    absent: list[str]  # the columns that no request had
     labels: pd.DataFrame
     ids: pd.Series  # of the ledger's rows, and then of these
     mark: Mark
@@ -148,15 +150,23 @@ def pending(journal: Journal, ledger: Ledger, roles: Roles) -> Pending:
     known, ids = ledger_ids(ledger, past, roles), pd.Series([d.id for d in decisions], dtype="str")
     new = batch.positions(known, ids) < 0
     records = [orjson.loads(d.inputs) for d, fresh in zip(decisions, new, strict=True) if fresh]
-    sent = set(ledger.stored_kinds).intersection(*records) - {roles.label, roles.label_time}
-    fields = [(name, _TYPES[kind]) for name, kind in ledger.stored_kinds.items() if name in sent]
+    kinds = {
+        n: k for n, k in ledger.stored_kinds.items() if n not in (roles.label, roles.label_time)
+    }
+    fields = [(name, _TYPES[kind]) for name, kind in kinds.items()]
     table = pa.Table.from_pylist(records, pa.schema(fields)).to_pandas()
     ids = pd.concat([known, ids[new]], ignore_index=True)
 
     posted = pd.DataFrame(labels, columns=Label._fields).astype({"id": "str", "label": np.int8})
     events = {"label": posted["label"], "known_at": posted["known_at"].astype(np.int64)}
     found = pd.DataFrame({"row": batch.positions(ids, posted["id"]), **events}).query("row >= 0")
-    return Pending(table, batch.news(found, past_labels, now=0)[0], ids, mark)
+    return Pending(
+        table,
+        list(kinds.keys() - set().union(*records)),
+        batch.news(found, past_labels, now=0)[0],
+        ids,
+        mark,
+    )
 
 
 def drain(layout: Layout, roles: Roles) -> None:
@@ -169,4 +179,4 @@ def drain(layout: Layout, roles: Roles) -> None:
             return
         new = pending(journal, ledger, roles)
     if len(new.transactions) or len(new.labels):
-        ledger.append(new.transactions, new.labels, journal=new.mark)
+        ledger.append(new.transactions.drop(columns=new.absent), new.labels, journal=new.mark)

@@ -12,8 +12,9 @@ from fraudops.data.ledger import Ledger
 
 
 def keep(
-    layout: Layout, ledger: Ledger, source: Source, error: Exception, only_labels: bool
+    layout: Layout, ledger: Ledger, source: Source, error: Exception, parts: list[str]
 ) -> Path:
+    """`parts` are what the batch may have held: transactions, labels, or either."""
     numbers = [int(path.name) for path in (layout.data / "rejected").glob(Layout.BATCHES)]
     folder = layout.data / "rejected" / f"{max(numbers, default=0) + 1:08d}"
     (folder / "batch").mkdir(parents=True)
@@ -23,8 +24,7 @@ def keep(
         shutil.copytree(source, folder / "batch", dirs_exist_ok=True)
     else:
         shutil.copy(source, folder / "batch")
-    part = "labels" if only_labels else "transactions"
-    note = {"time": timestamp(), "reason": str(error), "part": part, "after": len(ledger.batches)}
+    note = {"time": timestamp(), "reason": str(error), "parts": parts, "after": len(ledger.batches)}
     write_json(folder / "reason.json", note)
     return folder
 
@@ -35,6 +35,9 @@ def outstanding(layout: Layout, ledger: Ledger) -> dict[str, str]:
     for path in sorted((layout.data / "rejected").glob("*/reason.json")):
         note = read_json(path)
         since = list(ledger.batches.values())[note["after"] :]
-        if not any(receipt.digest and getattr(receipt, note["part"]) for receipt in since):
-            reasons[str(path.parent.relative_to(layout.root))] = note["reason"]
+        if not any(
+            receipt.digest and getattr(receipt, part) for receipt in since for part in note["parts"]
+        ):
+            folder = str(path.parent.relative_to(layout.root))
+            reasons[folder] = f"a batch was set aside in {folder}: {note['reason']}"
     return reasons

@@ -12,6 +12,7 @@ import pandas as pd
 from fraudops.config.settings import DAY
 from fraudops.data.cells import folded
 from fraudops.data.history import History
+from fraudops.data.schema import microseconds
 from fraudops.features.spec import FeatureSpec
 
 if TYPE_CHECKING:
@@ -74,7 +75,7 @@ def build(spec: FeatureSpec, table: pd.DataFrame, history: History, rows: np.nda
     """Features for the table's rows, which stand at these distinct places in the history."""
     columns = {name: table[name].to_numpy() for name in spec.numbers}
     for name in spec.dates:
-        columns[name] = ((table[name] - pd.Timestamp(0)) / pd.Timedelta(1, "us")).to_numpy()
+        columns[name] = np.where(table[name].isna(), np.nan, microseconds(table[name], "s"))
     for name in spec.categories:
         codes, values = pd.factorize(table[name])
         columns[name] = np.append(hashes(values), np.uint64(0))[codes]

@@ -96,7 +96,14 @@ def _objection(column: pd.Series, kind: Kind, time: np.ndarray, label: np.ndarra
     name, filled, distinct = str(column.name), column.dropna(), column.nunique()
     if column.nunique(dropna=False) <= 1:
         return "constant" if distinct else "empty"
-    if reason := _leak(column, kind, label):
+    # A leak may be missing from the rows that came live, which hides it among the whole.
+    partly = (
+        0 < len(filled) < 0.99 * len(column)
+        and np.bincount(label[column.notna()], minlength=2).min() >= 50
+    )
+    if reason := _leak(column, kind, label) or (
+        partly and _leak(filled, kind, label[column.notna()])
+    ):
         return f"gives the label away: {reason}"
     if kind != "date" and _holds_card_numbers(filled):
         return _CARDS

@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from fraudops.config.layout import Layout, read_json
+from fraudops.config.layout import Layout, read_json, write_json
 from fraudops.config.registry import Registry, timestamp
 from fraudops.config.settings import Roles, Settings
 from fraudops.data import batch, expectations, journal, rejections, schema
@@ -81,21 +81,25 @@ def needed_columns(layout: Layout, ledger: Ledger, roles: Roles) -> list[str]:
 class _Delivery:
     def __init__(self, layout: Layout, settings: Settings, source: Source) -> None:
         self.layout, self.roles, self.source = layout, settings.data, source
-        self.ledger, self.only_labels = Ledger(layout.ledger), False
+        self.ledger, self.parts = Ledger(layout.ledger), ["transactions", "labels"]
         self.needed = needed_columns(layout, self.ledger, self.roles)
 
     def accept(self) -> dict[str, Any]:
         ledger, roles, raw = self.ledger, self.roles, read_table(self.source)
         found = {name: schema.find_column(name, raw.columns) for name in ledger.stored_kinds}
         kinds = {name: kind for name, kind in ledger.stored_kinds.items() if found[name]}
-        self.only_labels = roles.label in kinds and sum(n in kinds for n in self.needed) <= 1
+        if kinds:
+            self.parts = ["transactions" if sum(n in kinds for n in self.needed) > 1 else "labels"]
         table = schema.conform(raw, kinds, roles.notation)
         counts = dict.fromkeys(["transactions", "labels", "reversed"], 0) | {"repeated": len(table)}
         digest = hashlib.sha256(str(list(kinds)).encode())
         digest.update(
             pd.util.hash_pandas_object(table, index=False).to_numpy().tobytes() if kinds else b""
         )
-        if all(receipt.digest != digest.hexdigest() for receipt in ledger.batches.values()):
+        # A table that was no news must not become a reversal when it is sent again later.
+        repeats = self.layout.data / "repeats.json"
+        seen = read_json(repeats) if repeats.exists() else []
+        if digest.hexdigest() not in [*seen, *(r.digest for r in ledger.batches.values())]:
             new = batch.against(ledger, table, roles, self.needed)
             if len(new.transactions):
                 outcomes = expectations.validate(
@@ -104,6 +108,8 @@ class _Delivery:
                 expectations.require_passed(outcomes)
             if len(new.transactions) or len(new.labels):
                 ledger.append(new.transactions, new.labels, digest=digest.hexdigest())
+            else:
+                write_json(repeats, [*seen, digest.hexdigest()])
             counts = {
                 "transactions": len(new.transactions),
                 "labels": new.labels["row"].nunique(),
@@ -114,5 +120,5 @@ class _Delivery:
         return {**counts, "unknown_columns": unknown, "ledger_rows": ledger.rows}
 
     def set_aside(self, error: InputError) -> str:
-        folder = rejections.keep(self.layout, self.ledger, self.source, error, self.only_labels)
+        folder = rejections.keep(self.layout, self.ledger, self.source, error, self.parts)
         return f"Nothing was ingested. The batch is set aside in {folder}."

@@ -60,7 +60,8 @@ class Calendar:
         self.skipped = max(first_ordinary - WATCHED_DAYS, 0) // 7 * 7
         self.watched = min(first_ordinary, WATCHED_DAYS)
         ordinary = (age >= first_ordinary) & (age < first_ordinary + ORDINARY_DAYS)
-        self.rows = np.flatnonzero(ordinary | ((age >= 0) & (age < self.watched)))
+        sound = ~observed.scores.faults.broken[: len(age)]
+        self.rows = np.flatnonzero(sound & (ordinary | ((age >= 0) & (age < self.watched))))
         self.length = first_ordinary - self.skipped + ORDINARY_DAYS
         self.day = self.length - 1 - (age - self.skipped * ordinary)
         self.ordinary = np.arange(self.length) < ORDINARY_DAYS

@@ -9,6 +9,7 @@ import pandas as pd
 from fraudops.config.layout import Layout
 from fraudops.config.registry import Version
 from fraudops.config.settings import DAY, Settings
+from fraudops.data import feed
 from fraudops.data.history import History
 from fraudops.data.ledger import Ledger
 from fraudops.data.splits import Timeline
@@ -32,6 +33,7 @@ class Scores:
         kinds = self.ledger.kinds(roles)
         columns = [name for name in kinds if name not in (roles.label, roles.label_time, roles.id)]
         self.history, self.position = History.of(*self.ledger.read(roles, columns), roles)
+        self.faults = feed.inspect(self.ledger, self.history, self.position, layout.expectations)
         self._known: dict[str, np.ndarray] = {}
         self.detector = cache(lambda version: Detector.load(version.folder(layout)))
 
@@ -60,7 +62,7 @@ class Observed:
 
     @cached_property
     def timeline(self) -> Timeline:
-        return Timeline(self.history, self.roles.delay)
+        return Timeline(self.scores.faults.unlabel(self.history), self.roles.delay)
 
     def unseen(self, *versions: Version) -> np.ndarray:
         """The mature, labelled rows that none of these detectors was trained on."""

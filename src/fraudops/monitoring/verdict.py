@@ -1,14 +1,16 @@
 """One verdict on the champion, with its evidence, and whether to retrain."""
 
+from itertools import groupby
 from typing import Any
 
 from fraudops.config.registry import Registry, Version
 from fraudops.config.settings import DAY, duration
-from fraudops.monitoring import drift, feed, performance
+from fraudops.data import rejections
+from fraudops.monitoring import drift, performance
 from fraudops.monitoring.observed import Observed
 
 VERDICTS = ("bad_data", "degraded", "drift")  # the first that has a finding wins
-_FREE_TRIES, _LONGEST_WAIT = 2, 8  # cooldowns
+_LONGEST_WAIT = 8  # cooldowns
 
 
 def check(observed: Observed, registry: Registry) -> dict[str, Any]:
@@ -21,8 +23,10 @@ def check(observed: Observed, registry: Registry) -> dict[str, Any]:
         *drift.columns(calendar, champion),
     ]
     measured = performance.assess(observed, champion, label)
+    faults = rejections.outstanding(observed.layout, observed.scores.ledger)
+    faults |= observed.scores.faults.ongoing
     findings = {
-        "bad_data": feed.faults(calendar, champion),
+        "bad_data": [{"name": name, "message": text} for name, text in faults.items()],
         "degraded": measured.falls,
         "drift": [
             {"name": s.name, "message": s.message, "value": s.share, "usual": s.usual}
@@ -62,25 +66,31 @@ def _notes(observed: Observed, champion: Version, measured: performance.Performa
 
 
 def _retraining(observed: Observed, registry: Registry, verdict: str) -> tuple[bool, str]:
-    settings, newest = observed.settings, max(registry.versions, key=lambda v: v.trained_at)
+    wins, losses = _streaks(registry)
     # A detector that is trained soon after a change has seen little of it.
-    won = registry.changes[-1].evidence
-    paying = won and won.outcome == "better" and won.basis == "new_data" and not registry.challenger
-    if verdict == "ok" and not paying:
+    if verdict == "ok" and not wins:
         return False, "nothing calls for it"
     if verdict == "bad_data":
         return False, "a broken feed is never learnt from"
+    newest = max(registry.versions, key=lambda version: version.trained_at)
     frauds = int((observed.timeline.label == 1).sum()) - newest.frauds
     if frauds <= 0:
         return False, "no fraud has matured since the last training"
-    # Where retraining keeps failing to beat the champion, each wait is twice the last.
-    since = registry.require("champion").trained_at
-    failed = len({v.trained_at for v in registry.versions if v.trained_at > since})
-    wait = duration(settings.retrain.cooldown) * min(
-        2 ** max(failed + 1 - _FREE_TRIES, 0), _LONGEST_WAIT
-    )
+    # Each further retraining that isn't urgent, or that fails, waits twice as long as the last.
+    turn = wins if verdict == "ok" else losses
+    wait = duration(observed.settings.retrain.cooldown) * min(2 ** max(turn - 1, 0), _LONGEST_WAIT)
     left = newest.trained_at + wait - observed.now - DAY // 24  # a day's last row comes early
     if observed.roles.time and newest.trained_at > registry.versions[0].trained_at and left > 0:
         return False, f"the cooldown has {left / DAY:.1f} days to run"
     cause = "the last retraining paid" if verdict == "ok" else f"the verdict is {verdict}"
     return True, f"{cause}, and {frauds:,} frauds have newly matured"
+
+
+def _streaks(registry: Registry) -> tuple[int, int]:
+    """How many of the last retrainings in a row won on new data, and how many in a row didn't."""
+    judged = (change.evidence for change in registry.changes if change.evidence)
+    winners = {j.challenger for j in judged if (j.outcome, j.basis) == ("better", "new_data")}
+    by_data = {v.ledger: v.version in winners - {registry.challenger} for v in registry.versions}
+    won, streak = next(groupby(reversed(list(by_data.values())[1:])), (False, ()))
+    length = len(list(streak))
+    return length * won, length * (not won)

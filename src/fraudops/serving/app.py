@@ -216,6 +216,7 @@ def _described(app: FastAPI, keeper: Keeper, key: str | None) -> dict[str, Any]:
         operations[path]["requestBody"] = {"required": True, **content[body]}
         operations[path]["responses"] |= {str(s): {"description": d} for s, d in _REFUSALS.items()}
     operations["/score"]["responses"]["200"] |= content["answers"]
+    operations["/score"]["responses"]["409"] = {"description": "An id is another transaction's"}
     operations["/labels"]["responses"]["404"] = {"description": "An id is not a recent one"}
     operations["/metrics"]["responses"]["200"]["content"] = {"text/plain": {}}
     if key:

@@ -3,7 +3,6 @@
 import logging
 import threading
 import time
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -48,10 +47,18 @@ class Keeper:
         return [(stat.st_ino, stat.st_mtime_ns, stat.st_nlink) for stat in found]
 
     def _load(self, old: State | None) -> State:
-        state = load(self.layout, self._journal, self.shadow, old)
-        for live in filter(None, (state.champion, state.shadow)):
-            _rehearse(live)
-        return state
+        def rehearsed(shadow: bool) -> State:
+            state = load(self.layout, self._journal, shadow, old)
+            for live in filter(None, (state.champion, state.shadow)):
+                _rehearse(live)
+            return state
+
+        if self.shadow:
+            try:
+                return rehearsed(True)
+            except Exception as error:  # a challenger must never hold the champion back
+                log.warning("Can't score in shadow: %s", _discreet(error))
+        return rehearsed(False)
 
     def _keep(self) -> None:
         while not self._stopping.wait(_LOOK_SECONDS):
@@ -59,8 +66,7 @@ class Keeper:
                 self._journal.checkpoint()
                 self._look()
             except Exception as error:  # whatever went wrong, the old state goes on serving
-                own = isinstance(error, FraudopsError)  # only our messages are known to be discreet
-                self.problem = str(error) if own else type(error).__name__
+                self.problem = _discreet(error)
                 self._failed_at, serving = time.monotonic(), self.scorer.state.champion.version
                 log.warning(
                     "Can't update: %s. Version %d serves on.", self.problem, serving.version
@@ -69,7 +75,7 @@ class Keeper:
     def _look(self) -> None:
         old, now = self.scorer.state, time.monotonic()
         grown = old.mark.decision - old.built.decision >= _DRAIN_DECISIONS
-        if grown or now - self._drained_at > _DRAIN_SECONDS:
+        if now - self._drained_at > (_RETRY_SECONDS if grown else _DRAIN_SECONDS):
             self._drain()
         stamp, retry = self._stamp(), now - self._failed_at > _RETRY_SECONDS
         if stamp == self._seen and not (retry and (grown or self.problem)):
@@ -100,8 +106,16 @@ class Keeper:
 
     def _drain(self) -> None:
         self._drained_at = time.monotonic()
-        with suppress(FraudopsError), self.layout.writing():  # a busy writer drains it next time
-            journal.drain(self.layout, self.scorer.state.settings.data)
+        try:
+            with self.layout.writing():
+                journal.drain(self.layout, self.scorer.state.settings.data)
+        except Exception as error:  # the record is safe, and the next writer will move it
+            log.info("The ledger gets the new decisions later: %s", _discreet(error))
+
+
+def _discreet(error: Exception) -> str:
+    """Only our own messages are known to hold no values."""
+    return str(error) if isinstance(error, FraudopsError) else type(error).__name__
 
 
 def _rehearse(live: Live) -> None:

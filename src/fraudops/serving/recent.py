@@ -9,7 +9,7 @@ import pandas as pd
 
 from fraudops.config.settings import DAY, Roles
 from fraudops.data.cells import text_of
-from fraudops.data.history import History
+from fraudops.data.history import NO_TIME, History, dates_only_chargebacks, present
 from fraudops.features import kernels
 from fraudops.features.history import Grouped, Grouping, HistoryFeatures, counted, scratch
 
@@ -25,15 +25,17 @@ class Recent:
     """Changes are drafts until `commit`, so a request that can't be recorded leaves no trace."""
 
     def __init__(
-        self, features: HistoryFeatures, history: History, number: np.ndarray, ids: pd.Series
+        self, features: HistoryFeatures, table: pd.DataFrame, labels: pd.DataFrame, ids: pd.Series
     ) -> None:
-        """`number` is each row's turn to arrive, and `ids` are in that order."""
+        """From transactions, their labels and their ids, as the ledger holds them."""
         self.features, self.roles = features, features.spec.roles
+        self._presumes = bool(self.roles.label_time) and dates_only_chargebacks(labels)
+        history, position = History.of(table, labels, self.roles)
+        number = np.argsort(position, kind="stable")
         groupings, time = features.groupings, history.time
         self._values = list(dict.fromkeys(g.value for g in groupings))
         named = dict.fromkeys(name for g in groupings for name in (*g.by, *g.others))
-        # A few wrong clocks must not make the whole past look stale.
-        self.now = int(time[-min(len(time) // 2 + 1, 1000)])
+        self.now = present(time)
         edge = self.now - features.horizon - LATENESS
         labels = history.labels[history.labels["known_at"] >= edge]
         kept = time >= edge
@@ -90,6 +92,10 @@ class Recent:
             facts, label = self._facts[:, row], tuple(self._latest[:, row].tolist())
         return facts, self._state.get(int(facts[_NUMBER]), label)
 
+    def time_of(self, id: str) -> int | None:
+        found = self.find(id)
+        return int(found[0][_TIME]) if found else None
+
     def admit(self, id: str, time: int, row: Mapping[str, Any], slot: int = 0) -> list[Grouped]:
         """Add a transaction, unless it is here already, and gather it with the rows before it."""
         known = self.find(id)
@@ -129,6 +135,8 @@ class Recent:
         if not (found := self.find(id)) or found[1][0] == label:
             return
         facts = found[0]
+        if self._presumes and found[1][0] < 0 and label == 1 and known_at != NO_TIME:
+            self.label(id, 0, NO_TIME)
         known_at = max(known_at, int(facts[_TIME]) + self.roles.delay)
         if known_at >= found[1][1]:
             self._draft[int(facts[_NUMBER])] = (label, known_at)

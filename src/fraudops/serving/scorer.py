@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import orjson
 
-from fraudops.config.settings import DAY, UNITS
+from fraudops.config.settings import DAY, SECOND, UNITS
 from fraudops.data.batch import latest_believable
 from fraudops.data.cells import text_of
 from fraudops.data.history import NO_TIME
@@ -59,16 +59,15 @@ class Scorer:
         with self._request() as state:
             roles, first = state.settings.data, state.mark.decision + 1
             ids = [row[roles.id] if roles.id else str(first + n) for n, row in enumerate(rows)]
-            times = [self._time(state, row, n) for n, row in enumerate(rows)]
             known = {id: self.journal.find(id) for id in ids}
             turns = {id: n for n, id in reversed(list(enumerate(ids))) if not known[id]}
             fresh = sorted(turns.values())
             decisions: list[Decision] = []
             if fresh:
-                new = [(ids[n], times[n], rows[n]) for n in fresh]
+                new = [(ids[n], self._time(state, ids[n], rows[n], n), rows[n]) for n in fresh]
                 decisions, labels = self._decide(state, new)
                 self._record(state, decisions, labels)
-                state.now = max(state.now, *times)
+                state.advance(decisions)
             answers = known | {decision.id: decision for decision in decisions}
             return [answer for id in ids if (answer := answers[id])], decisions
 
@@ -84,13 +83,17 @@ class Scorer:
             self._record(state, [], labels)
             return len(labels)
 
-    def _time(self, state: State, row: Row, number: int) -> int:
+    def _time(self, state: State, id: str, row: Row, number: int) -> int:
         if not (name := state.settings.data.time):
             return 0
         moment = _microseconds(state, row[name])
         if moment > state.now and moment > latest_believable(state.now):
             raise Refused(422, number, name, "is in the future")
-        return moment
+        if (stored := state.champion.past.time_of(id)) is None:
+            return moment
+        if abs(stored - moment) >= SECOND:
+            raise Refused(409, number, name, "differs from the ledger's transaction with that id")
+        return stored
 
     def _label(self, state: State, id: str, row: Row, labels: list[Label]) -> None:
         roles, found = state.settings.data, state.champion.past.find(id)

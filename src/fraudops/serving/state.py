@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 import orjson
 import pandas as pd
 
@@ -10,8 +9,8 @@ from fraudops.config.layout import Layout
 from fraudops.config.registry import Registry, Version
 from fraudops.config.settings import Settings
 from fraudops.data import journal
-from fraudops.data.history import History
-from fraudops.data.journal import Journal, Mark
+from fraudops.data.history import LEAP
+from fraudops.data.journal import Decision, Journal, Mark
 from fraudops.data.ledger import Ledger
 from fraudops.detector.detector import Detector
 from fraudops.features.history import HistoryFeatures
@@ -56,8 +55,13 @@ class State:
             for label in labels:
                 recent.label(*label[1:])
             recent.commit()
-        self.now = max([self.now, *(decision.time for decision in decisions)])
+        self.advance(decisions)
         return len(decisions) + len(labels)
+
+    def advance(self, decisions: list[Decision]) -> None:
+        for decision in decisions:
+            if self.now < decision.time <= self.now + LEAP:
+                self.now = decision.time
 
 
 def load(layout: Layout, record: Journal, shadow: bool, old: State | None = None) -> State:
@@ -101,8 +105,7 @@ def _pasts(
     for key, features in wanted.items():
         roles, columns = features.spec.roles, features.spec.history_columns
         table, labels = ledger.read(roles, columns)
-        served = ledger.retyped(new.transactions.reindex(columns=columns), roles)
+        served = ledger.retyped(new.transactions[columns], roles)
         table = pd.concat([table, served], ignore_index=True).reindex(new.ids.index)
-        history, position = History.of(table, pd.concat([labels, new.labels]), roles)
-        pasts[key] = Recent(features, history, np.argsort(position, kind="stable"), new.ids)
-    return pasts, new.mark, int(history.time[-1])
+        pasts[key] = Recent(features, table, pd.concat([labels, new.labels]), new.ids)
+    return pasts, new.mark, pasts[key].now

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from fraudops.config.layout import read_json, write_json
-from fraudops.data import expectations
+from fraudops.data import expectations, feed
 from fraudops.data.history import History
 from fraudops.data.ledger import Ledger
 from fraudops.data.splits import Timeline, newest
@@ -16,8 +16,11 @@ from fraudops.stages import Run
 def main(run: Run) -> None:
     roles, ledger = run.settings.data, Ledger(run.layout.ledger)
     history, position = History.of(*ledger.read(roles), roles)
+    faults = feed.inspect(ledger, history, position, run.layout.expectations)
+    history = faults.unlabel(history)
     label = history.outcomes()[0]
     table = history.table.assign(**{roles.label: np.where(label < 0, np.nan, label)})
+    table = table[~faults.broken] if faults.broken.any() else table
     outcomes = expectations.validate(table, run.layout.expectations, skip=ledger.lapsed(roles))
     expectations.require_passed(outcomes)
     now = history.now(roles)
