@@ -17,6 +17,7 @@ _ALPHA = 0.001  # a day's chance of a false alarm, for each of the columns, scor
 _QUANTILES = (0.1, 0.25, 0.5, 0.75, 0.9, 0.98)
 _MOST_VALUES = 30
 _MOST_ROWS = 400_000  # more would only make differences that don't matter significant
+_RUN_GAP = 3  # legitimate payments in a row that end a run of frauds
 _MOST_YOUNG = 30_000
 _LEAST_LEVEL = 20  # expected frauds, or alerts, that it takes to tell a level
 
@@ -174,5 +175,14 @@ def fraud_rate(observed: Observed, champion: Version, label: np.ndarray) -> list
         return []
     calendar = Calendar(observed, champion, int(observed.history.time[unseen[-1]]))
     rows = calendar.rows[label[calendar.rows] >= 0]
-    traits = {"labels": {"the fraud rate": label[rows] == 1}}
-    return calendar.signals(rows, traits, (7,), odds=1.5, least=1e-5)
+    fraud = label[rows] == 1
+    traits, new = {"the fraud rate": fraud}, fraud
+    # Frauds come in runs, on a card or at a merchant. The runs are steadier to count.
+    for name in observed.roles.followed:
+        codes = pd.factorize(observed.history.table[name].iloc[rows])[0]
+        so_far = pd.Series(fraud).groupby(codes).cumsum()
+        lately = so_far - so_far.groupby(codes).shift(_RUN_GAP + 1, fill_value=0)
+        traits["the rate of new runs of fraud"] = new = (
+            new & ((lately == 1) | (codes < 0)).to_numpy()
+        )
+    return calendar.signals(rows, {"labels": traits}, (7,), odds=1.5, least=1e-5)
