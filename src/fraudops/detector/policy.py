@@ -56,9 +56,9 @@ def _cheapest(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each row's cheapest decision, and what it is expected to save over approving."""
     approving = probability * at_stake(amount, policy)
-    reviewing = np.full(len(amount), policy.review_cost)
-    costs = np.array([approving, reviewing, (1 - probability) * policy.false_decline_cost])
-    return costs.argmin(axis=0), approving - costs.min(axis=0)
+    declining = (1 - probability) * policy.false_decline_cost
+    gain = approving - np.minimum(declining, policy.review_cost)
+    return (gain > 0) * (REVIEW + (declining < policy.review_cost)), np.maximum(gain, 0)
 
 
 def decide(

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from fraudops.config.settings import duration
 from fraudops.data.cells import folded
@@ -45,6 +46,7 @@ class HistoryFeatures:
             *(Grouping((n,), amount, paired[n], settings.label_history) for n in spec.entities),
             *(Grouping(extra.by, extra.value or amount) for extra in settings.extra),
         ]
+        self.coded = list(dict.fromkeys(n for g in self.groupings for n in (*g.by, *g.others)))
         lengths = map(_lengths, (settings.windows, spec.long_windows, spec.pair_windows))
         self._windows, self._long, self._pair = lengths
         self._extra = [_lengths(extra.windows) for extra in settings.extra]
@@ -77,8 +79,7 @@ class HistoryFeatures:
         """The history by each grouping in turn, with `rows` as the ones to compute."""
         slot = np.full(len(history.time), -1)
         slot[rows] = np.arange(len(rows))
-        named = {name for grouping in self.groupings for name in (*grouping.by, *grouping.others)}
-        codes = {name: self.codes(history.table[name])[0] for name in named}
+        codes = {name: self.codes(history.table[name])[0] for name in self.coded}
         for grouping in self.groupings:
             key = codes[grouping.by[0]]
             for more in (codes[name] for name in grouping.by[1:]):
@@ -110,7 +111,7 @@ class HistoryFeatures:
         return codes + 1, keys
 
 
-def counted(values: pd.Series | np.ndarray) -> np.ndarray:
+def counted(values: ArrayLike) -> np.ndarray:
     return kernels.counted(np.array(values, np.float64))
 
 

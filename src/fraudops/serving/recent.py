@@ -1,24 +1,20 @@
-"""The recent past in memory, entity by entity, in the arrays that the feature code takes."""
+"""The recent past in memory: each transaction by its id, and each entity's track."""
 
-from collections import ChainMap
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fraudops.config.settings import DAY, Roles
+from fraudops.config.settings import DAY
 from fraudops.data.cells import text_of
 from fraudops.data.history import NO_TIME, History, dates_only_chargebacks, present
-from fraudops.features import kernels
-from fraudops.features.history import Grouped, Grouping, HistoryFeatures, counted, scratch
+from fraudops.features.history import Grouped, HistoryFeatures, counted, scratch
+from fraudops.serving.tracks import NUMBER, TIME, Track, Tracks
 
 LATENESS = 31 * DAY  # a transaction up to this late still finds its whole history
-_TIME, _NUMBER = 0, 1  # a row's first two facts; its number is its turn to arrive
 _HASHED_AT_ONCE = 20_000  # so that requests get their turns while a new past is being built
-
-Facts = np.ndarray  # of one row: time, number, then each value and each column's code
-Track = tuple[np.ndarray, np.ndarray]  # an entity's rows and its labels, each as [field, item]
+_UNLABELLED = (-1, -1)
 
 
 class Recent:
@@ -28,50 +24,45 @@ class Recent:
         self, features: HistoryFeatures, table: pd.DataFrame, labels: pd.DataFrame, ids: pd.Series
     ) -> None:
         """From transactions, their labels and their ids, as the ledger holds them."""
-        self.features, self.roles = features, features.spec.roles
+        self.features, self.roles, self._count = features, features.spec.roles, len(table)
         self._presumes = bool(self.roles.label_time) and dates_only_chargebacks(labels)
         history, position = History.of(table, labels, self.roles)
-        number = np.argsort(position, kind="stable")
-        groupings, time = features.groupings, history.time
-        self._values = list(dict.fromkeys(g.value for g in groupings))
-        named = dict.fromkeys(name for g in groupings for name in (*g.by, *g.others))
-        self.now = present(time)
+        self.now = present(history.time)
         edge = self.now - features.horizon - LATENESS
-        labels = history.labels[history.labels["known_at"] >= edge]
-        kept = time >= edge
+        labels, kept = history.labels[history.labels["known_at"] >= edge], history.time >= edge
         kept[labels["row"]] = True  # an old payment's late label still counts
+        table, number = history.table.loc[kept], np.argsort(position, kind="stable")[kept]
 
-        table = history.table[[*named, *filter(None, self._values)]].loc[kept]
-        table = table.loc[:, ~table.columns.duplicated()]
-        facts = [time[kept], number[kept]]
-        facts += [counted(table.get(name, np.zeros(kept.sum()))) for name in self._values]
+        self._values = list(dict.fromkeys(grouping.value for grouping in features.groupings))
+        facts = [history.time[kept], number]
+        facts += [counted(table.get(name, np.zeros(len(number)))) for name in self._values]
         self._codes: dict[str, dict[object, int]] = {}
-        for name in named:
+        for name in features.coded:
             codes, keys = features.codes(table[name])
             self._codes[name] = {key: code for code, key in enumerate(map(_plain, keys), start=1)}
             facts.append(codes)
         self._facts = np.array(facts)
-        self._scratch = scratch(max(map(len, self._codes.values()), default=0) + 1024)
+        self._scratch = scratch(max(map(len, self._codes.values()), default=0) + 1)
 
         row = (np.cumsum(kept) - 1)[labels["row"]]
-        self._labels = np.array([labels["known_at"], labels["label"], row], np.int64)
-        place = {name: 2 + n for n, name in enumerate([*self._values, *(f" {n}" for n in named)])}
-        self._indexes = [_Index(g, place, self._facts, row) for g in groupings]
-
-        self._ids = ids.iloc[number[kept]].fillna("").reset_index(drop=True)
-        pieces = range(0, len(self._ids), _HASHED_AT_ONCE)
-        hashed = [list(map(hash, self._ids[n : n + _HASHED_AT_ONCE].tolist())) for n in pieces]
-        self._hashes = np.concatenate([np.array(piece, np.int64) for piece in hashed])
-        self._by_hash = np.argsort(self._hashes)
-        self._hashes = self._hashes[self._by_hash]
-        self._latest = np.full((2, len(self._ids)), -1)  # each row's newest label, and its time
-        self._latest[:, row] = self._labels[1::-1]
-
-        self._count = len(number)
-        # Since it was built: facts by id, the newest label by row number, and entities' tracks.
+        events = np.array([labels["known_at"], labels["label"], row], np.int64)
+        self._latest = np.full((2, len(number)), -1)  # each row's newest label, and its time
+        self._latest[:, row] = events[1::-1]
+        place = {name: 2 + len(self._values) + n for n, name in enumerate(self._codes)}
+        self._tracks = [
+            Tracks(
+                grouping,
+                [place[name] for name in grouping.by],
+                [2 + self._values.index(grouping.value), *(place[n] for n in grouping.others)],
+                self._facts,
+                events,
+            )
+            for grouping in features.groupings
+        ]
+        self._ids = _Ids(ids.iloc[number].fillna(""))
+        # What has changed since: facts by id, the newest label by row number, tracks by entity.
         self._kept: dict[object, Any] = {}
         self._draft: dict[object, Any] = {}
-        self._state = ChainMap(self._draft, self._kept)
 
     def commit(self) -> None:
         self._kept.update(self._draft)
@@ -80,78 +71,71 @@ class Recent:
     def discard(self) -> None:
         self._draft.clear()
 
-    def find(self, id: str) -> tuple[Facts, tuple[int, int]] | None:
+    def _changed(self, key: object) -> Any:
+        return self._draft[key] if key in self._draft else self._kept.get(key)
+
+    def find(self, id: str) -> tuple[np.ndarray, tuple[int, int]] | None:
         """A row's facts, with its newest label (-1 if it has none) and that label's time."""
-        facts, label = self._draft.get(id, self._kept.get(id)), (-1, -1)
+        facts, label = self._changed(id), _UNLABELLED
         if facts is None:
-            place = self._hashes.searchsorted(hashed := hash(id))
-            if place == len(self._hashes) or self._hashes[place] != hashed:
-                return None
-            if self._ids.iloc[row := self._by_hash[place]] != id:
+            if (row := self._ids.find(id)) is None:
                 return None
             facts, label = self._facts[:, row], tuple(self._latest[:, row].tolist())
-        return facts, self._state.get(int(facts[_NUMBER]), label)
+        return facts, self._changed(int(facts[NUMBER])) or label
 
     def time_of(self, id: str) -> int | None:
         found = self.find(id)
-        return int(found[0][_TIME]) if found else None
+        return int(found[0][TIME]) if found else None
 
     def admit(self, id: str, time: int, row: Mapping[str, Any], slot: int = 0) -> list[Grouped]:
         """Add a transaction, unless it is here already, and gather it with the rows before it."""
         known = self.find(id)
         self._count += 1
-        values = counted([row.get(name) if name else 0 for name in self._values])
-        number = known[0][_NUMBER] if known else self._count
-        facts = np.array([time, number, *values, *(self._code(n, row.get(n)) for n in self._codes)])
+        values = counted([row.get(name or "", 0) for name in self._values]).tolist()
+        codes = [self._code(name, row.get(name)) for name in self._codes]
+        facts = np.array([time, known[0][NUMBER] if known else self._count, *values, *codes])
+        gathered = []
+        for tracks in self._tracks:
+            key, track = self._track(tracks, facts)
+            seen, end = track.through(facts[tracks.fields])
+            gathered.append(tracks.grouped(seen, track.labels, slot, self._scratch))
+            if key and not known:
+                rows = np.hstack((seen, track.rows[:, end:])) if end < track.rows.shape[1] else seen
+                self._draft[key] = Track(rows, track.labels)
         if not known:
             self._draft[id] = facts
-        gathered = []
-        for index in self._indexes:
-            key, (rows, labels) = self._track(index, facts)
-            # It follows the rows of its own time that arrived before it.
-            end = rows[_TIME].searchsorted(time, "right")
-            while end and rows[_TIME, end - 1] == time and rows[_NUMBER, end - 1] >= number:
-                end -= 1
-            seen = np.concatenate((rows[:, :end], facts[index.fields, None]), axis=1)
-            if not known and key:
-                later = end < rows.shape[1]
-                self._draft[key] = (np.hstack((seen, rows[:, end:])) if later else seen, labels)
-            gathered.append(_grouped(index.grouping, seen, labels, slot, self._scratch))
-        if not known and self.roles.unlabelled == "legitimate":
-            self.label(id, 0, time)
+            if self.roles.unlabelled == "legitimate":
+                self.label(id, 0, NO_TIME)
         return gathered
 
     def stranger(self) -> list[Grouped]:
         """A row without any history. It touches nothing that requests use."""
         return [
-            _grouped(
-                i.grouping, np.zeros((len(i.fields), 1), int), np.zeros((5, 0), int), 0, scratch(1)
+            tracks.grouped(
+                np.zeros((len(tracks.fields), 1), int), tracks.empty.labels, 0, scratch(1)
             )
-            for i in self._indexes
+            for tracks in self._tracks
         ]
 
     def label(self, id: str, label: int, known_at: int) -> None:
-        """Add a label, in the order that `History` would give it."""
+        """Add a label, as `History` would."""
         if not (found := self.find(id)) or found[1][0] == label:
             return
-        facts = found[0]
-        if self._presumes and found[1][0] < 0 and label == 1 and known_at != NO_TIME:
+        facts, (last, last_known_at) = found
+        if self._presumes and last < 0 and label == 1 and known_at != NO_TIME:
             self.label(id, 0, NO_TIME)
-        known_at = max(known_at, int(facts[_TIME]) + self.roles.delay)
-        if known_at >= found[1][1]:
-            self._draft[int(facts[_NUMBER])] = (label, known_at)
-        for index in (index for index in self._indexes if index.grouping.labelled):
-            key, (rows, labels) = self._track(index, facts)
-            labels = labels[:, (labels[4] != facts[_NUMBER]) | (labels[0] != known_at)]
-            new = (known_at, label, facts[_TIME], facts[index.fields[2]], facts[_NUMBER])
-            labels = np.column_stack((labels, new))
-            if key:
-                self._draft[key] = (rows, labels.take(np.lexsort(labels[[4, 2, 0]]), axis=1))
+        known_at = max(known_at, int(facts[TIME]) + self.roles.delay)
+        if known_at >= last_known_at:
+            self._draft[int(facts[NUMBER])] = (label, known_at)
+        for tracks in self._tracks:
+            key, track = self._track(tracks, facts)
+            if key and tracks.grouping.labelled:
+                self._draft[key] = track.labelled(facts[tracks.fields], label, known_at)
 
     def _code(self, name: str, value: object) -> int:
         if value is None:
             return 0
-        if name in self.features.spec.entities:
+        if not isinstance(value, str) and name in self.features.spec.entities:
             value = text_of(value)
         codes = self._codes[name]
         code = codes.setdefault(self.features.key(name, value), len(codes) + 1)
@@ -159,63 +143,37 @@ class Recent:
             self._scratch = scratch(2 * code)
         return code
 
-    def _track(self, index: "_Index", facts: Facts) -> tuple[object, Track]:
+    def _track(self, tracks: Tracks, facts: np.ndarray) -> tuple[object, Track]:
         """The row's entity and its track. A row that lacks its entity is on its own."""
-        codes = tuple(facts[index.by].tolist())
-        key = (index, codes) if all(codes) else None
-        if track := self._draft.get(key) or self._kept.get(key):
-            return key, track
-        rows, labelled = index.members(codes if key else None)
-        known_at, label, row = self._labels[:, labelled]
-        paid = self._facts[:, row][[_TIME, index.fields[2], _NUMBER]]
-        facts = self._facts.take(rows, axis=1)[index.fields]
-        return key, (facts, np.array([known_at, label, *paid]))
-
-
-def _grouped(
-    grouping: Grouping, rows: np.ndarray, labels: np.ndarray, slot: int, spare: np.ndarray
-) -> Grouped:
-    """One entity, of whose rows only the last is to be computed."""
-    slots = np.full(rows.shape[1], -1)
-    slots[-1] = slot
-    known = (np.array((0, labels.shape[1])), *labels[:4]) if grouping.labelled else ()
-    others = [(codes, spare) for codes in rows[3:]]
-    return Grouped(np.array((0, len(slots))), slots, rows[_TIME], rows[2], others, known)
+        codes = [facts.item(place) for place in tracks.by]
+        if not all(codes):
+            return None, tracks.empty
+        key = (tracks, *codes)
+        return key, self._changed(key) or tracks.of(*codes)
 
 
 def _plain(key: object) -> object:
-    return key.value // 1000 if isinstance(key, pd.Timestamp) else key
+    return int(key.as_unit("us").asm8.view("i8")) if isinstance(key, pd.Timestamp) else key
 
 
-class _Index:
-    """Finds the rows and labels that each entity of a grouping had when the past was built."""
+class _Ids:
+    """Finds an id among millions, in a tenth of the memory that a dict would take."""
 
-    def __init__(
-        self, grouping: Grouping, place: dict[Any, int], facts: np.ndarray, labelled: np.ndarray
-    ) -> None:
-        self.grouping, self._facts, self._labelled = grouping, facts, labelled
-        self.by = np.array([place[f" {name}"] for name in grouping.by])
-        others = (place[f" {name}"] for name in grouping.others)
-        self.fields = np.array([_TIME, _NUMBER, place[grouping.value], *others])
-        first = facts[self.by[0]]
-        self._rows = kernels.group(first, first.max() + 1)
-        self._labels = kernels.group(
-            first[labelled][: len(labelled) * grouping.labelled], first.max() + 1
-        )
+    def __init__(self, ids: pd.Series) -> None:
+        pieces = (ids.iloc[n : n + _HASHED_AT_ONCE] for n in range(0, len(ids), _HASHED_AT_ONCE))
+        hashes = np.concatenate([np.fromiter(map(hash, p.tolist()), np.int64) for p in pieces])
+        self._ids, self._order = ids.array, np.argsort(hashes)
+        self._hashes = hashes[self._order]
 
-    def members(self, codes: tuple[int, ...] | None) -> tuple[np.ndarray, np.ndarray]:
-        def of(order: np.ndarray, starts: np.ndarray) -> np.ndarray:
-            known = codes and codes[0] + 1 < len(starts)
-            return order[starts[codes[0]] : starts[codes[0] + 1]] if codes and known else order[:0]
-
-        rows = of(*self._rows)
-        for field, code in zip(self.by[1:], (codes or ())[1:], strict=False):
-            rows = rows[self._facts[field, rows] == code]
-        return rows, of(*self._labels)
+    def find(self, id: str) -> int | None:
+        place = self._hashes.searchsorted(hashed := hash(id))
+        if place == len(self._hashes) or self._hashes[place] != hashed:
+            return None
+        return self._order[place] if self._ids[self._order[place]] == id else None
 
 
 def signature(features: HistoryFeatures) -> object:
     """Detectors with the same signature can share one past."""
-    roles: Roles = features.spec.roles
+    roles = features.spec.roles
     read = (roles.time, roles.time_unit, roles.delay, roles.unlabelled, features.spec.entities)
     return read, tuple(features.groupings), features.horizon

@@ -1,0 +1,84 @@
+"""One entity's rows and labels, in the arrays that the feature code takes."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fraudops.features import kernels
+from fraudops.features.history import Grouped, Grouping
+
+# A row's facts are its time, its turn to arrive, then each value and each column's code.
+TIME, NUMBER = 0, 1
+_VALUE = 2  # among a track's own fields; the paired columns' codes follow
+_KNOWN_AT, _PAID_AT, _ROW = 0, 2, 4
+
+
+class Track(NamedTuple):
+    """Never changed: each addition makes a new one."""
+
+    rows: np.ndarray  # [field, row], in the history's order
+    labels: np.ndarray  # [known_at, label, and the row's time, value and number; label], likewise
+
+    def through(self, row: np.ndarray) -> tuple[np.ndarray, int]:
+        """The rows that come before this one, and then it; and how many those were."""
+        rows, time, number = self.rows, row[TIME], row[NUMBER]
+        end = int(rows[TIME].searchsorted(time, "right"))
+        while end and rows[TIME, end - 1] == time and rows[NUMBER, end - 1] >= number:
+            end -= 1
+        return np.concatenate((rows[:, :end], row[:, None]), axis=1), end
+
+    def labelled(self, row: np.ndarray, label: int, known_at: int) -> "Track":
+        """Of a row's labels at one moment, only the last counts."""
+        old = self.labels
+        old = old[:, (old[_ROW] != row[NUMBER]) | (old[_KNOWN_AT] != known_at)]
+        new = np.column_stack((old, (known_at, label, row[TIME], row[_VALUE], row[NUMBER])))
+        return Track(self.rows, new.take(np.lexsort(new[[_ROW, _PAID_AT, _KNOWN_AT]]), axis=1))
+
+
+class Tracks:
+    """The tracks of one grouping's entities, as they were when the past was built."""
+
+    def __init__(
+        self,
+        grouping: Grouping,
+        by: list[int],
+        fields: list[int],
+        facts: np.ndarray,
+        labels: np.ndarray,
+    ) -> None:
+        """`by` and `fields` are places among the facts. `labels` holds known_at, label and row."""
+        self.grouping, self.by, self.fields = grouping, by, np.array([TIME, NUMBER, *fields])
+        key = facts[by[0]]
+        order, self._starts = kernels.group(key, key.max() + 1)
+        self._rows = facts[self.fields].take(order, axis=1)
+        self._further = facts[by[1:]].take(order, axis=1)
+        labels = labels if grouping.labelled else labels[:, :0]
+        order, self._label_starts = kernels.group(key[labels[2]], key.max() + 1)
+        known_at, label, row = labels.take(order, axis=1)
+        self._labels = np.array(
+            [known_at, label, *(facts[f][row] for f in (TIME, fields[0], NUMBER))]
+        )
+        self.empty = Track(self._rows[:, :0], self._labels[:, :0])
+
+    def of(self, first: int, *further: int) -> Track:
+        if first + 1 >= len(self._starts):
+            return self.empty
+        rows = slice(self._starts[first], self._starts[first + 1])
+        labels = self._labels[:, self._label_starts[first] : self._label_starts[first + 1]]
+        if not further:
+            return Track(self._rows[:, rows], labels)
+        alike = (further == self._further[:, rows].T).all(axis=1)
+        return Track(self._rows[:, rows].compress(alike, axis=1), labels)
+
+    def grouped(
+        self, rows: np.ndarray, labels: np.ndarray, slot: int, spare: np.ndarray
+    ) -> Grouped:
+        """For the features of the last of these rows."""
+        slots = np.empty(count := rows.shape[1], np.int64)
+        slots.fill(-1)
+        slots[-1] = slot
+        known: tuple[np.ndarray, ...] = ()
+        if self.grouping.labelled:
+            known = (np.array((0, labels.shape[1])), labels[0], labels[1], labels[2], labels[3])
+        others = [(rows[field], spare) for field in range(_VALUE + 1, len(rows))]
+        return Grouped(np.array((0, count)), slots, rows[TIME], rows[_VALUE], others, known)
