@@ -13,7 +13,6 @@ from fraudops.monitoring.observed import Observed
 from fraudops.monitoring.shares import Tally, movement
 
 ORDINARY_DAYS, WATCHED_DAYS = 56, 15
-_ALPHA = 0.001  # a day's chance of a false alarm, for each of the columns, scores and fraud rate
 _QUANTILES = (0.1, 0.25, 0.5, 0.75, 0.9, 0.98)
 _MOST_VALUES = 30
 _MOST_ROWS = 400_000  # more would only make differences that don't matter significant
@@ -77,13 +76,14 @@ class Calendar:
         spans: tuple[int, ...],
         odds: float,
         least: float,
+        alpha: float = 0.001,
     ) -> list[Signal]:
-        """One signal for each group of traits. The chance of a false alarm is shared by all."""
+        """A signal for each group of traits. They share `alpha`, a day's chance of a false alarm."""
         usual = self.is_ordinary(rows)
         if usual.all() or not usual.any():
             return []
         spans = spans if self.timed else (1,)
-        alpha = _ALPHA / len(spans) / sum(map(len, traits.values()))
+        alpha /= len(spans) * sum(map(len, traits.values()))
         weight = self.observed.column(self.observed.roles.weight, rows, 1.0)
         signals = []
         for name, group in traits.items():
@@ -185,4 +185,5 @@ def fraud_rate(observed: Observed, champion: Version, label: np.ndarray) -> list
         traits["the rate of new runs of fraud"] = new = (
             new & ((lately == 1) | (codes < 0)).to_numpy()
         )
-    return calendar.signals(rows, {"labels": traits}, (7,), odds=1.5, least=1e-5)
+    # One week differs little from the day before's, so there are fewer looks than days.
+    return calendar.signals(rows, {"labels": traits}, (7,), odds=1.5, least=1e-5, alpha=0.003)

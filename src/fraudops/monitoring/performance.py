@@ -1,6 +1,6 @@
 """Whether the champion does worse on mature labels than it did in its test."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from fraudops.config.registry import Version
 from fraudops.config.settings import DAY
 from fraudops.detector.measures import measure
 from fraudops.evaluation import intervals
+from fraudops.evaluation.metrics import Cases
 from fraudops.monitoring.observed import Observed
 
 WINDOW = 7 * DAY
@@ -20,6 +21,7 @@ WATCHED = {
     "share_saved": "the share of fraud's money saved",
 }
 _SURE = 3.2  # standard errors: five metrics are looked at every day
+_SURE_IF_SUSPECT = 2.3
 _LEAST_FALL = 0.1  # of the test's figure
 _MOST_TESTED = 400_000
 
@@ -45,8 +47,11 @@ def comparable_labels(observed: Observed, champion: Version) -> np.ndarray:
     return np.where((observed.clock <= champion.trained_through) & (label >= 0), in_time, label)
 
 
-def assess(observed: Observed, champion: Version, label: np.ndarray) -> Performance:
-    """On the newest mature week that it wasn't trained on, or as much more as has enough frauds."""
+def assess(observed: Observed, champion: Version, label: np.ndarray, suspect: bool) -> Performance:
+    """On the newest mature week that it wasn't trained on, or as much more as has enough frauds.
+
+    If it is `suspect`, because the fraud rate has moved, this is no longer one look among many.
+    """
     settings, rows, time = observed.settings, observed.unseen(champion), observed.history.time
     fewest, frauds = settings.monitor.min_frauds, rows[label[rows] == 1]
     if min(len(frauds), len(rows) - len(frauds)) < fewest:
@@ -54,8 +59,7 @@ def assess(observed: Observed, champion: Version, label: np.ndarray) -> Performa
     rows = rows[time[rows] >= min(time[rows[-1]] - WINDOW + 1, time[frauds[-fewest]])]
     traffic = observed.scores.detector(champion).manifest.traffic
 
-    def measured(rows: np.ndarray, probability: np.ndarray) -> intervals.Samples:
-        cases = observed.cases(rows, label[rows])
+    def measured(cases: Cases, probability: np.ndarray) -> intervals.Samples:
         draws = intervals.draw(cases.card, settings.seed)
         return measure(cases, probability, draws, champion.threshold, traffic, settings.policy)
 
@@ -63,17 +67,25 @@ def assess(observed: Observed, champion: Version, label: np.ndarray) -> Performa
     # If every label is slower than the delay, none of the test's came in time: take them all.
     label = label if (label[test.index] == 1).any() else observed.timeline.label
     test = test[label[test.index] >= 0]
-    now = measured(rows, observed.scores.probability(champion, rows))
-    then = measured(test.index.to_numpy(), test.to_numpy())
+    new, old = (observed.cases(r, label[r]) for r in (rows, test.index.to_numpy()))
+    # Precision falls with the fraud rate, which is no decay. So the test is weighed to today's.
+    tilt = np.bincount(new.label, new.weight, 2) / np.bincount(old.label, old.weight, 2)
+    now = measured(new, observed.scores.probability(champion, rows))
+    then = measured(replace(old, weight=old.weight * tilt[old.label]), test.to_numpy())
 
     def fell(name: str, sure: float) -> bool:
-        error = np.hypot(now[name][1:].std(), then[name][1:].std())
+        # A few frauds that were all missed show little spread. The test shows what chance allows.
+        spread = then[name][1:].std()
+        chance = spread * np.sqrt(old.label.sum() / new.label.sum())
+        error = np.hypot(max(now[name][1:].std(), chance), spread)
         return then[name][0] - now[name][0] > max(sure * error, _LEAST_FALL * abs(then[name][0]))
 
     falls = []
     for name, title in WATCHED.items():
         # The last refit shifts the threshold a little, which only trades precision for recall.
-        if fell(name, _SURE) and (name not in ("recall", "precision") or fell("f1", 2)):
+        if fell(name, _SURE_IF_SUSPECT if suspect else _SURE) and (
+            name not in ("recall", "precision") or fell("f1", 2)
+        ):
             value, usual = float(now[name][0]), float(then[name][0])
             message = f"{title} is {value:.3f}, down from {usual:.3f} in the test"
             falls.append({"name": name, "message": message, "value": value, "usual": usual})

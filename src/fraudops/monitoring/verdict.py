@@ -17,12 +17,9 @@ def check(observed: Observed, registry: Registry) -> dict[str, Any]:
     champion = registry.require("champion")
     calendar = drift.Calendar(observed, champion, int(observed.history.time[-1]))
     label = performance.comparable_labels(observed, champion)
-    signals = [
-        *drift.scores(calendar, champion),
-        *drift.fraud_rate(observed, champion, label),
-        *drift.columns(calendar, champion),
-    ]
-    measured = performance.assess(observed, champion, label)
+    rates = drift.fraud_rate(observed, champion, label)
+    signals = [*drift.scores(calendar, champion), *rates, *drift.columns(calendar, champion)]
+    measured = performance.assess(observed, champion, label, any(r.excess >= 1 for r in rates))
     faults = rejections.outstanding(observed.layout, observed.scores.ledger)
     faults |= observed.scores.faults.ongoing
     findings = {
