@@ -80,7 +80,11 @@ class Workspace:
         settings = self.layout.settings()
         folder = Registry.load(self.layout).require(model).folder(self.layout)
         scored = Detector.load(folder).score(read_table(data), Ledger(self.layout.ledger), settings)
-        return scored.set_axis(data.index) if isinstance(data, pd.DataFrame) else scored
+        return (
+            scored.set_axis(data.index)
+            if isinstance(data, pd.DataFrame)
+            else scored.reset_index(drop=True)
+        )
 
     def ingest(self, data: Source) -> dict[str, Any]:
         """Add transactions, labels or both to the ledger. Adding them again changes nothing."""
@@ -185,6 +189,18 @@ class Workspace:
         from fraudops.papers import reproduce
 
         return reproduce(self.layout, pipeline, trials, seeds, _listed(tables))
+
+    def serve(self, port: int = 8000, host: str = "127.0.0.1", shadow: bool = False) -> None:
+        """Score over HTTP until interrupted. `shadow` also records the challenger's scores."""
+        from fraudops.serving.server import serve
+
+        serve(self.layout, host, port, shadow)
+
+    def audit(self, id: str | int) -> dict[str, Any]:
+        """A decision of the HTTP scorer, with its inputs, its reasons and what made it."""
+        from fraudops.serving.audit import audit
+
+        return audit(self.layout, id)
 
     def up(
         self, prefect_port: int = 4200, mlflow_port: int = 5000

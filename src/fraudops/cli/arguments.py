@@ -32,7 +32,7 @@ def parser() -> argparse.ArgumentParser:
 
     init = command("init", "Make a workspace from a table of labelled transactions.")
     init.add_argument("folder", metavar="DIR")
-    init.add_argument("--data", required=True, metavar="FILE", help="CSV or Parquet")
+    init.add_argument("--data", required=True, metavar="FILE", help="a file, folder or pattern")
     for role, meaning in {
         "label": "1 for fraud, 0 for legitimate",
         "id": "the transaction's id",
@@ -93,6 +93,14 @@ def parser() -> argparse.ArgumentParser:
     reproduce.add_argument("--trials", type=int, metavar="N", help="in each search")
     reproduce.add_argument("--seeds", type=int, metavar="N", help="how often to repeat it")
     reproduce.add_argument("--tables", metavar="A,B", help="which of the paper's comparisons")
+
+    serve = command("serve", "Score transactions over HTTP.", reports=False)
+    serve.add_argument("--port", type=int, metavar="8000")
+    serve.add_argument("--host", metavar="127.0.0.1", help="any other needs FRAUDOPS_API_KEY")
+    serve.add_argument("--shadow", action="store_true", help="record the challenger's scores too")
+
+    audit = command("audit", "Show a past decision of the HTTP scorer.")
+    audit.add_argument("id", metavar="ID")
 
     up = command("up", "Start Prefect's server, the deployments and MLflow's UI.", reports=False)
     up.add_argument("--prefect-port", type=int, metavar="4200")

@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 
 from fraudops.config.settings import DAY, SECOND, Roles
 from fraudops.data import schema
-from fraudops.data.history import NO_TIME, labels_of, row_keys, take_labels
+from fraudops.data.cells import refuse
+from fraudops.data.history import LEAP, NO_TIME, present, row_keys, take_labels
 from fraudops.data.ledger import Ledger
 from fraudops.errors import InputError
 
@@ -25,33 +26,38 @@ class Batch:
 
 
 def latest_believable(newest: int) -> int:
-    """One wrong clock would make every label mature and every history stale."""
-    return max(int(time.time() * SECOND) + DAY, newest + 31 * DAY)
+    return max(int(time.time() * SECOND) + DAY, newest + LEAP)
 
 
 def against(ledger: Ledger, table: pd.DataFrame, roles: Roles, needed: Collection[str]) -> Batch:
     """`table` is typed like the ledger. A new transaction must have the `needed` columns."""
     compared = [name for name in needed if name in table]
     past, past_labels = ledger.read(roles, dict.fromkeys([*compared, *filter(None, [roles.time])]))
-    seen = table.assign(**{n: schema.as_text(table[n]) for n in roles.entities if n in table})
+    seen = ledger.retyped(table, roles)
     found = _find(past, past_labels, seen, roles, needed)
     new = found < 0
     if roles.id:
         _require_unchanged(past.iloc[found[~new]], seen[~new], compared)
 
-    now = int(schema.event_times(past, roles).max())
+    now = present(past_times := schema.event_times(past, roles))
     if new.any():
         schema.check_roles(table, roles)
         times = schema.event_times(table, roles)
-        if (ahead := times > latest_believable(now)).any():
-            raise InputError(f"Column {roles.time!r} is in the future in {ahead.sum():,} rows.")
-        now = max(now, int(times.max()))
+        if roles.time:
+            refuse(table[roles.time], times > latest_believable(now), "is in the future")
+        now = present(np.append(past_times, times))
     transactions, first = take_labels(table[new], roles)
     first["row"] += len(past)
-    later = labels_of(table[~new], roles)
+    later = take_labels(table[~new], roles)[1]
     later["row"] = found[~new][later["row"]]
-    later, reversals = _news(later, past_labels, now, resent=len(compared) == len(needed) > 1)
+    later, reversals = news(later, past_labels, now, resent=len(compared) == len(needed) > 1)
     return Batch(transactions, pd.concat([first, later]), int((~new).sum()), reversals)
+
+
+def positions(known: pd.Series, ids: pd.Series) -> np.ndarray:
+    """Where each id is among the many known ones, or -1."""
+    shared = np.flatnonzero(pc.is_in(pa.array(known), pa.array(ids)))
+    return np.append(shared, -1)[pd.Index(known.iloc[shared]).get_indexer(ids)]
 
 
 def _find(
@@ -64,8 +70,7 @@ def _find(
     """Each row's number in the ledger, or -1."""
     lacking = ", ".join(name for name in needed if name not in table)
     if roles.id in table:
-        shared = np.flatnonzero(pc.is_in(pa.array(past[roles.id]), pa.array(table[roles.id])))
-        found = np.append(shared, -1)[pd.Index(past[roles.id][shared]).get_indexer(table[roles.id])]
+        found = positions(past[roles.id], table[roles.id])
         if lacking and (strangers := (found < 0).sum()):
             raise InputError(
                 f"The table lacks these columns: {lacking}. It can't be just labels either, as "
@@ -76,10 +81,14 @@ def _find(
         raise InputError(f"The table lacks these columns: {lacking}.")
     columns = list(needed)
     if not roles.time and roles.label in table:
-        # Without an id or a time, look-alikes are common, so another label means another row.
+        # Without an id or a time, another label means another row.
         label = past_labels.groupby("row")["label"].last().astype(float)
         past, columns = past.assign(**{roles.label: label}), [*columns, roles.label]
-    return row_keys(past, columns).get_indexer(row_keys(table, columns))
+    keys = row_keys(past, columns)
+    found = keys.get_indexer(row_keys(table, columns))
+    # Where the ledger is full of look-alikes, one more is no sign of a repeat.
+    common = not roles.time and (keys.get_level_values(1) > 0).mean() > 0.02
+    return np.full(len(table), -1) if common and (found < 0).any() else found
 
 
 def _require_unchanged(stored: pd.DataFrame, sent: pd.DataFrame, columns: list[str]) -> None:
@@ -88,15 +97,12 @@ def _require_unchanged(stored: pd.DataFrame, sent: pd.DataFrame, columns: list[s
         same = (old == new) | (old.isna() & new.isna())
         if schema.kind_of(old) == "number":
             same |= (old - new).abs() <= 1e-7 * old.abs().clip(upper=1e5)  # a trip through float32
-        if not same.all():
-            raise InputError(
-                f"{(~same).sum():,} rows have the id of a transaction in the ledger, but another "
-                f"{name!r}. The ledger is never rewritten: give each transaction its own id."
-            )
+        problem = "differs from the ledger's transaction with that id"
+        refuse(sent[name], ~same, problem, "The ledger is never rewritten: ids must be unique.")
 
 
-def _news(
-    labels: pd.DataFrame, past: pd.DataFrame, now: int, resent: bool
+def news(
+    labels: pd.DataFrame, past: pd.DataFrame, now: int, resent: bool = False
 ) -> tuple[pd.DataFrame, int]:
     """The labels that change what is known of their rows, and how many of them are reversals."""
     past = past[past["row"].isin(labels["row"])]

@@ -9,10 +9,10 @@ from typing import Any
 
 import pandas as pd
 
-from fraudops.config.layout import Layout, read_json
+from fraudops.config.layout import Layout, read_json, write_json
 from fraudops.config.registry import Registry, timestamp
 from fraudops.config.settings import Roles, Settings
-from fraudops.data import batch, expectations, rejections, schema
+from fraudops.data import batch, expectations, journal, rejections, schema
 from fraudops.data.files import Source, read_table
 from fraudops.data.ledger import Ledger
 from fraudops.errors import InputError
@@ -25,6 +25,7 @@ _UNFINISHED = (".tmp", ".part", ".partial", ".filepart")
 def ingest(layout: Layout, source: Source) -> dict[str, Any]:
     settings = layout.settings()
     with layout.writing():
+        journal.drain(layout, settings.data)
         delivery = _Delivery(layout, settings, source)
         try:
             return delivery.accept()
@@ -39,6 +40,7 @@ def ingest_inbox(layout: Layout) -> list[dict[str, Any]]:
     settings, results = layout.settings(), []
     inbox, done = layout.root / settings.schedule.inbox, layout.data / "ingested"
     with layout.writing():
+        journal.drain(layout, settings.data)
         inbox.mkdir(parents=True, exist_ok=True)
         waiting = sorted(filter(_ready, inbox.iterdir()), key=lambda p: (p.stat().st_mtime, p))
         # Labels may be dropped before their transactions, so what fails gets a second turn.
@@ -79,19 +81,25 @@ def needed_columns(layout: Layout, ledger: Ledger, roles: Roles) -> list[str]:
 class _Delivery:
     def __init__(self, layout: Layout, settings: Settings, source: Source) -> None:
         self.layout, self.roles, self.source = layout, settings.data, source
-        self.ledger, self.only_labels = Ledger(layout.ledger), False
+        self.ledger, self.parts = Ledger(layout.ledger), ["transactions", "labels"]
         self.needed = needed_columns(layout, self.ledger, self.roles)
 
     def accept(self) -> dict[str, Any]:
         ledger, roles, raw = self.ledger, self.roles, read_table(self.source)
         found = {name: schema.find_column(name, raw.columns) for name in ledger.stored_kinds}
         kinds = {name: kind for name, kind in ledger.stored_kinds.items() if found[name]}
-        self.only_labels = roles.label in kinds and sum(n in kinds for n in self.needed) <= 1
+        if kinds:
+            self.parts = ["transactions" if sum(n in kinds for n in self.needed) > 1 else "labels"]
         table = schema.conform(raw, kinds, roles.notation)
         counts = dict.fromkeys(["transactions", "labels", "reversed"], 0) | {"repeated": len(table)}
         digest = hashlib.sha256(str(list(kinds)).encode())
-        digest.update(pd.util.hash_pandas_object(table).to_numpy().tobytes() if kinds else b"")
-        if all(receipt.digest != digest.hexdigest() for receipt in ledger.batches.values()):
+        digest.update(
+            pd.util.hash_pandas_object(table, index=False).to_numpy().tobytes() if kinds else b""
+        )
+        # A table that was no news must not become a reversal when it is sent again later.
+        repeats = self.layout.data / "repeats.json"
+        seen = read_json(repeats) if repeats.exists() else []
+        if digest.hexdigest() not in [*seen, *(r.digest for r in ledger.batches.values())]:
             new = batch.against(ledger, table, roles, self.needed)
             if len(new.transactions):
                 outcomes = expectations.validate(
@@ -99,7 +107,9 @@ class _Delivery:
                 )
                 expectations.require_passed(outcomes)
             if len(new.transactions) or len(new.labels):
-                ledger.append(new.transactions, new.labels, digest.hexdigest())
+                ledger.append(new.transactions, new.labels, digest=digest.hexdigest())
+            else:
+                write_json(repeats, [*seen, digest.hexdigest()])
             counts = {
                 "transactions": len(new.transactions),
                 "labels": new.labels["row"].nunique(),
@@ -110,5 +120,5 @@ class _Delivery:
         return {**counts, "unknown_columns": unknown, "ledger_rows": ledger.rows}
 
     def set_aside(self, error: InputError) -> str:
-        folder = rejections.keep(self.layout, self.ledger, self.source, error, self.only_labels)
+        folder = rejections.keep(self.layout, self.ledger, self.source, error, self.parts)
         return f"Nothing was ingested. The batch is set aside in {folder}."

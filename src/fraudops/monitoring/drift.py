@@ -13,10 +13,10 @@ from fraudops.monitoring.observed import Observed
 from fraudops.monitoring.shares import Tally, movement
 
 ORDINARY_DAYS, WATCHED_DAYS = 56, 15
-_ALPHA = 0.001  # a day's chance of a false alarm, for each of the columns, scores and fraud rate
 _QUANTILES = (0.1, 0.25, 0.5, 0.75, 0.9, 0.98)
 _MOST_VALUES = 30
 _MOST_ROWS = 400_000  # more would only make differences that don't matter significant
+_RUN_GAP = 3  # legitimate payments in a row that end a run of frauds
 _MOST_YOUNG = 30_000
 _LEAST_LEVEL = 20  # expected frauds, or alerts, that it takes to tell a level
 
@@ -60,7 +60,8 @@ class Calendar:
         self.skipped = max(first_ordinary - WATCHED_DAYS, 0) // 7 * 7
         self.watched = min(first_ordinary, WATCHED_DAYS)
         ordinary = (age >= first_ordinary) & (age < first_ordinary + ORDINARY_DAYS)
-        self.rows = np.flatnonzero(ordinary | ((age >= 0) & (age < self.watched)))
+        sound = ~observed.scores.faults.broken[: len(age)]
+        self.rows = np.flatnonzero(sound & (ordinary | ((age >= 0) & (age < self.watched))))
         self.length = first_ordinary - self.skipped + ORDINARY_DAYS
         self.day = self.length - 1 - (age - self.skipped * ordinary)
         self.ordinary = np.arange(self.length) < ORDINARY_DAYS
@@ -75,13 +76,14 @@ class Calendar:
         spans: tuple[int, ...],
         odds: float,
         least: float,
+        alpha: float = 0.001,
     ) -> list[Signal]:
-        """One signal for each group of traits. The chance of a false alarm is shared by all."""
+        """A signal for each group of traits. They share `alpha`, a day's chance of a false alarm."""
         usual = self.is_ordinary(rows)
         if usual.all() or not usual.any():
             return []
         spans = spans if self.timed else (1,)
-        alpha = _ALPHA / len(spans) / sum(map(len, traits.values()))
+        alpha /= len(spans) * sum(map(len, traits.values()))
         weight = self.observed.column(self.observed.roles.weight, rows, 1.0)
         signals = []
         for name, group in traits.items():
@@ -173,5 +175,15 @@ def fraud_rate(observed: Observed, champion: Version, label: np.ndarray) -> list
         return []
     calendar = Calendar(observed, champion, int(observed.history.time[unseen[-1]]))
     rows = calendar.rows[label[calendar.rows] >= 0]
-    traits = {"labels": {"the fraud rate": label[rows] == 1}}
-    return calendar.signals(rows, traits, (7,), odds=1.5, least=1e-5)
+    fraud = label[rows] == 1
+    traits, new = {"the fraud rate": fraud}, fraud
+    # Frauds come in runs, on a card or at a merchant. The runs are steadier to count.
+    for name in observed.roles.followed:
+        codes = pd.factorize(observed.history.table[name].iloc[rows])[0]
+        so_far = pd.Series(fraud).groupby(codes).cumsum()
+        lately = so_far - so_far.groupby(codes).shift(_RUN_GAP + 1, fill_value=0)
+        traits["the rate of new runs of fraud"] = new = (
+            new & ((lately == 1) | (codes < 0)).to_numpy()
+        )
+    # One week differs little from the day before's, so there are fewer looks than days.
+    return calendar.signals(rows, {"labels": traits}, (7,), odds=1.5, least=1e-5, alpha=0.003)

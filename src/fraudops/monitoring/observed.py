@@ -9,6 +9,7 @@ import pandas as pd
 from fraudops.config.layout import Layout
 from fraudops.config.registry import Version
 from fraudops.config.settings import DAY, Settings
+from fraudops.data import feed
 from fraudops.data.history import History
 from fraudops.data.ledger import Ledger
 from fraudops.data.splits import Timeline
@@ -32,6 +33,7 @@ class Scores:
         kinds = self.ledger.kinds(roles)
         columns = [name for name in kinds if name not in (roles.label, roles.label_time, roles.id)]
         self.history, self.position = History.of(*self.ledger.read(roles, columns), roles)
+        self.faults = feed.inspect(self.ledger, self.history, self.position, layout.expectations)
         self._known: dict[str, np.ndarray] = {}
         self.detector = cache(lambda version: Detector.load(version.folder(layout)))
 
@@ -60,7 +62,7 @@ class Observed:
 
     @cached_property
     def timeline(self) -> Timeline:
-        return Timeline(self.history, self.roles.delay)
+        return Timeline(self.scores.faults.unlabel(self.history), self.roles.delay)
 
     def unseen(self, *versions: Version) -> np.ndarray:
         """The mature, labelled rows that none of these detectors was trained on."""
@@ -77,10 +79,18 @@ class Observed:
     def column(self, name: str | None, rows: np.ndarray, default: float) -> np.ndarray:
         return self.history.table[name].to_numpy()[rows] if name else np.full(len(rows), default)
 
-    def cases(self, rows: np.ndarray, label: np.ndarray | None = None) -> Cases:
+    def cases(
+        self, rows: np.ndarray, label: np.ndarray | None = None, by_day: bool = False
+    ) -> Cases:
+        """With `by_day`, each day of a compromised merchant is resampled on its own."""
         label = self.timeline.label[rows] if label is None else label
         table = self.history.table[list(self.roles.entities)].iloc[rows]
         parties = [pd.factorize(column)[0] for _, column in table.items()]
+        if by_day:
+            day = pd.factorize(self.history.time[rows] // DAY)[0]
+            parties[1:] = [
+                np.where(p < 0, -1, pd.factorize(p * len(rows) + day)[0]) for p in parties[1:]
+            ]
         return Cases(
             label,
             self.column(self.roles.weight, rows, 1.0),
