@@ -78,7 +78,7 @@ class Calendar:
         least: float,
         alpha: float = 0.001,
     ) -> list[Signal]:
-        """A signal for each group of traits. They share `alpha`, a day's chance of a false alarm."""
+        """A signal for each group of traits. They share a day's `alpha` of false alarms."""
         usual = self.is_ordinary(rows)
         if usual.all() or not usual.any():
             return []
