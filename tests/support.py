@@ -63,11 +63,11 @@ def serving(workspace, *options, env=None):
         client.log = log
 
 
-def eventually(condition):
-    deadline = time.monotonic() + 90
+def eventually(condition, seconds=90):
+    deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline
-        time.sleep(0.1)
+        time.sleep(seconds / 400)
 
 
 def edit(path, **changes):

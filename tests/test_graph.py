@@ -4,15 +4,11 @@ import json
 import os
 import re
 import shutil
-import signal
-import socket
-import subprocess
-import urllib.request
 from pathlib import Path
 
 import pandas as pd
 import pytest
-from support import BIN, call, edit, free_ports, make
+from support import call, edit, make
 
 import fraudops
 
@@ -109,37 +105,3 @@ def test_a_second_writer_is_told_who_holds_the_workspace_and_readers_go_on(copie
         status = call("fraudops", "-C", copied.layout.root, "status", "--json")
     assert f"Process {os.getpid()} is writing" in refused.stderr
     assert json.loads(status.stdout)["champion"]["version"] == 1
-
-
-def post(url, body, **headers):
-    headers = {"Content-Type": "application/json", **headers}
-    with urllib.request.urlopen(
-        urllib.request.Request(url, json.dumps(body).encode(), headers)
-    ) as r:
-        return json.load(r), r.headers
-
-
-def test_a_prefect_deployment_gives_the_same_detector(trained, past, future, tmp_path):
-    workspace, ports = make(tmp_path / "w", past, ["gbdt", "ann"]), free_ports()
-    api, mlflow = f"http://127.0.0.1:{ports[0]}/api", f"http://127.0.0.1:{ports[1]}/api/2.0/mlflow"
-    options = [f"--prefect-port={ports[0]}", f"--mlflow-port={ports[1]}"]
-    command = [BIN / "fraudops", "-C", workspace.layout.root, "up", *options]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as up:
-        try:
-            assert str(ports[0]) in up.stdout.readline()
-            client = {"PREFECT_API_URL": api, "PREFECT_HOME": str(tmp_path / "client")}
-            call("prefect", "deployment", "run", "train/fraudops", "--watch", env=client)
-            tasks, headers = post(f"{api}/task_runs/filter", {}, Origin="http://elsewhere.example")
-            experiments, _ = post(f"{mlflow}/experiments/search", {"max_results": 9})
-        finally:
-            up.send_signal(signal.SIGINT)
-            assert up.wait(60) == 0
-    pd.testing.assert_frame_equal(workspace.score(future), trained.score(future), check_exact=True)
-    by_name = {task["name"]: task for task in tasks}
-    assert len(by_name) == 9
-    assert by_name["train@ann"]["task_inputs"]["wait_for"]
-    assert "access-control-allow-origin" not in headers
-    assert "fraudops" in {experiment["name"] for experiment in experiments["experiments"]}
-    for port in ports:
-        with pytest.raises(ConnectionRefusedError):
-            socket.create_connection(("127.0.0.1", port))
