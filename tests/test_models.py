@@ -119,3 +119,20 @@ def test_trials_share_one_compiled_loop():
     assert _compile.cache_info().currsize <= before.currsize + 1
     shapes = tuple((name, values.shape) for name, values in network.weights.items())
     assert _compile(family, shapes, SEQUENCE).experimental_get_tracing_count() == 1
+
+
+@pytest.mark.parametrize(
+    "params", [{}, {"num_leaves": 2}, {"min_data_in_leaf": 10**6}, {"zero_as_missing": True}]
+)
+def test_compiled_trees_give_what_their_libraries_give(params):
+    import lightgbm
+
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(600, 5)).round(1).astype(np.float32)
+    y, weight = (x[:, 0] * x[:, 1] + rng.normal(0, 0.3, 600) > 0.3).astype(int), np.ones(600)
+    boosted = models.family("gbdt").fit(x, y, weight, {"trees": 20, **params}, Job())
+    own = lightgbm.Booster(model_str=boosted.text).predict(x, raw_score=True)
+    np.testing.assert_allclose(boosted.margin(x), own, atol=1e-12)
+    forest = models.family("extra_trees").fit(x, y, weight, {"n_estimators": 10}, Job())
+    legit, fraud = forest.estimator.predict_proba(x).T + 0.01
+    np.testing.assert_allclose(forest.margin(x), np.log(fraud / legit), atol=1e-12)

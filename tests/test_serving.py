@@ -51,7 +51,7 @@ def test_it_gives_batch_scorings_answers_across_a_kill_and_they_reach_the_ledger
             answers += post(client, records(future[first : first + 500]))
         metrics = client.get("/metrics").text
     same(answers, expected)
-    assert 'fraudops_requests_total{route="/labels",status="200"} 1.0' in metrics
+    assert 'fraudops_request_seconds_count{route="/labels",status="200"} 1.0' in metrics
 
     roles = copied.layout.settings().data
     whole = make(copied.layout.root.parent / "whole", pd.concat([past, future]))

@@ -184,7 +184,7 @@ class Workspace:
     ) -> dict[str, Any]:
         """A paper's figures, beside ours under its protocol and under the leak-free one.
 
-        Registers nothing, and changes nothing in the workspace.
+        Registers nothing, and writes only under data/reproduce/.
         """
         from fraudops.papers import reproduce
 

@@ -83,7 +83,9 @@ def average_precision(label: np.ndarray, score: np.ndarray, weight: np.ndarray) 
 def best_f1_threshold(label: np.ndarray, score: np.ndarray, weight: np.ndarray) -> float:
     ranking = Ranking.of(label, score, weight)
     f1 = ranking.caught / (ranking.caught + ranking.alarms + ranking.caught[-1])
-    return float(score[Ranking.buckets(label, score) <= f1.argmax()].min())
+    least = score[Ranking.buckets(label, score) <= f1.argmax()].min()
+    # Halfway to the next score down: a model may have few distinct scores, which a refit shifts.
+    return float((least + score[score < least].max()) / 2 if least > score.min() else least)
 
 
 def at_threshold(

@@ -1,5 +1,6 @@
 """Fitted preprocessing: missing values, categories and scaling. Its state is plain JSON."""
 
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -30,8 +31,14 @@ class Category(Strict):
     values: list[int]
     table: list[list[float]]
 
-    def codes(self, hashes: np.ndarray) -> np.ndarray:
-        return pd.Index(np.array(self.values, np.uint64)).get_indexer(hashes)
+    @cached_property
+    def _arrays(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.array([*self.values, 0], np.uint64), np.array(self.table, np.float32)
+
+    def encode(self, hashes: np.ndarray) -> np.ndarray:
+        values, table = self._arrays
+        place = values[:-1].searchsorted(hashes)
+        return table[np.where(values[place] == hashes, place, -1)]
 
 
 class Encoder(Strict):
@@ -71,25 +78,33 @@ class Encoder(Strict):
 
     def transform(self, features: Features) -> np.ndarray:
         columns = zip(self.categories, features.categories.T, strict=True)
-        encoded = [np.array(c.table, np.float32)[c.codes(hashes)] for c, hashes in columns]
+        encoded = [category.encode(hashes) for category, hashes in columns]
         x = self._scaled(self._unscaled(features, encoded))
         return x.take(self.selected, axis=1) if self.selected else x
 
+    @cached_property
+    def _filling(self) -> tuple[np.ndarray, ...]:
+        numbers = (np.array(values, np.float32) for values in (self.fill, self.knees))
+        return *numbers, np.array(self.flagged, int), np.array(self.squashed, int)
+
+    @cached_property
+    def _scaling(self) -> np.ndarray:
+        return np.array([self.centre, self.width], np.float32)
+
     def _unscaled(self, features: Features, categories: list[np.ndarray]) -> np.ndarray:
-        raw = features.numbers[:, self.skip :]
+        (fill, knees, flagged, squashed), raw = self._filling, features.numbers[:, self.skip :]
         missing = np.isnan(raw)
-        x = np.hstack([raw, missing[:, self.flagged], *categories], dtype=np.float32)
-        np.copyto(x[:, : raw.shape[1]], np.array(self.fill, np.float32), where=missing)
-        for block in np.array_split(x, len(x) // 4096 + 1):  # keeps the copies small
-            block[:, self.squashed] = np.arcsinh(
-                block[:, self.squashed] / np.array(self.knees, np.float32)
-            )
+        x = np.concatenate([raw, missing[:, flagged], *categories], axis=1, dtype=np.float32)
+        np.copyto(x[:, : raw.shape[1]], fill, where=missing)
+        for first in range(0, len(x) if len(squashed) else 0, 4096):  # keeps the copies small
+            block = x[first : first + 4096]
+            block[:, squashed] = np.arcsinh(block[:, squashed] / knees)
         return x
 
     def _scaled(self, x: np.ndarray) -> np.ndarray:
         if self.centre:
-            x -= np.array(self.centre, np.float32)
-            x /= np.array(self.width, np.float32)
+            x -= self._scaling[0]
+            x /= self._scaling[1]
         return x
 
 

@@ -49,11 +49,8 @@ class Estimator(Model):
     def margin(self, x: np.ndarray, threads: int = 1) -> np.ndarray:
         if not hasattr(self.estimator, "predict_proba"):
             return self.estimator.decision_function(x)
-        legit, fraud = self.estimator.predict_proba(x).T + self._floor()
+        legit, fraud = self.estimator.predict_proba(x).T + _SMALLEST
         return np.log(fraud / legit)
-
-    def _floor(self) -> float:
-        return _SMALLEST
 
     def save(self, folder: Path) -> None:
         import skops.io

@@ -1,13 +1,20 @@
 """Gradient-boosted trees: "LightGBM: A Highly Efficient Gradient Boosting Decision Tree"."""
 
+import re
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
+from fraudops.errors import FraudopsError
 from fraudops.models.base import Job, Model
 
+_TREE = ("split_feature", "threshold", "left_child", "right_child", "leaf_value")
+# Linear leaves, splits on categories, and zeros taken as missing: only LightGBM can follow these.
+_EXOTIC = re.compile(r"(?m)^(is_linear=1|num_cat=[1-9]|decision_type=.*\b[46]\b)")
 _BINNED_ROWS = 4000
 _DEFAULTS = {
     "objective": "binary",
@@ -25,7 +32,7 @@ _DEFAULTS = {
 class Gbdt(Model):
     """`trees` is the number of rounds. Other hyperparameters go to LightGBM as they are."""
 
-    booster: Any
+    text: str  # the model, in LightGBM's format
 
     @classmethod
     def fit(
@@ -49,16 +56,40 @@ class Gbdt(Model):
                     break
         except lightgbm.basic.LightGBMError as error:
             raise ValueError(str(error)) from None
-        return cls(lightgbm.Booster(model_str=booster.model_to_string()))
+        return cls(booster.model_to_string())
+
+    @cached_property
+    def _predict(self) -> Callable[[np.ndarray], np.ndarray]:
+        if _EXOTIC.search(self.text):
+            import lightgbm
+
+            return partial(lightgbm.Booster(model_str=self.text).predict, raw_score=True)
+        from fraudops.models.forest import Forest, Tree  # Numba is slow to load
+
+        trees = []
+        for fields in zip(
+            *(re.findall(f"(?m)^{name}=(.*)", self.text) for name in _TREE), strict=True
+        ):
+            feature, threshold, left, right, leaves = (np.array(f.split(), float) for f in fields)
+            children = np.array([left, right])  # leaf n is written as -1 - n
+            children = np.where(children < 0, len(feature) - 1 - children, children)
+            trees.append(
+                Tree(
+                    np.append(feature, np.full(len(leaves), -1)),
+                    np.append(threshold, leaves),
+                    np.hstack([children, np.zeros((2, len(leaves)))]),
+                )
+            )
+        return Forest(trees).total
 
     def margin(self, x: np.ndarray, threads: int = 1) -> np.ndarray:
-        return self.booster.predict(x, raw_score=True, num_threads=threads)
+        return self._predict(x)
 
     def save(self, folder: Path) -> None:
-        self.booster.save_model(folder / "lightgbm.txt")
+        (folder / "lightgbm.txt").write_text(self.text)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        import lightgbm
-
-        return cls(lightgbm.Booster(model_file=folder / "lightgbm.txt"))
+        if "end of trees" not in (text := (folder / "lightgbm.txt").read_text()):
+            raise FraudopsError(f"The model in {folder} is cut short.")
+        return cls(text)

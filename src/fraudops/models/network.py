@@ -132,13 +132,14 @@ class Network(Model):
 
     @classmethod
     def padded(cls, x: np.ndarray) -> np.ndarray:
-        return np.pad(x, ((0, 0), (0, -x.shape[1] % cls.column_multiple)))
+        zeros = np.zeros((len(x), -x.shape[1] % cls.column_multiple), x.dtype)
+        return np.concatenate((x, zeros), axis=1)
 
     def _run(self, layers: Callable[..., Tensor], x: np.ndarray, rows: int = 255) -> np.ndarray:
         steps, width = self.sequence.tolist()
         run = Pass(np, self._activate, self._moments, self.used, self.used, (steps, width))
         # In double precision, so that a row's score doesn't depend on the rows beside it.
-        blocks = np.array_split(x, len(x) // (rows + 1) + 1)
+        blocks = (x[first : first + rows] for first in range(0, max(len(x), 1), rows))
         with np.errstate(all="ignore"):  # a diverged network gives NaN, which callers check for
             return np.concatenate(
                 [layers(self.weights, self.padded(block).astype(float), run) for block in blocks]

@@ -25,10 +25,7 @@ def test(dataset: Dataset, method: Method, settings: Settings, study: Path) -> T
     made = folds.prepare(dataset, recipe, settings, math.inf)
     trained = train(recipe.model, recipe, dataset, made, settings, study, Budget(), math.inf)
     label, weight = np.concatenate([f.y for f in made]), np.concatenate([f.weight for f in made])
-    least = best_f1_threshold(label, trained.validation, weight)
-    # Halfway to the next score down: a model may have few distinct scores, which a refit shifts.
-    lower = trained.validation[trained.validation < least]
-    margin = trained.tests[0] - (least + (lower.max() if len(lower) else least)) / 2
+    margin = trained.tests[0] - best_f1_threshold(label, trained.validation, weight)
     facts = {"features": float(np.mean([fold.x.shape[1] for fold in made]))}
     if recipe.searches:
         facts["search_seconds"] = search_seconds(trained.trials)

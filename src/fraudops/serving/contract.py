@@ -1,6 +1,6 @@
 """What requests and answers hold, made from the workspace's own columns."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, Literal, NotRequired, Required
 
@@ -23,7 +23,23 @@ from fraudops.data.schema import Kind
 MOST_ROWS = 1000
 MOST_BYTES = 4_000_000
 LONGEST_TEXT = 1000
+REFUSALS = {
+    400: "The Host header is not this machine's",
+    401: "The API key is missing or wrong",
+    405: "The method is not POST",
+    413: f"The body is over {MOST_BYTES:,} bytes",
+    415: "The body is not declared as application/json",
+    422: f"A field is missing or wrong, or the list is over {MOST_ROWS:,} long",
+    503: "The request could not be recorded, so it had no effect",
+}
 _EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
+
+
+class Refused(Exception):
+    """`faults` are places in the body, each with its problem. Neither may quote a value."""
+
+    def __init__(self, status: int, *faults: tuple[Sequence[object], str]) -> None:
+        self.status, self.faults = status, faults
 
 
 def _text(value: object) -> str | None:

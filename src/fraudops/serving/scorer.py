@@ -19,17 +19,11 @@ from fraudops.data.journal import Decision, Journal, Label, Mark
 from fraudops.detector import policy
 from fraudops.detector.calibration import sigmoid
 from fraudops.features import matrix
+from fraudops.serving.contract import Refused
 from fraudops.serving.state import Live, State
 
 log = logging.getLogger(__name__)
 Row = dict[str, Any]
-
-
-class Refused(Exception):
-    """A field that is well formed, and still can't be accepted."""
-
-    def __init__(self, status: int, row: int, field: str, problem: str) -> None:
-        self.status, self.row, self.field, self.problem = status, row, field, problem
 
 
 class Scorer:
@@ -54,8 +48,9 @@ class Scorer:
             recent.commit()
         state.mark = Mark(state.mark.decision + len(decisions), state.mark.label + len(labels))
 
-    def score(self, rows: list[Row]) -> tuple[list[Decision], list[Decision]]:
+    def score(self, body: Row | list[Row]) -> tuple[list[Decision], list[Decision]]:
         """Each row's decision, and those that are new. An id that has one gets it again."""
+        rows, places = _listed(body)
         with self._request() as state:
             roles, first = state.settings.data, state.mark.decision + 1
             ids = [row[roles.id] if roles.id else str(first + n) for n, row in enumerate(rows)]
@@ -64,40 +59,44 @@ class Scorer:
             fresh = sorted(turns.values())
             decisions: list[Decision] = []
             if fresh:
-                new = [(ids[n], self._time(state, ids[n], rows[n], n), rows[n]) for n in fresh]
+                new = [
+                    (ids[n], self._time(state, ids[n], rows[n], places[n]), rows[n]) for n in fresh
+                ]
                 decisions, labels = self._decide(state, new)
                 self._record(state, decisions, labels)
                 state.advance(decisions)
             answers = known | {decision.id: decision for decision in decisions}
             return [answer for id in ids if (answer := answers[id])], decisions
 
-    def label(self, rows: list[Row]) -> int:
+    def label(self, body: Row | list[Row]) -> int:
         """Record the labels that are news, and say how many those were."""
         with self._request() as state:
             labels: list[Label] = []
-            for number, row in enumerate(rows):
+            for row, place in zip(*_listed(body), strict=True):
                 if not state.champion.past.find(id := row[state.contract.id]):
                     problem = "names no recent transaction; give older labels to `fraudops ingest`"
-                    raise Refused(404, number, state.contract.id, problem)
+                    raise Refused(404, ([*place, state.contract.id], problem))
                 self._label(state, id, row, labels)
             self._record(state, [], labels)
             return len(labels)
 
-    def _time(self, state: State, id: str, row: Row, number: int) -> int:
+    def _time(self, state: State, id: str, row: Row, place: list[int]) -> int:
         if not (name := state.settings.data.time):
             return 0
         moment = _microseconds(state, row[name])
         if moment > state.now and moment > latest_believable(state.now):
-            raise Refused(422, number, name, "is in the future")
+            raise Refused(422, ([*place, name], "is in the future"))
         if (stored := state.champion.past.time_of(id)) is None:
             return moment
         if abs(stored - moment) >= SECOND:
-            raise Refused(409, number, name, "differs from the ledger's transaction with that id")
+            raise Refused(409, ([*place, name], "differs from the ledger's for that id"))
         return stored
 
     def _label(self, state: State, id: str, row: Row, labels: list[Label]) -> None:
-        roles, found = state.settings.data, state.champion.past.find(id)
-        if not found or (label := row.get(roles.label)) in (None, found[1][0]):
+        roles = state.settings.data
+        if (label := row.get(roles.label)) is None:
+            return
+        if not (found := state.champion.past.find(id)) or label == found[1][0]:
             return
         known_at = NO_TIME
         if (given := row.get(str(roles.label_time))) is not None:
@@ -157,6 +156,11 @@ class Scorer:
             )
             decisions.append(Decision(state.mark.decision + n + 1, *told))
         return decisions, labels
+
+
+def _listed(body: Row | list[Row]) -> tuple[list[Row], list[list[int]]]:
+    """The rows, and each one's place in the body."""
+    return (body, [[n] for n in range(len(body))]) if isinstance(body, list) else ([body], [[]])
 
 
 def _microseconds(state: State, value: int | float) -> int:

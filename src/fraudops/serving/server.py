@@ -42,7 +42,9 @@ def serve(layout: Layout, host: str, port: int, shadow: bool) -> None:
             raise InputError(f"Can't listen on port {port}: {error}. Choose another.") from None
         # A request's path or a malformed header could hold a card number, so neither is logged.
         config = uvicorn.Config(
-            app.create(keeper, key),
+            app.App(keeper, key),
+            lifespan="off",
+            ws="none",
             access_log=False,
             log_level="error",
             proxy_headers=False,

@@ -7,7 +7,12 @@ from importlib import metadata, util
 from pathlib import Path
 
 _PACKAGE = Path(__file__).parents[1]
-_DISTRIBUTIONS = {"sklearn": "scikit-learn", "imblearn": "imbalanced-learn", "yaml": "PyYAML"}
+_DISTRIBUTIONS = {
+    "sklearn": "scikit-learn",
+    "imblearn": "imbalanced-learn",
+    "yaml": "PyYAML",
+    "PIL": "pillow",
+}
 
 
 def fingerprint(*modules: str) -> str:

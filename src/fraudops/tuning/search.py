@@ -46,6 +46,9 @@ class Search:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         folder.mkdir(parents=True, exist_ok=True)
         (folder / "journal.log.lock").unlink(missing_ok=True)  # a workspace has only one writer
+        with (folder / "journal.log").open("a+b") as journal:  # a full disk leaves half a line
+            journal.seek(0)
+            journal.truncate(journal.read().rfind(b"\n") + 1)
         self.study = optuna.create_study(
             study_name="search",
             storage=JournalStorage(JournalFileBackend(str(folder / "journal.log"))),

@@ -1,0 +1,55 @@
+"""The API's description. It is made on demand, because a new champion may read other columns."""
+
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi.openapi.utils import get_openapi
+from pydantic import TypeAdapter
+
+from fraudops.serving.contract import REFUSALS, Contract
+
+
+def describe(app: FastAPI, contract: Contract, keyed: bool) -> dict[str, Any]:
+    spec = get_openapi(title=app.title, version=app.version, routes=app.routes)
+    shapes = {name: getattr(contract, name) for name in ("transactions", "labels", "answers")}
+    schemas, shared = TypeAdapter.json_schemas(
+        [(name, "validation", shape) for name, shape in shapes.items()],
+        ref_template="#/components/schemas/{model}",
+    )
+    content = {n: {"content": {"application/json": {"schema": s}}} for (n, _), s in schemas.items()}
+    spec["components"] = {"schemas": shared["$defs"]}
+    refusals = {str(status): {"description": text} for status, text in REFUSALS.items()}
+
+    def post(
+        summary: str, description: str, body: str, responses: dict[str, Any]
+    ) -> dict[str, Any]:
+        words = {"summary": summary, "description": description}
+        request = {"required": True, **content[body]}
+        return {"post": {**words, "requestBody": request, "responses": responses | refusals}}
+
+    posts = {
+        "/score": post(
+            "Score",
+            "Decide a transaction, or a list. A repeated id gets its first answer again.",
+            "transactions",
+            {
+                "200": {"description": "In the order asked", **content["answers"]},
+                "409": {"description": "An id is another transaction's"},
+            },
+        ),
+        "/labels": post(
+            "Label",
+            "Label recent transactions. Another label for the same one reverses the first.",
+            "labels",
+            {
+                "200": {"description": "How many of the labels were news"},
+                "404": {"description": "An id is not a recent one"},
+            },
+        ),
+    }
+    spec["paths"] = posts | spec["paths"]
+    if keyed:
+        spec["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        for operations in (*posts.values(), spec["paths"]["/metrics"]):
+            next(iter(operations.values()))["security"] = [{"key": []}]
+    return spec
