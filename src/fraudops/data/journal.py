@@ -20,6 +20,12 @@ from fraudops.data import batch
 from fraudops.data.cells import as_text
 from fraudops.data.ledger import Ledger
 
+# A commit outlives the process at once, and the machine after the next checkpoint. It writes whole
+# pages, so those are small.
+_SETUP = """
+PRAGMA page_size = 1024; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
+PRAGMA wal_autocheckpoint = 20000;
+"""
 _TABLES = f"""
 CREATE TABLE IF NOT EXISTS decisions (
     number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, decided_at REAL, time INTEGER, inputs BLOB,
@@ -68,8 +74,7 @@ class Journal:
         self._db = sqlite3.connect(layout.journal, timeout=30, check_same_thread=False)
         version = self._db.execute("PRAGMA user_version").fetchone()[0]
         check_format({"format": version}, "The record of decisions")
-        # A commit then outlives the process at once, and the machine after the next checkpoint.
-        self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
+        self._db.executescript(_SETUP)
         if not version:
             self._db.executescript(_TABLES)
 

@@ -11,7 +11,7 @@ _FLATTEST = 0.02  # the curve always rises, so it never changes a ranking
 
 
 def sigmoid(logit: np.ndarray) -> np.ndarray:
-    return np.exp(-np.logaddexp(0, -logit))
+    return np.exp(-np.logaddexp(0.0, -logit))
 
 
 def log_loss(logit: np.ndarray, label: np.ndarray, weight: np.ndarray) -> tuple[float, np.ndarray]:

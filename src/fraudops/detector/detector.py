@@ -58,13 +58,15 @@ class Detector:
         costs: Policy,
         words: Callable[[np.ndarray], reasons.Words],
         spent: Mapping[int, int] | None = None,
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    ) -> tuple[np.ndarray, np.ndarray, list[str]]:
         """Probabilities, decisions, and the alerts' reasons, which quote those rows' `words`."""
         probability = sigmoid(self.logit(features))
         decision = policy.decide(probability, amount, time, costs, self.manifest.traffic, spent)
-        why = np.full(len(decision), "", object)
-        if len(alerts := (decision != policy.APPROVE).nonzero()[0]):
-            why[alerts] = self.explainer.explain(self.logit, features[alerts], words(alerts))
+        why = [""] * len(decision)
+        if len(alerts := decision.nonzero()[0]):  # approving is 0
+            explained = self.explainer.explain(self.logit, features[alerts], words(alerts))
+            for row, text in zip(alerts, explained, strict=True):
+                why[row] = text
         return probability, decision, why
 
     def score(

@@ -24,14 +24,11 @@ class Member:
     offset: float  # undoes what sampling and class weights did to the odds of fraud
 
     def margin(self, features: Features) -> np.ndarray:
-        def block(first: int) -> np.ndarray:
-            return self.model.margin(self.encoder.transform(features[first : first + _BLOCK]))
-
         if 0 < len(features) <= _BLOCK:
-            return block(0) + self.offset
+            return self.model.margin(self.encoder.transform(features)) + self.offset
+        blocks = (features[first : first + _BLOCK] for first in range(0, len(features), _BLOCK))
         with ThreadPoolExecutor(cores()) as pool:
-            blocks = pool.map(block, range(0, len(features), _BLOCK))
-            return np.concatenate([np.empty(0), *blocks]) + self.offset
+            return np.concatenate([np.empty(0), *pool.map(self.margin, blocks)])
 
     def save(self, folder: Path) -> None:
         state = {"family": self.family, "offset": self.offset, "encoder": self.encoder.model_dump()}

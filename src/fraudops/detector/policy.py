@@ -48,17 +48,18 @@ class Traffic(Strict):
 
 
 def at_stake(amount: np.ndarray, policy: Policy) -> np.ndarray:
-    return np.maximum(np.where(np.isnan(amount), policy.default_amount, amount), 0)
+    return np.maximum(np.where(np.isnan(amount), policy.default_amount, amount), 0.0)
 
 
 def _cheapest(
     probability: np.ndarray, amount: np.ndarray, policy: Policy
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's cheapest decision, and what it is expected to save over approving."""
+    """Each row's cheapest decision, and what an alert is expected to save over approving."""
     approving = probability * at_stake(amount, policy)
-    declining = (1 - probability) * policy.false_decline_cost
+    declining = (1.0 - probability) * policy.false_decline_cost
     gain = approving - np.minimum(declining, policy.review_cost)
-    return (gain > 0) * (REVIEW + (declining < policy.review_cost)), np.maximum(gain, 0)
+    alert = np.where(declining < policy.review_cost, DECLINE, REVIEW)
+    return alert * (gain > 0.0), gain
 
 
 def decide(

@@ -60,7 +60,9 @@ class Explainer:
         def block(part: Features) -> np.ndarray:
             numbers = np.where(replaced[..., :split], self._usual.numbers, part.numbers)
             hashes = np.where(replaced[..., split:], self._usual.categories, part.categories)
-            variants = Features(np.concatenate(numbers), np.concatenate(hashes))
+            variants = Features(
+                *(a.reshape(len(a) * len(part), a.shape[2]) for a in (numbers, hashes))
+            )
             logits = logit(variants).reshape(-1, len(part))
             return (logits[0] - logits[1:]).T
 

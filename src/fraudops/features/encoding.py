@@ -77,8 +77,7 @@ class Encoder(Strict):
         return encoder, encoder._scaled(x)
 
     def transform(self, features: Features) -> np.ndarray:
-        columns = zip(self.categories, features.categories.T, strict=True)
-        encoded = [category.encode(hashes) for category, hashes in columns]
+        encoded = [c.encode(features.categories[:, n]) for n, c in enumerate(self.categories)]
         x = self._scaled(self._unscaled(features, encoded))
         return x.take(self.selected, axis=1) if self.selected else x
 
@@ -94,8 +93,9 @@ class Encoder(Strict):
     def _unscaled(self, features: Features, categories: list[np.ndarray]) -> np.ndarray:
         (fill, knees, flagged, squashed), raw = self._filling, features.numbers[:, self.skip :]
         missing = np.isnan(raw)
-        x = np.concatenate([raw, missing[:, flagged], *categories], axis=1, dtype=np.float32)
-        np.copyto(x[:, : raw.shape[1]], fill, where=missing)
+        x = np.where(missing, fill, raw)
+        if len(flagged) or categories:
+            x = np.concatenate([x, missing[:, flagged], *categories], axis=1, dtype=np.float32)
         for first in range(0, len(x) if len(squashed) else 0, 4096):  # keeps the copies small
             block = x[first : first + 4096]
             block[:, squashed] = np.arcsinh(block[:, squashed] / knees)

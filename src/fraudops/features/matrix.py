@@ -62,9 +62,8 @@ class Builder:
             own += [values for part, values in _calendar(now).items() if part in spec.clock]
         for day in (columns[name] / DAY for name in spec.dates):
             own += [now - day if spec.roles.time else day, *_calendar(day).values()]
-        row_block = blocks["row",][:rows]
-        for index, column in enumerate(own):
-            row_block[:, index] = column
+        for index, column in enumerate(own, start=self._spans["row",].start):
+            numbers[:rows, index] = column
         categories = np.zeros((rows, len(spec.categories)), np.uint64)
         for index, name in enumerate(spec.categories):
             categories[:, index] = columns[name]
@@ -91,4 +90,6 @@ def hashes(values: Iterable[str]) -> np.ndarray:
 
 
 def _calendar(day: np.ndarray) -> dict[str, np.ndarray]:
-    return {"hour": day % 1 * 24, "weekday": (np.floor(day) + 3) % 7}  # 1970 began on a Thursday
+    whole = np.floor(day)
+    part = day - whole
+    return {"hour": part * 24.0, "weekday": (whole + 3.0) % 7.0}  # 1970 began on a Thursday

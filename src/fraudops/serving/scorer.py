@@ -3,10 +3,9 @@
 import logging
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import orjson
@@ -24,6 +23,7 @@ from fraudops.serving.state import Live, State
 
 log = logging.getLogger(__name__)
 Row = dict[str, Any]
+Result = TypeVar("Result")
 
 
 class Scorer:
@@ -32,15 +32,14 @@ class Scorer:
     def __init__(self, journal: Journal, state: State) -> None:
         self.journal, self.state, self.lock = journal, state, threading.Lock()
 
-    @contextmanager
-    def _request(self) -> Iterator[State]:
+    def _atomically(self, act: Callable[[State, Any], Result], body: Row | list[Row]) -> Result:
         with self.lock:
-            state = self.state
             try:
-                yield state
-            finally:
-                for recent in state.pasts.values():
+                return act(self.state, body)
+            except BaseException:
+                for recent in self.state.pasts.values():
                     recent.discard()
+                raise
 
     def _record(self, state: State, decisions: list[Decision], labels: list[Label]) -> None:
         self.journal.record(decisions, labels)
@@ -50,35 +49,39 @@ class Scorer:
 
     def score(self, body: Row | list[Row]) -> tuple[list[Decision], list[Decision]]:
         """Each row's decision, and those that are new. An id that has one gets it again."""
-        rows, places = _listed(body)
-        with self._request() as state:
-            roles, first = state.settings.data, state.mark.decision + 1
-            ids = [row[roles.id] if roles.id else str(first + n) for n, row in enumerate(rows)]
-            known = {id: self.journal.find(id) for id in ids}
-            turns = {id: n for n, id in reversed(list(enumerate(ids))) if not known[id]}
-            fresh = sorted(turns.values())
-            decisions: list[Decision] = []
-            if fresh:
-                new = [
-                    (ids[n], self._time(state, ids[n], rows[n], places[n]), rows[n]) for n in fresh
-                ]
-                decisions, labels = self._decide(state, new)
-                self._record(state, decisions, labels)
-                state.advance(decisions)
-            answers = known | {decision.id: decision for decision in decisions}
-            return [answer for id in ids if (answer := answers[id])], decisions
+        return self._atomically(self._score, body)
 
     def label(self, body: Row | list[Row]) -> int:
         """Record the labels that are news, and say how many those were."""
-        with self._request() as state:
-            labels: list[Label] = []
-            for row, place in zip(*_listed(body), strict=True):
-                if not state.champion.past.find(id := row[state.contract.id]):
-                    problem = "names no recent transaction; give older labels to `fraudops ingest`"
-                    raise Refused(404, ([*place, state.contract.id], problem))
-                self._label(state, id, row, labels)
-            self._record(state, [], labels)
-            return len(labels)
+        return self._atomically(self._take_labels, body)
+
+    def _score(self, state: State, body: Row | list[Row]) -> tuple[list[Decision], list[Decision]]:
+        column, new = state.settings.data.id, {}
+        ids: list[str] = []
+        answers: dict[str, Decision] = {}
+        for row, place in zip(*_listed(body), strict=True):
+            ids.append(id := row[column] if column else str(state.mark.decision + 1 + len(ids)))
+            if column and (earlier := self.journal.find(id)):
+                answers[id] = earlier
+            elif id not in new:
+                new[id] = (id, self._time(state, id, row, place), row)
+        decisions: list[Decision] = []
+        if new:
+            decisions, labels = self._decide(state, list(new.values()))
+            self._record(state, decisions, labels)
+            state.advance(decisions)
+            answers.update(zip(new, decisions, strict=True))
+        return [answers[id] for id in ids], decisions
+
+    def _take_labels(self, state: State, body: Row | list[Row]) -> int:
+        labels: list[Label] = []
+        for row, place in zip(*_listed(body), strict=True):
+            if not state.champion.past.find(id := row[state.contract.id]):
+                problem = "names no recent transaction; give older labels to `fraudops ingest`"
+                raise Refused(404, ([*place, state.contract.id], problem))
+            self._label(state, id, row, labels)
+        self._record(state, [], labels)
+        return len(labels)
 
     def _time(self, state: State, id: str, row: Row, place: list[int]) -> int:
         if not (name := state.settings.data.time):

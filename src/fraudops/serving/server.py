@@ -53,6 +53,7 @@ def serve(layout: Layout, host: str, port: int, shadow: bool) -> None:
             timeout_graceful_shutdown=5,
         )
         gc.freeze()  # a collection that walked every loaded library would stall a request
+        gc.set_threshold(20_000)
         address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         version = keeper.scorer.state.champion.version.version
         log.info("Serving version %d at %s. The API is described at /docs.", version, address)
