@@ -109,9 +109,9 @@ def course(tmp_path_factory, past, decayed):
 @pytest.mark.parametrize("seed", range(int(os.environ.get("FRAUDOPS_KILLS", 3))))
 def test_a_kill_loses_nothing_and_the_next_try_completes(course, seed, tmp_path):
     job = course(JOBS[seed % len(JOBS)])
-    (program, *arguments), delay = job.command(job.copy(tmp_path / "w")), job.seconds
-    for _ in range(5):  # on a quieter machine the job may end first
-        delay *= random.Random(seed).uniform(0.25, 1)
+    program, *arguments = job.command(job.copy(tmp_path / "w"))
+    moment = job.seconds * random.Random(seed).uniform(0.25, 1)
+    for delay in (moment * 0.7**turn for turn in range(6)):  # this time the job may end sooner
         with subprocess.Popen([BIN / program, *arguments], start_new_session=True) as process:
             with suppress(subprocess.TimeoutExpired):
                 process.wait(delay)

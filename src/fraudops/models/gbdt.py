@@ -59,7 +59,7 @@ class Gbdt(Model):
         return cls(booster.model_to_string())
 
     @cached_property
-    def _predict(self) -> Callable[[np.ndarray], np.ndarray]:
+    def _predict(self) -> Callable[[np.ndarray], Any]:
         if _EXOTIC.search(self.text):
             import lightgbm
 
