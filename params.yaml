@@ -6,7 +6,7 @@ data:
   label: is_fraud
   id: transaction_id
   time: time
-  time_unit: s  # of a time column that holds numbers: ms, s, h or d
+  time_unit: s  # of a time column that holds numbers: ns, us, ms, s, h or d
   date_order: null  # day_first or month_first, for dates like 01/02/2025
   decimal: null  # point or comma, for numbers like 1,234
   amount: amount

@@ -157,6 +157,7 @@ def test_a_half_written_lock_file_or_study_does_not_stop_the_next_run(course, tm
     root = shutil.copytree(job.whole.layout.root, tmp_path / "w", symlinks=True)
     shutil.copy(root / "dvc.lock", root / ".fraudops/dvc.lock.before")
     os.truncate(root / "dvc.lock", 90)
+    (root / ".dvc/tmp/rwlock").write_text("")
     (study,) = root.glob("data/studies/gbdt/*/journal.log")
     os.truncate(study, study.stat().st_size - 30)
     shutil.rmtree(root / "data/train")

@@ -1,8 +1,8 @@
 """What a release stored, every later one opens. Never remake a fixture: add one for a new format.
 
 Each archive holds a workspace of simulated data with four detectors, a promotion and a rollback, a
-reversed label, and served decisions of which 50 haven't reached the ledger; also rows and the scores
-that each detector gave them.
+reversed label, and served decisions of which 50 haven't reached the ledger; also rows, and the
+scores that each detector gave them.
 """
 
 import json

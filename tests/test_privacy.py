@@ -23,7 +23,7 @@ def planted(table):
     return table.assign(
         card_id=(4929 * 10**12 + 7919 * number).astype("str"),
         funding=3782 * 10**11 + 104_729 * (number % 12),  # in no role, and with few values
-        cardholder_name="Holder " + number.astype("str"),
+        card_holder_name="Holder " + number.astype("str"),
     )
 
 
@@ -66,7 +66,7 @@ def test_planted_card_numbers_are_found_only_in_the_data(tmp_path, past, decayed
     assert any(name.startswith("data/rejected") for name in holders)  # so the search can find them
     assert [name for name in holders if not re.match(DATA, name)] == []
 
-    edit(root / "params.yaml", report={"segment": "cardholder_name"})
+    edit(root / "params.yaml", report={"segment": "card_holder_name"})
     with pytest.raises(fraudops.InputError, match="no report may show"):
         fraudops.Workspace(root).run("gbdt")
 

@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 
 from fraudops.config.settings import FeatureSettings
-from fraudops.data import roles, schema
+from fraudops.data import files, roles, schema
 from fraudops.data.history import History, take_labels
+from fraudops.errors import InputError
 from fraudops.features import screening
 
 
@@ -83,3 +84,31 @@ def test_a_file_sorted_by_label_within_each_day_is_shuffled(past):
 def test_a_weighted_sample_gets_no_history(past):
     assert roles.infer(past, {}).roles.followed
     assert not roles.infer(past.assign(w=2), {"weight": "w"}).roles.followed
+
+
+@pytest.mark.parametrize(("unit", "scale"), [("us", 1), ("ns", 1000)])
+def test_fine_epoch_times_are_the_time_and_no_card_numbers(past, unit, scale):
+    table = past[:3000].drop(columns="label_time")
+    reading = roles.infer(table.assign(time=table["time"].astype("int64") * scale), {})
+    assert (reading.roles.time, reading.roles.time_unit) == ("time", unit)
+
+
+def test_a_time_with_many_bad_cells_is_refused_and_not_passed_over(past):
+    time = past["time"][:3000].astype("str")
+    with pytest.raises(InputError, match=r"'time'.*not a date"):
+        roles.infer(past[:3000].assign(time=time.mask(time.index % 9 == 0, "unknown")), {})
+
+
+def test_a_named_index_is_a_column(tmp_path):
+    table = pd.DataFrame({"amount": [1.0, 2.0]}, pd.RangeIndex(7, 9, name="id"))
+    table.to_parquet(tmp_path / "t.parquet")
+    for source in (table, tmp_path / "t.parquet"):
+        assert files.read_table(source)["id"].tolist() == [7, 8]
+
+
+def test_odd_spellings_are_read_rightly_or_refused():
+    dates = schema.as_date(pd.Series(["13-Jan-72", "2025-01-13 10:00 UTC +1"]))
+    assert dates.astype("str").tolist() == ["1972-01-13 00:00:00", "2025-01-13 09:00:00"]
+    for odd in ("12€50", "12 5"):
+        with pytest.raises(InputError, match="not a number"):
+            schema.as_number(pd.Series(["€ 1 234 567", odd], name="amount"))

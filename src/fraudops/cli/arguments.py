@@ -42,7 +42,9 @@ def parser() -> argparse.ArgumentParser:
         "weight": "how many real transactions the row stands for",
     }.items():
         init.add_argument(f"--{role}", metavar="C", help=meaning)
-    init.add_argument("--time-unit", choices=["ms", "s", "h", "d"], help="if times are numbers")
+    init.add_argument(
+        "--time-unit", choices=["ns", "us", "ms", "s", "h", "d"], help="if times are numbers"
+    )
     init.add_argument("--date-order", choices=["day_first", "month_first"])
     init.add_argument("--decimal", choices=["point", "comma"], help="if 1,234 is ambiguous")
     init.add_argument("--label-delay", metavar="7d", help="how long labels take to be known")

@@ -20,7 +20,8 @@ from fraudops.errors import InputError
 FORMAT = 1
 SECOND = 1_000_000  # times are microseconds since 1970, UTC
 DAY = 86_400 * SECOND
-UNITS = {"ms": 1000, "s": SECOND, "m": 60 * SECOND, "h": 3600 * SECOND, "d": DAY, "w": 7 * DAY}
+UNITS = {"ns": 0.001, "us": 1, "ms": 1000, "s": SECOND, "m": 60 * SECOND, "h": 3600 * SECOND}
+UNITS |= {"d": DAY, "w": 7 * DAY}
 
 
 def duration(text: str) -> int:
@@ -71,7 +72,7 @@ class Roles(Strict):
     label: str
     id: str | None = None
     time: str | None = None
-    time_unit: Literal["ms", "s", "h", "d"] = "s"
+    time_unit: Literal["ns", "us", "ms", "s", "h", "d"] = "s"
     date_order: Literal["day_first", "month_first"] | None = None
     decimal: Literal["point", "comma"] | None = None
     amount: str | None = None

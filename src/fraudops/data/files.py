@@ -33,7 +33,9 @@ def read_table(source: Source) -> pd.DataFrame:
     The index says where each row came from, for `cells.refuse` to name.
     """
     if isinstance(source, pd.DataFrame):
-        return _named(source.reset_index(drop=True), "The table")
+        named = [n for n in source.index.names if n is not None and n not in source.columns]
+        table = source.reset_index(named) if named else source
+        return _named(table.reset_index(drop=True), "The table")
     parts = []
     for name, path in _files(Path(source).expanduser()):
         try:
@@ -65,26 +67,29 @@ def _is_data(name: str) -> bool:
     return not any(re.fullmatch(_HOUSEKEEPING, part) for part in PurePath(name).parts)
 
 
+def _decompressed(name: str, content: bytes) -> tuple[str, bytes]:
+    if (suffix := PurePath(name).suffix).lower() not in _PACKED:
+        return name, content
+    packed, unpacked = pa.BufferReader(content), io.BytesIO()
+    with pa.CompressedInputStream(packed, pa.Codec.detect(suffix.lower()).name) as stream:
+        while unpacked.write(stream.read(2**24)):
+            limits.check_size(name, unpacked.tell(), packed=packed.tell())
+    return name.removesuffix(suffix), unpacked.getvalue()
+
+
 def _unpacked(name: str, content: bytes) -> Iterator[tuple[str, bytes]]:
-    suffix = PurePath(name).suffix.lower()
-    if suffix in _PACKED:
-        packed, unpacked = pa.BufferReader(content), io.BytesIO()
-        with pa.CompressedInputStream(packed, pa.Codec.detect(suffix).name) as stream:
-            while unpacked.write(stream.read(2**24)):
-                limits.check_size(name, unpacked.tell(), packed=packed.tell())
-        yield name.removesuffix(PurePath(name).suffix), unpacked.getvalue()
-    elif suffix == ".zip":
+    if name.lower().endswith(".zip"):
         with limits.opened_zip(name, content) as archive:
             for member in sorted(filter(_is_data, archive.namelist())):
                 try:
                     if not member.endswith("/"):
-                        yield f"{name}/{member}", archive.read(member)
+                        yield _decompressed(f"{name}/{member}", archive.read(member))
                 except RuntimeError:  # NotImplementedError is one too
                     raise InputError(
                         f"{name} needs a password or another program. Unpack it first."
                     ) from None
     else:
-        yield name, content
+        yield _decompressed(name, content)
 
 
 def _named(table: pd.DataFrame, source: str) -> pd.DataFrame:
@@ -122,7 +127,7 @@ def _joined(parts: list[tuple[str, pd.DataFrame]]) -> pd.DataFrame:
 def write_table(table: pd.DataFrame, path: Path) -> None:
     """Write Parquet, TSV or CSV, by the name's ending, whole or not at all."""
     suffix = path.suffix.lower()
-    if suffix in (*formats.WORKBOOKS, *formats.JSON_LINES, ".zip"):
+    if suffix in (*formats.WORKBOOKS, *formats.JSON_LINES, ".zip", ".bz2", ".lz4"):
         raise InputError(f"Can't write {suffix} files. Choose .csv, .tsv or .parquet.")
     try:
         with replacing(path) as draft:
@@ -131,7 +136,7 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
                 table.to_parquet(draft, index=False)
             else:
                 cells = pa.Table.from_pandas(_without_formulas(table), preserve_index=False)
-                separator = "\t" if ".tsv" in path.suffixes else ","
+                separator = "\t" if ".tsv" in map(str.lower, path.suffixes) else ","
                 with formats.duck() as db:
                     db.from_arrow(cells).write_csv(str(draft), sep=separator, use_tmp_file=False)
     except OSError as error:

@@ -71,6 +71,10 @@ def _parquet(name: str, content: bytes) -> pd.DataFrame:
         # With a gap among them, long integers would become floats.
         exact = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
         table = file.read()
+        for index in (table.schema.pandas_metadata or {}).get("index_columns", []):
+            if isinstance(index, dict) and index["name"]:  # pandas stores a range by its ends alone
+                numbers = pa.arange(index["start"], index["stop"], index["step"])
+                table = table.add_column(0, str(index["name"]), numbers)
         gaps = any(column.null_count for column in table.columns if column.type in exact)
         return table.to_pandas(
             types_mapper=exact.get if gaps else None, ignore_metadata=True, date_as_object=False

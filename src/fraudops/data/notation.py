@@ -15,7 +15,8 @@ from fraudops.data.cells import cleaned, from_arrow, refuse, stored_numbers
 
 Evidence = Callable[[], Counter[str]]  # what the whole table shows; seldom needed, so asked for
 
-_ORNAMENTS = "[$€£¥₹₩₽₺₪'’ \u00a0\u202f]|^(USD|EUR|GBP|CHF)|(USD|EUR|GBP|CHF)$"  # noqa: RUF001
+_GAP = "['’ \u00a0\u202f]"  # noqa: RUF001
+_ORNAMENTS = f"(?:{_GAP}|[$€£¥₹₩₽₺₪]|USD|EUR|GBP|CHF)+"
 _NUMBERS = {
     "point": r"[+-]?([1-9]\d{0,2}(,\d{2,3})*,\d{3}(\.\d*)?|(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?)",
     "comma": r"[+-]?([1-9]\d{0,2}(\.\d{3})+(,\d+)?|(\d*,)?\d+([eE][+-]?\d+)?)",
@@ -34,7 +35,9 @@ _RESPELT = {
     r"(\d)T$": r"\1",
     rf"^{_SHORT_DATE}([0-6]\d)\b": r"\1-\2-20\3",
     rf"^{_SHORT_DATE}([7-9]\d)\b": r"\1-\2-19\3",
-    r"(?:GMT|UTC)([+-]\d)": r"\1",  # pandas would take GMT+1 for an hour behind
+    r"^(\d\d?)[- ]([A-Za-z]{3,9})[- ]([0-6]\d)\b": r"\1 \2 20\3",
+    r"^(\d\d?)[- ]([A-Za-z]{3,9})[- ]([7-9]\d)\b": r"\1 \2 19\3",
+    r"(?:GMT|UTC) ?([+-]\d)": r"\1",  # pandas would take GMT+1 for an hour behind
 }
 _NO_MONTH = r"(1[3-9]|[23]\d)"
 _ENOUGH = 3  # values that overrule the setting; fewer could be slips
@@ -42,7 +45,9 @@ _ENOUGH = 3  # values that overrule the setting; fewer could be slips
 
 def bare(text: pd.Series) -> pd.Series:
     """Numbers without currency signs, or spaces and apostrophes between their thousands."""
-    text = text.str.replace(_ORNAMENTS, "", regex=True).str.replace("\u2212", "-")
+    text = text.str.replace("\u2212", "-").str.replace(rf"{_GAP}(\d{{3}})", r"\1", regex=True)
+    for end in (rf"^([+(-]?){_ORNAMENTS}", rf"{_ORNAMENTS}(\)?)$"):  # but 12€50 is no 1250
+        text = text.str.replace(end, r"\1", regex=True)
     return text.str.replace(r"^\((.*)\)$", r"-\1", regex=True)  # an accountant's minus
 
 

@@ -12,6 +12,7 @@ from pandas.api.types import is_numeric_dtype
 from fraudops.config.settings import DAY, Notation, Roles, parse
 from fraudops.data import schema
 from fraudops.data.cells import cleaned
+from fraudops.data.notation import DATE, sample
 from fraudops.data.schema import Kind
 from fraudops.errors import InputError
 
@@ -24,6 +25,7 @@ _TIME_WORDS = {"time", "timestamp", "datetime", "date", "ts", "dt", "step"}
 _EVENT_WORDS = {"tx", "txn", "trans", "transaction", "event", "payment", "unix", "epoch"}
 _LABEL_WORDS = {"label", "labelled", "labeled", "chargeback", "reported", "fraud"}
 _OTHER_DATE_WORDS = {"birth", "dob", "expiry", "expiration", "signup", "opened", "open", "issued"}
+_EPOCH_MICROSECONDS = r"[12]\d{15}(\d{3})?"  # or nanoseconds
 _AMOUNT_WORDS = {"amount", "amt"}
 
 
@@ -86,8 +88,13 @@ def infer(raw: pd.DataFrame, given: dict[str, Any]) -> Reading:
     for setting, shown in schema.evidence(raw, kinds).items():  # for later files too short to show
         settle(setting, list(shown()) if len(shown()) == 1 else [])
     for name in free():
-        if kinds[name] == "text" and 0.5 < schema.numeric_share(table[name]) < 1:
-            notes.append(f"{name} mixes numbers with other text, so it is read as categories.")
+        if kinds[name] == "text" and (share := schema.numeric_share(table[name])) > 0.5:
+            why = (
+                "mixes numbers with other text"
+                if share < 1
+                else "has leading zeros or long numbers"
+            )
+            notes.append(f"{name} {why}, so it is read as categories.")
     label = table[roles["label"]]
     if label.nunique() < 2:
         raise InputError(f"Column {label.name!r} needs both frauds and legitimate rows.")
@@ -101,6 +108,8 @@ def infer(raw: pd.DataFrame, given: dict[str, Any]) -> Reading:
                 "different periods, so time gives the label away."
             )
         settle("time", [name for name in clocks if name not in sorting])
+        if "time" not in roles and (unused := ", ".join(filter(_named_as_time, free()))):
+            notes.append(f"{unused} can't serve as the time, so the rows will be split at random.")
     reading = Reading(table, kinds, parse(Roles, roles, "The columns' roles"), notes=notes)
     if reading.roles.time:
         _settle_clock(reading, roles)
@@ -123,6 +132,13 @@ def _kind(column: pd.Series, roles: dict[str, Any], notation: Notation) -> Kind 
             schema.as_text(column)
             return "text"
         return None
+    if name == roles.get("time") or _named_as_time(name):
+        # Taken for text, it would be passed over, and the rows would be split at random.
+        text = cleaned(sample(column)).dropna()
+        if text.str.fullmatch(DATE).mean() > 0.5:
+            return "date"
+        if text.str.fullmatch(_EPOCH_MICROSECONDS).mean() > 0.5:
+            return "number"
     timely = name == roles.get("time") or _TIME_WORDS.intersection(words(name))
     if timely and "time_unit" not in roles and schema.is_compact_date(column):
         return "date"
@@ -191,25 +207,26 @@ def _entities(raw: pd.DataFrame, names: list[str]) -> list[str]:
     return sorted(rank, key=rank.__getitem__)
 
 
+def _named_as_time(name: str) -> bool:
+    named = set(words(name))
+    return bool(named & _TIME_WORDS) and named <= _TIME_WORDS | _EVENT_WORDS
+
+
 def _clocks(table: pd.DataFrame, kinds: dict[str, Kind], names: list[str]) -> list[str]:
     """Columns that could be the transaction's time, the likeliest first."""
-
-    def plainly_named(name: str) -> bool:
-        named = set(words(name))
-        return bool(named & _TIME_WORDS) and named <= _TIME_WORDS | _EVENT_WORDS
 
     clocks = [
         name
         for name in names
-        if (kinds[name] == "number" and plainly_named(name) and table[name].nunique() > 24)
+        if (kinds[name] == "number" and _named_as_time(name) and table[name].nunique() > 24)
         or (
             kinds[name] == "date"
             and not _OTHER_DATE_WORDS & set(words(name))
-            and (plainly_named(name) or not table[name].hasnans)
+            and (_named_as_time(name) or not table[name].hasnans)
         )
     ]
     return sorted(
-        clocks, key=lambda n: (kinds[n] != "date", not plainly_named(n), -table[n].nunique())
+        clocks, key=lambda n: (kinds[n] != "date", not _named_as_time(n), -table[n].nunique())
     )
 
 
@@ -231,7 +248,9 @@ def _settle_clock(reading: Reading, given: dict[str, Any]) -> None:
     roles = reading.roles
     clock = reading.table[roles.time]
     if "time_unit" not in given and reading.kinds[str(roles.time)] == "number":
-        unit = "ms" if clock.max() > 1e11 else "h" if words(str(roles.time)) == ["step"] else "s"
+        unit = ("s", "ms", "us", "ns")[np.searchsorted([1e11, 1e14, 1e17], clock.max())]
+        if words(str(roles.time)) == ["step"]:
+            unit = "h"
         if clock.between(30_000, 60_000).all() and (clock % 1).any():
             unit = "d"  # a spreadsheet's dates
         roles = roles.model_copy(update={"time_unit": unit})

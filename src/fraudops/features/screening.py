@@ -1,5 +1,7 @@
 """Choosing the columns that become features, and saying why the others don't."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
@@ -23,6 +25,10 @@ _PERSONAL = {
     "ssn",
     "iban",
 }
+_PLAINLY_PERSONAL = (
+    r"(holder|(holder|first|last|full|user|sur|given|family|payer)name|nameoncard"
+    r"|email(address)?|phone(number)?)$"
+)
 _KNOWN_AHEAD = {"exp", "expiry", "expires", "expiration", "valid", "due", "scheduled", "local"}
 PRIVATE = _ID, _PERSON, _CARDS = "an id", "personal data", "card numbers, or others as long"
 _MOST_PAIRED = 4  # categories that each card's habits are followed in
@@ -140,7 +146,8 @@ def _from_the_future(column: pd.Series, time: pd.Series | None) -> bool:
 def _is_personal(name: str) -> bool:
     named = set(words(name))
     owner = {"customer", "cardholder", "holder", "user", "full", "billing", "shipping", "number"}
-    return bool(named & _PERSONAL) and named <= _PERSONAL | owner
+    plain = re.search(_PLAINLY_PERSONAL, "".join(words(name)))
+    return bool(plain or (named & _PERSONAL and named <= _PERSONAL | owner))
 
 
 def _leak(column: pd.Series, kind: Kind, label: np.ndarray) -> str | None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from fraudops.config.layout import Layout
+from fraudops.config.layout import Layout, replacing
 from fraudops.data import expectations, roles
 from fraudops.data.files import Source, read_table
 from fraudops.data.ledger import Ledger
@@ -52,7 +52,8 @@ def copy_template(root: Path) -> None:
         target = root / str(source.relative_to(template)).removesuffix(".in")
         if not target.exists():
             target.parent.mkdir(exist_ok=True)
-            shutil.copyfile(source, target)
+            with replacing(target) as draft:
+                shutil.copyfile(source, draft)
 
 
 def link_command(layout: Layout) -> None:
@@ -77,4 +78,5 @@ def _write_settings(path: Path, reading: roles.Reading) -> None:
         else:
             settings["data"][role] = value
     settings["features"]["label_history"] = reading.label_history
-    editor.dump(settings, path, transform=lambda text: text.removeprefix("%YAML 1.1\n---\n"))
+    with replacing(path) as draft:
+        editor.dump(settings, draft, transform=lambda text: text.removeprefix("%YAML 1.1\n---\n"))

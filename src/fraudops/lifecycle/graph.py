@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import chdir, contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from fraudops.config.layout import replacing
@@ -121,6 +122,8 @@ def opened(run: Run) -> Iterator[Graph]:
             (run.layout.local / _SPARE_LOCK).replace(run.layout.root / "dvc.lock")
         with _dvc_errors():
             repo = Repo(str(run.layout.root))
+            with repo.lock:  # no DVC command is running, so this is stale, and may be half written
+                Path(repo.tmp_dir, "rwlock").unlink(missing_ok=True)
             graph = Graph(run, repo)
         with repo:
             yield graph

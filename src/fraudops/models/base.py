@@ -45,7 +45,7 @@ class Model(ABC):
         """
 
     @abstractmethod
-    def margin(self, x: np.ndarray, threads: int = 1) -> np.ndarray:
+    def margin(self, x: np.ndarray) -> np.ndarray:
         """The log-odds of fraud, at the class balance it was fitted on."""
 
     @abstractmethod

@@ -28,9 +28,9 @@ class CatBoost(Model):
         except catboost.CatBoostError as error:
             raise ValueError(str(error)) from None
 
-    def margin(self, x: np.ndarray, threads: int = 1) -> np.ndarray:
+    def margin(self, x: np.ndarray) -> np.ndarray:
         # A view, because CatBoost makes the array that it is given read-only.
-        return self.booster.predict(x.view(), "RawFormulaVal", thread_count=threads)
+        return self.booster.predict(x.view(), "RawFormulaVal", thread_count=1)
 
     def save(self, folder: Path) -> None:
         self.booster.save_model(str(folder / "catboost.cbm"))

@@ -40,7 +40,7 @@ class Elm(ArrayModel):
     def _hidden(self, x: np.ndarray) -> np.ndarray:
         return np.maximum(x @ self.inner + self.bias, 0)
 
-    def margin(self, x: np.ndarray, threads: int = 1) -> np.ndarray:
+    def margin(self, x: np.ndarray) -> np.ndarray:
         # The output estimates 2p - 1, but can pass -1 and 1. Softplus keeps both chances above 0.
         output = self._hidden(x) @ self.outer
         legit, fraud = np.logaddexp(0, _SHARPNESS * np.array([1 - output, 1 + output])) + 1e-9

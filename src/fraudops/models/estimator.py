@@ -46,7 +46,7 @@ class Estimator(Model):
             x, y = x[rows], y[rows]
         return cls(estimator.fit(x, y))
 
-    def margin(self, x: np.ndarray, threads: int = 1) -> np.ndarray:
+    def margin(self, x: np.ndarray) -> np.ndarray:
         if not hasattr(self.estimator, "predict_proba"):
             return self.estimator.decision_function(x)
         legit, fraud = self.estimator.predict_proba(x).T + _SMALLEST
@@ -62,7 +62,13 @@ class Estimator(Model):
     def load(cls, folder: Path) -> Self:
         import skops.io
 
-        packages = ("sklearn", "numpy", "scipy", (folder / "estimator.txt").read_text())
+        packages = (
+            "sklearn",
+            "numpy",
+            "scipy",
+            "collections",
+            (folder / "estimator.txt").read_text(),
+        )
         needed = skops.io.get_untrusted_types(file=folder / "estimator.skops")
         trusted = [name for name in needed if name.partition(".")[0] in packages]
         return cls(skops.io.load(folder / "estimator.skops", trusted=trusted))

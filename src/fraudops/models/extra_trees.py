@@ -34,7 +34,7 @@ class ExtraTrees(Estimator):
 
         return Forest([plain(estimator.tree_) for estimator in self.estimator.estimators_])
 
-    def margin(self, x: np.ndarray, threads: int = 1) -> np.ndarray:
+    def margin(self, x: np.ndarray) -> np.ndarray:
         # A forest can't tell apart probabilities far below one tree's vote.
         votes = self._compiled.total(x)
         return np.log((votes + 0.1) / (self.estimator.n_estimators - votes + 0.1))

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from fraudops.errors import FraudopsError
+from fraudops.errors import FraudopsError, unknown
 from fraudops.models.base import Job, Model
 
 _TREE = ("split_feature", "threshold", "left_child", "right_child", "leaf_value")
@@ -40,6 +40,12 @@ class Gbdt(Model):
     ) -> Self:
         import lightgbm
 
+        # LightGBM would pass over these in silence.
+        aliases = lightgbm.basic._ConfigAliases._get_all_param_aliases()
+        del aliases["num_iterations"]
+        known = {"trees", *(name for names in aliases.values() for name in names)}
+        for name in params.keys() - known:
+            raise unknown("hyperparameter", name, ["trees", *aliases])
         options = {**_DEFAULTS, **params, "seed": job.seed, "num_threads": job.threads}
         trees = options.pop("trees", 100)
         # Fraud lives in the tails, which bins of equal size blur. So the bins are cut on a sample
@@ -82,7 +88,7 @@ class Gbdt(Model):
             )
         return Forest(trees).total
 
-    def margin(self, x: np.ndarray, threads: int = 1) -> np.ndarray:
+    def margin(self, x: np.ndarray) -> np.ndarray:
         return self._predict(x)
 
     def save(self, folder: Path) -> None:

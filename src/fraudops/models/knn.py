@@ -30,7 +30,7 @@ class Knn(ArrayModel):
 
         return NearestNeighbors(n_neighbors=int(self.neighbours)).fit(self.rows)
 
-    def margin(self, x: np.ndarray, threads: int = 1) -> np.ndarray:
+    def margin(self, x: np.ndarray) -> np.ndarray:
         nearest = self._index.kneighbors(x, return_distance=False)
         votes = self.votes[nearest].sum(axis=1)
         # A tenth of a neighbour on each side, as a unanimous vote has no log-odds.

@@ -60,7 +60,7 @@ class LpBoost(ArrayModel):
         columns, cuts, sides = map(np.array, zip(*stumps, strict=True))
         return cls(columns, cuts, -solved.ineqlin.marginals * sides)
 
-    def margin(self, x: np.ndarray, threads: int = 1) -> np.ndarray:
+    def margin(self, x: np.ndarray) -> np.ndarray:
         """The vote runs from -1 to 1, and is stretched to about the range of log-odds."""
         return 5 * np.where(x[:, self.columns] > self.cuts, 1.0, -1.0) @ self.shares
 

@@ -124,7 +124,7 @@ class Network(Model):
         network._run(cls.logits, x[settling], _SETTLING_ROWS)
         return network
 
-    def margin(self, x: np.ndarray, threads: int = 1) -> np.ndarray:
+    def margin(self, x: np.ndarray) -> np.ndarray:
         return self._run(self.logits, x)
 
     def hidden(self, x: np.ndarray) -> np.ndarray:

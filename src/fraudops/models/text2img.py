@@ -65,9 +65,9 @@ class Text2Img(Model):
     def deep_features(self, x: np.ndarray) -> np.ndarray:
         return self.cnn.hidden(self.jpeg(x) if self.jpeg else x).astype(np.float32)
 
-    def margin(self, x: np.ndarray, threads: int = 1) -> np.ndarray:
+    def margin(self, x: np.ndarray) -> np.ndarray:
         if self.head:
-            return self.head.margin(self.deep_features(x), threads) + self.shift
+            return self.head.margin(self.deep_features(x)) + self.shift
         return self.cnn.margin(self.jpeg(x) if self.jpeg else x)
 
     def save(self, folder: Path) -> None:

@@ -47,8 +47,8 @@ class Vote(Model):
             weights.append(own.get("weight", 1))
         return cls(voters, weights, params.get("hard", False))
 
-    def margin(self, x: np.ndarray, threads: int = 1) -> np.ndarray:
-        margins = np.column_stack([voter.margin(x, threads) for voter in self.voters])
+    def margin(self, x: np.ndarray) -> np.ndarray:
+        margins = np.column_stack([voter.margin(x) for voter in self.voters])
 
         def support(side: np.ndarray) -> np.ndarray:
             """The logarithm of a class's weighted votes."""

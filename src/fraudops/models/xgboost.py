@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from fraudops.errors import unknown
 from fraudops.models.base import Job, Model, optional
 
 
@@ -22,6 +23,8 @@ class XgBoost(Model):
         xgboost = optional("xgboost")
         options = {"objective": "binary:logistic", **params, "seed": job.seed}
         trees = options.pop("trees", 100)
+        if "n_estimators" in options:  # XGBoost would pass over it
+            raise unknown("hyperparameter", "n_estimators", ["trees"])
         data = xgboost.DMatrix(x, y, weight=weight, nthread=job.threads)
         booster = xgboost.Booster(options | {"nthread": job.threads}, [data])
         for number in range(trees):
@@ -30,7 +33,7 @@ class XgBoost(Model):
                 break
         return cls(booster.copy())  # which lets go of the training rows
 
-    def margin(self, x: np.ndarray, threads: int = 1) -> np.ndarray:
+    def margin(self, x: np.ndarray) -> np.ndarray:
         return self.booster.inplace_predict(x, predict_type="margin").astype(float)
 
     def save(self, folder: Path) -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from fraudops.data.files import write_table
 from fraudops.evaluation.metrics import Cases
 from fraudops.papers.measures import Tested
 from fraudops.report import plots
@@ -33,4 +34,4 @@ def write_alerts(path: Path, tested: Tested, ids: pd.Series) -> None:
         "score": tested.margin[ranked],
         "was_fraud": tested.cases.label[ranked],
     }
-    pd.DataFrame(alerts).to_csv(path, index=False)
+    write_table(pd.DataFrame(alerts), path)

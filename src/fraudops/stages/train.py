@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 from fraudops.config.layout import read_json, write_json
+from fraudops.detector.member import Member
 from fraudops.stages import Run
 from fraudops.tuning.attempt import attempt
 from fraudops.tuning.dataset import Dataset, save_arrays
@@ -39,6 +40,7 @@ def main(run: Run, name: str) -> None:
             save_arrays(out, {"validation": trained.validation, "test": trained.tests[0]})
             if trained.member:
                 trained.member.save(out / "member")
+                Member.load(out / "member")  # if it can't be, only this pipeline has failed
             result.update(params=trained.params, trials=trained.trials)
     write_json(out / "result.json", result)
 

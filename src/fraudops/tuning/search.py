@@ -115,7 +115,7 @@ class Search:
             started = time.monotonic()
             model, offset = fold.training.fit(self.recipe, params, job)
             seconds = time.monotonic() - started
-            margin = model.margin(fold.x, job.threads) + offset
+            margin = model.margin(fold.x) + offset
             if not np.isfinite(margin).all():
                 raise FloatingPointError("training diverged")
             value = ap = average_precision(fold.y, margin, fold.weight)
