@@ -6,6 +6,7 @@ import time
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 
 from fraudops.config.layout import Layout
 from fraudops.config.registry import Registry
@@ -30,6 +31,7 @@ class Keeper:
         self._seen, self._drained_at, self._failed_at = self._stamp(), time.monotonic(), 0.0
         self._journal = Journal(layout)
         self.scorer = Scorer(Journal(layout), self._load(None))
+        _give_memory_back()
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._keep, daemon=True)
         self._thread.start()
@@ -64,7 +66,8 @@ class Keeper:
         while not self._stopping.wait(_LOOK_SECONDS):
             try:
                 self._journal.checkpoint()
-                self._look()
+                if self._look():
+                    _give_memory_back()
             except Exception as error:  # whatever went wrong, the old state goes on serving
                 self.problem = _discreet(error)
                 self._failed_at, serving = time.monotonic(), self.scorer.state.champion.version
@@ -72,14 +75,15 @@ class Keeper:
                     "Can't update: %s. Version %d serves on.", self.problem, serving.version
                 )
 
-    def _look(self) -> None:
+    def _look(self) -> bool:
+        """Take up whatever has changed, and say whether anything had."""
         old, now = self.scorer.state, time.monotonic()
         grown = old.mark.decision - old.built.decision >= _DRAIN_DECISIONS
         if now - self._drained_at > (_RETRY_SECONDS if grown else _DRAIN_SECONDS):
             self._drain()
         stamp, retry = self._stamp(), now - self._failed_at > _RETRY_SECONDS
         if stamp == self._seen and not (retry and (grown or self.problem)):
-            return
+            return False
         self._seen = stamp
         stale = grown or self.layout.batches() != old.batches
         try:
@@ -92,6 +96,7 @@ class Keeper:
         self.problem = None
         if new.champion.version != old.champion.version:
             log.info("Serving version %d.", new.champion.version.version)
+        return True
 
     def _swap(self, new: State) -> None:
         shared = new.champion.past in self.scorer.state.pasts.values()
@@ -111,6 +116,12 @@ class Keeper:
                 journal.drain(self.layout, self.scorer.state.settings.data)
         except Exception as error:  # the record is safe, and the next writer will move it
             log.info("The ledger gets the new decisions later: %s", _discreet(error))
+
+
+def _give_memory_back() -> None:
+    """Building a past reads the whole ledger, and the allocators would keep what that took."""
+    pa.default_memory_pool().release_unused()
+    pa.system_memory_pool().release_unused()
 
 
 def _discreet(error: Exception) -> str:
