@@ -131,9 +131,9 @@ def test_init_leaves_another_projects_folder_alone(tmp_path, capsys, name):
 
 def test_the_derived_rules_hold_for_the_table_they_came_from(tmp_path, past):
     year = 2022 + past["transaction_id"] % 3
-    make(tmp_path, past.assign(year=year, tiny=year * -1e-9, day=year * 10_000 + 101)).stage(
-        "validate"
-    )
+    workspace = make(tmp_path, past.assign(year=year, tiny=year * -1e-9, day=year * 10_000 + 101))
+    workspace.stage("plan")
+    workspace.stage("validate")
     assert all(
         rule["passed"] for rule in json.loads((tmp_path / "data/validation.json").read_text())
     )

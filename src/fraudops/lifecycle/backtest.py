@@ -90,6 +90,7 @@ def backtest(run: Run, protocol: Protocol) -> dict[str, Any]:
                 settings.policy,
                 protocol.false_positive_rate,
             )
+            measured = {name: measured[name] for name in ("ap", "recall_at_fpr", "money_saved")}
             if has_cards:
                 cp = card_precision(cases, card[test.check], score, protocol.k, draws)
                 measured["card_precision"] = cp

@@ -67,7 +67,7 @@ def _ready(path: Path) -> bool:
     return named and path.is_file() and time.time() - path.stat().st_mtime > _SETTLED_SECONDS
 
 
-def needed_columns(layout: Layout, ledger: Ledger, roles: Roles) -> list[str]:
+def _needed_columns(layout: Layout, ledger: Ledger, roles: Roles) -> list[str]:
     """What a new transaction must have: its roles, and what the live detectors read."""
     registry = Registry.load(layout)
     live = list(filter(None, map(registry.find, ("champion", "challenger"))))
@@ -82,7 +82,7 @@ class _Delivery:
     def __init__(self, layout: Layout, settings: Settings, source: Source) -> None:
         self.layout, self.roles, self.source = layout, settings.data, source
         self.ledger, self.parts = Ledger(layout.ledger), ["transactions", "labels"]
-        self.needed = needed_columns(layout, self.ledger, self.roles)
+        self.needed = _needed_columns(layout, self.ledger, self.roles)
 
     def accept(self) -> dict[str, Any]:
         ledger, roles, raw = self.ledger, self.roles, read_table(self.source)

@@ -87,7 +87,7 @@ def assess(observed: Observed, champion: Version, label: np.ndarray, suspect: bo
             name not in ("recall", "precision") or fell("f1", 2)
         ):
             value, usual = float(now[name][0]), float(then[name][0])
-            message = f"{title} is {value:.3f}, down from {usual:.3f} in the test"
+            message = f"{title} is {value:.3f}, and its test gave {usual:.3f} at this fraud rate"
             falls.append({"name": name, "message": message, "value": value, "usual": usual})
     for name, floor in settings.monitor.floors.items():
         if (value := float(now[name][0])) < floor:

@@ -138,26 +138,23 @@ class Scorer:
             lambda alerts: [[rows[n].get(c) for c in champion.spec.categories] for n in alerts],
             spent,
         )
-        shadow = _shadow(state.shadow, started[state.shadow][0]) if state.shadow else {}
+        shadow = _shadow(state.shadow, started[state.shadow][0]) if state.shadow else []
         now, decisions = time.time(), []
         for n, (id, moment, row) in enumerate(new):
             if roles.weight:
                 row.setdefault(roles.weight, 1.0)
-            outcome: Any = (
-                float(probability[n]),
-                policy.DECISIONS[decision[n]],
-                champion.version.version,
+            made = Decision(
+                number=state.mark.decision + n + 1,
+                id=id,
+                decided_at=now,
+                time=moment,
+                inputs=orjson.dumps(row),
+                fraud_probability=float(probability[n]),
+                decision=policy.DECISIONS[decision[n]],
+                model_version=champion.version.version,
+                reasons=reasons[n],
             )
-            told: Any = (
-                id,
-                now,
-                moment,
-                orjson.dumps(row),
-                *outcome,
-                reasons[n],
-                *shadow.get(n, ()),
-            )
-            decisions.append(Decision(state.mark.decision + n + 1, *told))
+            decisions.append(made._replace(**shadow[n]) if shadow else made)
         return decisions, labels
 
 
@@ -188,10 +185,10 @@ def _start(
     return live.builder.start(columns, times)
 
 
-def _shadow(live: Live, features: matrix.Features) -> dict[int, tuple[float, int]]:
+def _shadow(live: Live, features: matrix.Features) -> list[dict[str, Any]]:
     try:
         probability = sigmoid(live.detector.logit(features)).tolist()
     except Exception as error:  # a challenger must never cost an answer
         log.warning("The challenger failed in shadow: %s", type(error).__name__)
-        return {}
-    return {n: (p, live.version.version) for n, p in enumerate(probability)}
+        return []
+    return [{"shadow_probability": p, "shadow_version": live.version.version} for p in probability]
