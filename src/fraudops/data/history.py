@@ -80,6 +80,10 @@ class History:
         """What tells earlier rows from later ones: their time or, without one, their arrival."""
         return self.time if roles.time else np.arange(len(self.time))
 
+    def column(self, name: str | None, rows: np.ndarray, default: float) -> np.ndarray:
+        """A role's values in these rows, or the default where no column has the role."""
+        return self.table[name].to_numpy()[rows] if name else np.full(len(rows), default)
+
     def moment(self, time: int, roles: Roles) -> str:
         """A time, in words that suit the time column."""
         if not roles.time:

@@ -95,8 +95,7 @@ def _follow(
     strategy: str, layout: Layout, settings: Settings, nights: np.ndarray, train: Trainer
 ) -> _Course:
     scores = Scores(layout, settings)
-    time, amounts = scores.history.time, scores.history.table.get(settings.data.amount)
-    amount = np.full(len(time), np.nan) if amounts is None else amounts.to_numpy()
+    time = scores.history.time
     course = _Course(np.zeros(len(time)), np.zeros(len(time), int))
     for day, night in enumerate(tqdm(nights, strategy, unit="day", leave=False, disable=None)):
         before = Registry.load(layout)
@@ -116,9 +115,10 @@ def _follow(
         course.promotions += [day] * (champion.version != before.champion)
         rows = np.arange(*np.searchsorted(time, [night, night + DAY], side="right"))
         course.probability[rows] = probability = scores.probability(champion, rows)
+        amount = scores.history.column(settings.data.amount, rows, np.nan)
         traffic = scores.detector(champion).manifest.traffic
         course.decision[rows] = policy.decide(
-            probability, amount[rows], time[rows], settings.policy, traffic
+            probability, amount, time[rows], settings.policy, traffic
         )
     return course
 

@@ -84,7 +84,7 @@ class Calendar:
             return []
         spans = spans if self.timed else (1,)
         alpha /= len(spans) * sum(map(len, traits.values()))
-        weight = self.observed.column(self.observed.roles.weight, rows, 1.0)
+        weight = self.observed.history.column(self.observed.roles.weight, rows, 1.0)
         signals = []
         for name, group in traits.items():
             tally = Tally.of(self.day[rows], list(group.values()), weight, self.ordinary)
@@ -155,7 +155,7 @@ def scores(calendar: Calendar, champion: Version) -> list[Signal]:
     young, new = young[:: len(young) // _MOST_YOUNG + 1], rows[~calendar.is_ordinary(rows)]
     own = observed.scores.probability(champion, np.append(new, young))
     rows, probability = np.concatenate([tested.index, new, young]), np.append(tested, own)
-    amount = observed.column(observed.roles.amount, rows, np.nan)
+    amount = observed.history.column(observed.roles.amount, rows, np.nan)
     unbounded = observed.settings.policy.model_copy(update={"alert_budget": None})
     alert = policy.decide(probability, amount, rows, unbounded, policy.Traffic()) != policy.APPROVE
     traits, watched = {}, len(tested) + len(new)

@@ -1,7 +1,6 @@
 """The ledger as it is known now, and what each registered detector makes of it."""
 
 from functools import cache, cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -39,7 +38,9 @@ class Scores:
 
     def probability(self, version: Version, rows: np.ndarray) -> np.ndarray:
         time = self.history.time
-        known = self._known.setdefault(version.digest, np.full(len(time), np.nan))
+        if version.digest not in self._known:
+            self._known[version.digest] = np.full(len(time), np.nan)
+        known = self._known[version.digest]
         if len(missing := rows[np.isnan(known[rows])]):
             # Most of the cost is the pass over the history, so the days to come are scored too.
             ahead = np.arange(missing.max(), np.searchsorted(time, time[missing.max()] + _AHEAD))
@@ -76,9 +77,6 @@ class Observed:
             table = pd.DataFrame(columns, self.scores.position[saved[f"{part}_row"]])
         return table[table.index < len(self.clock)].sort_index()
 
-    def column(self, name: str | None, rows: np.ndarray, default: float) -> np.ndarray:
-        return self.history.table[name].to_numpy()[rows] if name else np.full(len(rows), default)
-
     def cases(
         self, rows: np.ndarray, label: np.ndarray | None = None, by_day: bool = False
     ) -> Cases:
@@ -93,11 +91,11 @@ class Observed:
             ]
         return Cases(
             label,
-            self.column(self.roles.weight, rows, 1.0),
-            self.column(self.roles.amount, rows, np.nan),
+            self.history.column(self.roles.weight, rows, 1.0),
+            self.history.column(self.roles.amount, rows, np.nan),
             self.history.time[rows],
             intervals.units(intervals.episodes(parties, label)),
         )
 
-    def moment(self, time: int) -> Any:
+    def moment(self, time: int) -> str:
         return self.history.moment(time, self.roles)

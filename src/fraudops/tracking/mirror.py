@@ -1,4 +1,4 @@
-"""Runs, models and aliases in MLflow. Each step can be repeated after an interruption."""
+"""Runs and models in MLflow. Each step can be repeated after an interruption."""
 
 import re
 import shutil

@@ -51,14 +51,12 @@ class Dataset:
         def pool(rows: np.ndarray) -> np.ndarray:
             return position[rows[pooled[rows]]]
 
-        def column(name: str | None, default: float) -> np.ndarray:
-            return history.table[name].to_numpy()[source] if name else np.full(len(source), default)
-
         card = -1 - source  # without a card, a row is a unit of its own
         for name in roles.entities[:1]:
             codes = pd.factorize(history.table[name].iloc[source])[0]
             card = np.where(codes >= 0, codes, card)
-        weight, amount = column(roles.weight, 1.0), column(roles.amount, np.nan)
+        weight = history.column(roles.weight, source, 1.0)
+        amount = history.column(roles.amount, source, np.nan)
         return cls(
             spec,
             left_out,
