@@ -8,7 +8,7 @@ install: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev,boosters]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev,boosters,postgres,spark]'
 	touch $@
 
 demo: install
