@@ -58,3 +58,14 @@ schedule:  # cron expressions in UTC, or null; `fraudops up` reads them as it st
   monitor: "0 * * * *"  # ingest the inbox, monitor, and retrain if that is due
   reoptimise: "30 2 1 * *"
   inbox: data/inbox
+
+spark:
+  master: null  # such as spark://host:7077 or local[4]; `--spark` overrides it
+  partition_rows: 500000  # what one task holds
+  trials_at_once: null  # default: one for every two cores; 1 gives one machine's search
+  config: {}  # Spark's own, such as {spark.driver.memory: 2g}
+
+stream:  # where `fraudops stream` gets its transactions
+  format: files  # or a source of Spark's, such as kafka
+  options: {path: data/arriving}
+  every: 10s

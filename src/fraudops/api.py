@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, closing
 from pathlib import Path
 from time import monotonic
 from typing import TYPE_CHECKING, Any
@@ -36,26 +36,31 @@ class Workspace:
     def __repr__(self) -> str:
         return f"Workspace({str(self.layout.root)!r})"
 
-    def run(self, pipelines: Names = None, budget: str | None = None) -> dict[str, Any]:
-        """Run every stage that is out of date, and return `results()`."""
-        with self.graph(pipelines, budget) as graph:
+    def run(
+        self, pipelines: Names = None, budget: str | None = None, spark: str | None = None
+    ) -> dict[str, Any]:
+        """Run every stage that is out of date, and return `results()`.
+
+        `spark` is a master's address, or "off". It overrides the one in params.yaml.
+        """
+        with self.graph(pipelines, budget, spark) as graph:
             for stage in graph.stages:
                 graph.run(stage.name)
             return self.results()
 
     def graph(
-        self, pipelines: Names = None, budget: str | None = None
+        self, pipelines: Names = None, budget: str | None = None, spark: str | None = None
     ) -> AbstractContextManager[Graph]:
         """The stages of dvc.yaml, for a flow to run one by one."""
-        run = self._start(pipelines, budget)
+        run = self._start(pipelines, budget, spark)
         from fraudops.lifecycle.graph import opened
 
         return opened(run)
 
     def stage(self, name: str, *pipeline: str) -> None:
         """Run one stage, as `dvc repro` does."""
-        run = self._start(None, None)
-        with self.layout.writing():
+        run = self._start(None, None, None)
+        with self.layout.writing(), closing(run.engine):
             run.stage(name, *pipeline)
 
     def results(self) -> dict[str, Any]:
@@ -68,23 +73,46 @@ class Workspace:
         summary = read_json(folder / "summary.json")
         return {**summary, "report": str(folder / "report.html"), **self.status()}
 
-    def score(self, data: Source, model: str | int = "champion") -> pd.DataFrame:
+    def score(
+        self, data: Source, model: str | int = "champion", spark: str | None = None
+    ) -> pd.DataFrame:
         """One row out per row in, in the same order. Changes nothing in the workspace."""
         import pandas as pd
 
+        scored = pd.concat(self.scores(data, model, spark), ignore_index=True)
+        return scored.set_axis(data.index) if isinstance(data, pd.DataFrame) else scored
+
+    def scores(
+        self, data: Source, model: str | int = "champion", spark: str | None = None
+    ) -> Iterator[pd.DataFrame]:
+        """`score`, in pieces. On Spark, they need never be in memory together."""
         from fraudops.config.registry import Registry
-        from fraudops.data.files import read_table
+        from fraudops.data.files import pieces, read_table
         from fraudops.data.ledger import Ledger
         from fraudops.detector.detector import Detector
 
         settings = self.layout.settings()
         folder = Registry.load(self.layout).require(model).folder(self.layout)
-        scored = Detector.load(folder).score(read_table(data), Ledger(self.layout.ledger), settings)
-        return (
-            scored.set_axis(data.index)
-            if isinstance(data, pd.DataFrame)
-            else scored.reset_index(drop=True)
-        )
+        ledger = Ledger(self.layout.ledger)
+        if master := settings.spark.choose(spark):
+            from fraudops.distributed.cluster import Cluster
+            from fraudops.distributed.scoring import Scoring
+
+            readers = pieces(data, settings.spark.partition_rows)
+            with closing(Cluster(master, self.layout, settings.spark)) as cluster:
+                yield from Scoring(cluster, folder, ledger, settings)(readers)
+        else:
+            yield Detector.load(folder).score(read_table(data), ledger, settings)
+
+    def stream(self, spark: str | None = None, once: bool = False) -> None:
+        """Score the source in params.yaml until interrupted or, `once`, until it has no more."""
+        from fraudops.distributed.cluster import Cluster
+        from fraudops.distributed.stream import stream
+
+        settings = self.layout.settings().spark
+        master = settings.choose(spark) or "local[*]"
+        with closing(Cluster(master, self.layout, settings)) as cluster:
+            stream(cluster, once)
 
     def ingest(self, data: Source) -> dict[str, Any]:
         """Add transactions, labels or both to the ledger. Adding them again changes nothing."""
@@ -167,13 +195,15 @@ class Workspace:
         k: int = 100,
         fpr: float = 0.005,
         keep_known_cards: bool = False,
+        spark: str | None = None,
     ) -> dict[str, Any]:
         """Retrain and test over rolling windows. Changes nothing in the workspace."""
-        run = self._start(pipelines, budget)
+        run = self._start(pipelines, budget, spark)
         from fraudops.lifecycle.backtest import Protocol, backtest
 
         protocol = Protocol(train, test, folds, first_test, baseline, k, fpr, keep_known_cards)
-        return backtest(run, protocol)
+        with closing(run.engine):
+            return backtest(run, protocol)
 
     def reproduce(
         self,
@@ -211,7 +241,7 @@ class Workspace:
         self.layout.settings()
         return running(self.layout, prefect_port, mlflow_port)
 
-    def _start(self, pipelines: Names, budget: str | None) -> Run:
+    def _start(self, pipelines: Names, budget: str | None, spark: str | None) -> Run:
         started = monotonic()  # loading the libraries counts against the budget
         from fraudops.config.settings import SECOND, duration
         from fraudops.stages import Run
@@ -220,7 +250,7 @@ class Workspace:
         seconds = None if budget is None else duration(str(budget)) / SECOND
         if seconds == 0:
             raise InputError("The budget must be longer than 0.")
-        return Run.of(self.layout, _listed(pipelines), Budget(seconds, started))
+        return Run.of(self.layout, _listed(pipelines), Budget(seconds, started), spark)
 
 
 def _listed(names: Names) -> list[str]:

@@ -30,6 +30,9 @@ def parser() -> argparse.ArgumentParser:
         sub.add_argument("--pipelines", metavar="A,B", help=f"default: {default}")
         sub.add_argument("--budget", metavar="120s", help="bound the whole run's time")
 
+    def on_spark(sub: argparse.ArgumentParser) -> None:
+        sub.add_argument("--spark", metavar="MASTER", help="such as spark://host:7077, or off")
+
     init = command("init", "Make a workspace from a table of labelled transactions.")
     init.add_argument("folder", metavar="DIR")
     init.add_argument("--data", required=True, metavar="FILE", help="a file, folder or pattern")
@@ -52,12 +55,19 @@ def parser() -> argparse.ArgumentParser:
     init.add_argument("--entity", dest="entities", help="a card, then a merchant, ...", **many)
     init.add_argument("--ignore", help="never a feature", **many)
 
-    training(command("run", "Validate, tune every pipeline, evaluate and register the best."))
+    run = command("run", "Validate, tune every pipeline, evaluate and register the best.")
+    training(run)
+    on_spark(run)
 
     score = command("score", "Score a file: one row out per row in.", reports=False)
     score.add_argument("data", metavar="FILE", type=Path)
     score.add_argument("-o", dest="out", required=True, type=Path, help="CSV or Parquet")
     score.add_argument("--model", help="champion (the default), challenger or a version")
+    on_spark(score)
+
+    stream = command("stream", "Score transactions as they arrive, on Spark.", reports=False)
+    stream.add_argument("--once", action="store_true", help="stop when no more are waiting")
+    on_spark(stream)
 
     command("status", "Show the champion, the challenger, the data's version and the last verdict.")
 
@@ -83,6 +93,7 @@ def parser() -> argparse.ArgumentParser:
     backtest.add_argument("--folds", type=int, metavar="4", help="how many test windows")
     backtest.add_argument("--first-test", metavar="DATE", help="default: as late as labels allow")
     training(backtest)
+    on_spark(backtest)
     backtest.add_argument("--baseline", metavar="C", help="a column of your current scores")
     backtest.add_argument("--k", type=int, metavar="100", help="cards checked in a day")
     backtest.add_argument("--fpr", type=float, metavar="0.005", help="report recall at this rate")

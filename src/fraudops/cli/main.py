@@ -6,6 +6,7 @@ import logging
 import shutil
 import signal
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
@@ -65,11 +66,16 @@ def _score(workspace: api.Workspace, data: Path, out: Path, **options: Any) -> N
 
     if out.resolve() == data.resolve():
         raise InputError("The scores would replace the file being scored. Choose another -o.")
-    scored = workspace.score(data, **options)
-    write_table(scored, out)
-    counts = scored["decision"].value_counts()
-    reviews, declines = (counts.get(decision, 0) for decision in ("review", "decline"))
-    log.info(f"Scored {len(scored):,} rows: {reviews:,} to review, {declines:,} to decline.")
+    counts: Counter[str] = Counter()
+
+    def counted() -> Iterator[Any]:
+        for scored in workspace.scores(data, **options):
+            counts.update(scored["decision"].value_counts().to_dict())
+            yield scored
+
+    write_table(counted(), out)
+    reviews, declines = counts["review"], counts["decline"]
+    log.info(f"Scored {counts.total():,} rows: {reviews:,} to review, {declines:,} to decline.")
 
 
 def _simulate(_: api.Workspace, out: Path, **options: Any) -> None:
@@ -91,6 +97,11 @@ def _serve(workspace: api.Workspace, **options: Any) -> None:
         workspace.serve(**options)
 
 
+def _stream(workspace: api.Workspace, **options: Any) -> None:
+    with _until_stopped():
+        workspace.stream(**options)
+
+
 def _up(workspace: api.Workspace, **ports: int) -> None:
     log.info("Starting Prefect and MLflow...")
     with _until_stopped(), workspace.up(**ports) as services:
@@ -105,6 +116,7 @@ _COMMANDS: dict[str, Any] = {
     "init": _init,
     "score": _score,
     "serve": _serve,
+    "stream": _stream,
     "up": _up,
     "simulate": _simulate,
     "stage": lambda workspace, name, pipeline: workspace.stage(name, *pipeline),

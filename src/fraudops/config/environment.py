@@ -29,5 +29,7 @@ def prepare() -> None:
 
 
 def cores() -> int:
-    usable = getattr(os, "sched_getaffinity", None)
-    return len(usable(0)) if usable else os.cpu_count() or 1
+    """That this process may use. Spark sets OMP_NUM_THREADS to a task's share."""
+    usable, limit = getattr(os, "sched_getaffinity", None), os.environ.get("OMP_NUM_THREADS", "")
+    count = len(usable(0)) if usable else os.cpu_count() or 1
+    return min(count, int(limit) or count) if limit.isdecimal() else count

@@ -42,6 +42,10 @@ class Layout:
         return self.data / "monitor"
 
     @property
+    def stream(self) -> Path:
+        return self.data / "stream"
+
+    @property
     def expectations(self) -> Path:
         return self.root / "expectations.yaml"
 

@@ -187,6 +187,23 @@ class Schedule(Strict):
     inbox: str = "data/inbox"
 
 
+class SparkSettings(Strict):
+    master: str | None = None
+    partition_rows: int = Field(500_000, ge=1000)
+    trials_at_once: int | None = Field(None, ge=1)
+    config: dict[str, bool | str] = {}
+
+    def choose(self, option: str | None) -> str | None:
+        """The master to use, given what `--spark` says."""
+        return None if option == "off" else option or self.master
+
+
+class StreamSettings(Strict):
+    format: str = "files"
+    options: dict[str, bool | str] = {"path": "data/arriving"}
+    every: Duration = "10s"
+
+
 class Settings(Strict):
     format: int = FORMAT
     seed: int = Field(0, ge=0, lt=2**31)
@@ -200,6 +217,8 @@ class Settings(Strict):
     monitor: MonitorSettings = MonitorSettings()
     retrain: RetrainSettings = RetrainSettings()
     schedule: Schedule = Schedule()
+    spark: SparkSettings = SparkSettings()
+    stream: StreamSettings = StreamSettings()
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -1,9 +1,11 @@
 """The Great Expectations suite: derived once from the data, then the user's to edit."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 import yaml
@@ -83,8 +85,26 @@ def derive(table: pd.DataFrame, kinds: dict[str, Kind], roles: Roles, path: Path
     path.write_text(_HEADER + "".join(f"- {line}" for line in lines))
 
 
+class Measured(NamedTuple):
+    """One rule on one part of a table, without any of its values."""
+
+    number: int
+    column: str | None
+    type: str
+    mostly: float
+    passed: bool
+    rows: int
+    judged: int  # the rows that it applies to
+    broken: int | None  # of those, if the rule is about single rows
+    missing: bool  # whether the column is
+
+
 def validate(table: pd.DataFrame, path: Path, skip: Collection[str] = ()) -> list[dict[str, Any]]:
-    """Each rule's outcome, without any of the table's values. `skip` names columns."""
+    """Each rule's outcome. `skip` names columns."""
+    return outcomes(measure(table, path, skip))
+
+
+def measure(table: pd.DataFrame, path: Path, skip: Collection[str]) -> list[Measured]:
     import great_expectations as gx
     from great_expectations.data_context.types.base import ProgressBarsConfig
     from great_expectations.exceptions import GreatExpectationsError
@@ -100,6 +120,7 @@ def validate(table: pd.DataFrame, path: Path, skip: Collection[str] = ()) -> lis
         try:
             if isinstance(mostly := arguments.get("mostly"), float):
                 arguments["mostly"] = with_slack(mostly, len(table))
+            arguments["meta"] = {"number": number, "mostly": mostly or 1}
             expectations.append(get_expectation_impl(rule.type)(**arguments))
         except (GreatExpectationsError, ValueError) as error:
             raise InputError(
@@ -114,22 +135,44 @@ def validate(table: pd.DataFrame, path: Path, skip: Collection[str] = ()) -> lis
         gx.ExpectationSuite("transactions", expectations),
         result_format={"result_format": "BASIC", "partial_unexpected_count": 0},
     )
-    return [_outcome(result, table) for result in report.results]
+    return [_measured(result, table) for result in report.results]
 
 
-def _outcome(result: Any, table: pd.DataFrame) -> dict[str, Any]:
-    config = result.expectation_config
-    column = config.kwargs.get("column")
-    count = result.result.get("unexpected_count")
-    if column is not None and column not in table:
+def _measured(result: Any, table: pd.DataFrame) -> Measured:
+    config, column = result.expectation_config, result.expectation_config.kwargs.get("column")
+    return Measured(
+        **config.meta,
+        column=column,
+        type=config.type,
+        passed=bool(result.success),
+        rows=len(table),
+        judged=result.result.get("element_count", 0) - (result.result.get("missing_count") or 0),
+        broken=result.result.get("unexpected_count"),
+        missing=column is not None and column not in table,
+    )
+
+
+def outcomes(measured: Iterable[Measured]) -> list[dict[str, Any]]:
+    """Each rule's outcome on a whole table, from those on its parts."""
+    rules = groupby(sorted(measured, key=attrgetter("number")), attrgetter("number"))
+    return [_outcome(list(parts)) for _, parts in rules]
+
+
+def _outcome(parts: list[Measured]) -> dict[str, Any]:
+    rule, rows = parts[0], sum(part.rows for part in parts)
+    passed = all(part.passed for part in parts)
+    if rule.missing:
         found = "the column is missing"
-    elif count is not None:
-        found = f"{count:,} of {len(table):,} rows break it"
-    elif config.type == MEDIAN and not result.success:
-        found = "its size is far from the usual: has its unit changed?"
+    elif all(part.broken is not None for part in parts):
+        broken, judged = sum(p.broken or 0 for p in parts), sum(p.judged for p in parts)
+        passed |= 0 < broken <= (1 - with_slack(rule.mostly, rows)) * judged
+        found = f"{broken:,} of {rows:,} rows break it"
+    elif rule.type == MEDIAN:
+        passed = 2 * sum(part.rows for part in parts if part.passed) > rows
+        found = "it holds" if passed else "its size is far from the usual: has its unit changed?"
     else:
-        found = "it holds" if result.success else "it does not hold"
-    return {"column": column, "rule": config.type, "passed": bool(result.success), "found": found}
+        found = "it holds" if passed else "it does not hold"
+    return {"column": rule.column, "rule": rule.type, "passed": passed, "found": found}
 
 
 def require_passed(outcomes: list[dict[str, Any]]) -> None:

@@ -23,13 +23,17 @@ class Faults:
 
     def unlabel(self, history: History) -> History:
         """So that nothing is learnt from the broken rows, or judged by them."""
+        if not self.broken.any():
+            return history
         return replace(history, labels=history.labels[~self.broken[history.labels["row"]]])
 
 
-def inspect(ledger: Ledger, history: History, position: np.ndarray, rules: Path) -> Faults:
+def inspect(ledger: Ledger, history: History, rules: Path) -> Faults:
     receipts = ledger.batches.values()
-    served = np.repeat([bool(r.journal) for r in receipts], [r.transactions for r in receipts])
-    rows, broken = position[served], np.zeros(len(position), bool)
+    ends = np.cumsum([receipt.transactions for receipt in receipts])
+    served = np.array([bool(receipt.journal) for receipt in receipts])
+    rows = np.flatnonzero(served.any() and served[ends.searchsorted(history.arrival, "right")])
+    rows, broken = rows[history.arrival[rows].argsort()], np.zeros(len(history.time), bool)
     ongoing: dict[str, str] = {}
     if not len(rows):
         return Faults(broken, ongoing)
@@ -53,6 +57,6 @@ def inspect(ledger: Ledger, history: History, position: np.ndarray, rules: Path)
         failed = failing.index[failing].to_numpy()
         # The blocks on either side hold the fault's beginning and end.
         broken[rows[np.isin(block, [failed - 1, failed, failed + 1])]] = True
-        if 0 in failed and served[-1]:
+        if 0 in failed and history.arrival[rows[-1]] == ends[-1] - 1:
             ongoing[name] = f"in the newest served rows, {name} {problem}"
     return Faults(broken, ongoing)

@@ -6,12 +6,16 @@ import logging
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from itertools import chain
 from pathlib import Path, PurePath
 from typing import TypeAlias
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from fraudops.config.layout import replacing
 from fraudops.data import formats, limits
@@ -20,6 +24,7 @@ from fraudops.errors import InputError
 
 log = logging.getLogger(__name__)
 Source: TypeAlias = pd.DataFrame | str | Path
+UNFINISHED = (".tmp", ".part", ".partial", ".filepart")  # a file that is still being written
 _PACKED = (".gz", ".bz2", ".zst", ".lz4")
 _HOUSEKEEPING = r"\..*|~\$.*|_[^.]*"  # .DS_Store, Excel's locks, Spark's _SUCCESS, __MACOSX
 _ROW_NUMBER = r"|Unnamed: \d+|index|__index_level_0__"  # as pandas and R save it
@@ -47,6 +52,38 @@ def read_table(source: Source) -> pd.DataFrame:
     if not parts:
         raise InputError(f"There is no table in {source}.")
     return parts[0][1] if len(parts) == 1 else _joined(parts)
+
+
+def pieces(source: Source, most: int) -> list[Callable[[], pd.DataFrame]]:
+    """Calls that read the table in order. Each reads `most` rows of Parquet, or one other file."""
+    if isinstance(source, pd.DataFrame):
+        table = read_table(source).set_axis(_numbered(range(len(source))))
+        return [table[rows.start : rows.stop].copy for rows in ranges(len(table), most)]
+    calls: list[Callable[[], pd.DataFrame]] = []
+    for name, path in _files(Path(source).expanduser()):
+        if path.suffix.lower() in formats.PARQUET:
+            with formats.opened_parquet(name, path) as file:
+                count = file.metadata.num_rows
+            calls += [partial(_slice, name, path.resolve(), rows) for rows in ranges(count, most)]
+        else:
+            calls.append(partial(read_table, path.absolute()))
+    if not calls:
+        raise InputError(f"There is no table in {source}.")
+    return calls
+
+
+def ranges(count: int, most: int) -> list[range]:
+    """As few runs as can be, of equal length."""
+    runs = max(1, -(-count // most))
+    return [range(count * n // runs, count * (n + 1) // runs) for n in range(runs)]
+
+
+def _slice(name: str, path: Path, rows: range) -> pd.DataFrame:
+    return _named(formats.parquet(name, path, rows), name).set_axis(_numbered(rows, f"{name}, "))
+
+
+def _numbered(rows: range, source: str = "") -> pd.Index:
+    return pd.RangeIndex(rows.start + 1, rows.stop + 1, name=f"{source}data row ")
 
 
 def _files(path: Path) -> list[tuple[str, Path]]:
@@ -116,7 +153,7 @@ def _joined(parts: list[tuple[str, pd.DataFrame]]) -> pd.DataFrame:
                 "time, or choose files with a pattern such as '*.csv'."
             )
         if not table.index.name:
-            table.index = pd.RangeIndex(1, len(table) + 1, name="data row ")
+            table.index = _numbered(range(len(table)))
         tables.append(table)
     # To join integers with floats, pandas would round the integers.
     unlike = {n: object for n in model if any(t[n].dtype != model[n].dtype for t in tables)}
@@ -124,21 +161,37 @@ def _joined(parts: list[tuple[str, pd.DataFrame]]) -> pd.DataFrame:
     return pd.concat([table.astype(unlike) for table in tables], keys=keys, names=[None, None])
 
 
-def write_table(table: pd.DataFrame, path: Path) -> None:
-    """Write Parquet, TSV or CSV, by the name's ending, whole or not at all."""
+def write_table(table: pd.DataFrame | Iterable[pd.DataFrame], path: Path) -> None:
+    """Write a table or its pieces, whole or not at all: Parquet, TSV or CSV, by the name."""
     suffix = path.suffix.lower()
     if suffix in (*formats.WORKBOOKS, *formats.JSON_LINES, ".zip", ".bz2", ".lz4"):
         raise InputError(f"Can't write {suffix} files. Choose .csv, .tsv or .parquet.")
-    try:
-        with replacing(path) as draft:
-            draft.touch()  # fails with the system's own words if the folder can't be written
+    tables = [table] if isinstance(table, pd.DataFrame) else table
+    safe = tables if suffix in formats.PARQUET else map(_without_formulas, tables)
+    cells = (pa.Table.from_pandas(piece, preserve_index=False) for piece in safe)
+    with ExitStack() as stack:
+        with _writing(path):
+            draft = stack.enter_context(replacing(path))
+            draft.touch()  # fails with the system's own words, and before the pieces are made
+        first = next(cells)
+        batches = (batch for piece in chain([first], cells) for batch in piece.to_batches())
+        with _writing(path):
             if suffix in formats.PARQUET:
-                table.to_parquet(draft, index=False)
+                with pq.ParquetWriter(draft, first.schema) as writer:
+                    for batch in batches:
+                        writer.write_batch(batch)
             else:
-                cells = pa.Table.from_pandas(_without_formulas(table), preserve_index=False)
+                stream = pa.RecordBatchReader.from_batches(first.schema, batches)
                 separator = "\t" if ".tsv" in map(str.lower, path.suffixes) else ","
                 with formats.duck() as db:
-                    db.from_arrow(cells).write_csv(str(draft), sep=separator, use_tmp_file=False)
+                    db.from_arrow(stream).write_csv(str(draft), sep=separator, use_tmp_file=False)
+            stack.close()
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise InputError(f"Can't write {path}: {error.strerror or error}") from None
 

@@ -11,12 +11,14 @@ import re
 import uuid
 import zipfile
 from collections.abc import Iterator, Sequence
-from itertools import islice
-from pathlib import PurePath
+from contextlib import contextmanager
+from itertools import accumulate, islice
+from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from fraudops.data import limits
 from fraudops.data.schema import find_column
@@ -46,7 +48,7 @@ def read(name: str, content: bytes) -> list[tuple[str, pd.DataFrame]]:
     if suffix in WORKBOOKS:
         return _workbook(name, content)
     if suffix in PARQUET:
-        return [(name, _parquet(name, content))]
+        return [(name, parquet(name, pa.BufferReader(content)))]
     reader = _json_lines if suffix in JSON_LINES else _delimited
     return [(name, reader(name, _utf8(name, content)))]
 
@@ -58,29 +60,44 @@ def duck() -> "duckdb.DuckDBPyConnection":
     return db.execute("SET enable_progress_bar = false")
 
 
-def _parquet(name: str, content: bytes) -> pd.DataFrame:
-    import pyarrow.parquet as pq
+def read_rows(file: pq.ParquetFile, rows: range, columns: list[str] | None = None) -> pa.Table:
+    """These rows, from only the row groups that hold them."""
+    sizes = [file.metadata.row_group(number).num_rows for number in range(file.num_row_groups)]
+    ends = list(accumulate(sizes))
+    groups = [n for n, end in enumerate(ends) if end > rows.start and end - sizes[n] < rows.stop]
+    skipped = rows.start - sum(sizes[: groups[0]]) if groups else 0
+    return file.read_row_groups(groups, columns).slice(skipped, len(rows))
 
+
+@contextmanager
+def opened_parquet(name: str, source: Path | pa.BufferReader) -> Iterator[pq.ParquetFile]:
     try:
-        file = pq.ParquetFile(pa.BufferReader(content))
+        with pq.ParquetFile(source) as file:
+            limits.check_columns(name, file.metadata.num_columns)
+            yield file
+    except (pa.ArrowException, OSError):
+        raise InputError(f"{name} is damaged, or is not Parquet.") from None
+
+
+def parquet(name: str, source: Path | pa.BufferReader, rows: range | None = None) -> pd.DataFrame:
+    with opened_parquet(name, source) as file:
         about = file.metadata
-        limits.check_columns(name, about.num_columns)
-        limits.check_cells(name, about.num_columns * about.num_rows)
-        groups = map(about.row_group, range(about.num_row_groups))
-        limits.check_size(name, sum(group.total_byte_size for group in groups))
+        rows = range(about.num_rows) if rows is None else rows
+        limits.check_cells(name, about.num_columns * len(rows))
+        size = sum(about.row_group(n).total_byte_size for n in range(about.num_row_groups))
+        limits.check_size(name, size * len(rows) // max(about.num_rows, 1))
         # With a gap among them, long integers would become floats.
         exact = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
-        table = file.read()
+        table = read_rows(file, rows)
         for index in (table.schema.pandas_metadata or {}).get("index_columns", []):
             if isinstance(index, dict) and index["name"]:  # pandas stores a range by its ends alone
-                numbers = pa.arange(index["start"], index["stop"], index["step"])
+                own = range(index["start"], index["stop"], index["step"])[rows.start : rows.stop]
+                numbers = pa.arange(own.start, own.stop, own.step)
                 table = table.add_column(0, str(index["name"]), numbers)
         gaps = any(column.null_count for column in table.columns if column.type in exact)
         return table.to_pandas(
             types_mapper=exact.get if gaps else None, ignore_metadata=True, date_as_object=False
         )
-    except (pa.ArrowException, OSError):
-        raise InputError(f"{name} is damaged, or is not Parquet.") from None
 
 
 def _utf8(name: str, content: bytes) -> bytes:

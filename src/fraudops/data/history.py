@@ -1,5 +1,6 @@
 """Transactions in their one defined order, with labels and the times they became known."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -12,22 +13,25 @@ from fraudops.data import schema
 
 NO_TIME = np.iinfo(np.int64).min
 LEAP = 31 * DAY  # a few rows this far ahead of all others have a wrong clock
-_STRAYS = 50
+STRAYS = 50
 
 
 def present(time: np.ndarray) -> int:
     """The newest time, but for strays: one would mature every label and age every history."""
-    if len(time) < 10 * _STRAYS:
+    if len(time) < 10 * STRAYS:
         return int(time.max())
-    last = np.sort(np.partition(time, -_STRAYS)[-_STRAYS:])
+    last = np.sort(np.partition(time, -STRAYS)[-STRAYS:])
     return int(last[np.append(np.diff(last) > LEAP, True).argmax()])
 
 
-def dates_only_chargebacks(labels: pd.DataFrame) -> bool:
-    """Then a fraud passed as legitimate until its chargeback came. Leaving it unlabelled till
-    then would single it out in advance."""
+def undated_lead(labels: pd.DataFrame) -> int:
+    """How many more of the legitimate labels lack a time than have one.
+
+    Above 0, only chargebacks are dated. A fraud then passed as legitimate until its chargeback
+    came: leaving it unlabelled till then would single it out in advance.
+    """
     undated = labels["known_at"].to_numpy()[labels["label"].to_numpy() == 0] == NO_TIME
-    return 2 * int(undated.sum()) > len(undated)
+    return 2 * int(undated.sum()) - len(undated)
 
 
 @dataclass(frozen=True)
@@ -37,21 +41,34 @@ class History:
     table: pd.DataFrame
     time: np.ndarray
     labels: pd.DataFrame  # row, label, known_at; a later label for a row reverses an earlier one
+    arrival: np.ndarray  # each row's number in the ledger
+    stands_for: np.ndarray | None = None  # in a sample, how many rows each one was drawn from
 
     @classmethod
-    def of(cls, table: pd.DataFrame, labels: pd.DataFrame, roles: Roles) -> tuple[Self, np.ndarray]:
-        """Order rows that come in arrival order. Also returns each one's new position."""
+    def of(
+        cls,
+        table: pd.DataFrame,
+        labels: pd.DataFrame,
+        roles: Roles,
+        numbers: np.ndarray | None = None,
+        lead: int | None = None,
+    ) -> tuple[Self, np.ndarray]:
+        """Order rows that come in arrival order. Also returns each one's new position.
+
+        Part of a ledger comes with its rows' `numbers`, and the `undated_lead` of the whole.
+        """
         time = schema.event_times(table, roles)
         position = np.arange(len(time))
+        arrival = np.arange(len(time)) if numbers is None else numbers
         if (np.diff(time) < 0).any():
             order = np.argsort(time, kind="stable")
-            table, time = table.iloc[order], time[order]
+            table, time, arrival = table.iloc[order], time[order], arrival[order]
             position[order] = np.arange(len(time))
         presumed = np.arange(0)
         if roles.unlabelled == "legitimate":
             presumed = np.arange(len(time))
             labels = labels[(labels["label"] == 1) | labels.duplicated("row")]
-        elif roles.label_time and dates_only_chargebacks(labels):
+        elif roles.label_time and (undated_lead(labels) if lead is None else lead) > 0:
             first = labels.drop_duplicates("row")
             presumed = first["row"][
                 (first["label"] == 1) & (first["known_at"] != NO_TIME)
@@ -69,7 +86,49 @@ class History:
         order = order[last]
         events = {"row": row, "label": labels["label"].to_numpy(), "known_at": known_at}
         labels = pd.DataFrame({name: values[order] for name, values in events.items()})
-        return cls(table.reset_index(drop=True), time, labels), position
+        return cls(table.reset_index(drop=True), time, labels, arrival), position
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """One history from several that share no row."""
+        if len(parts) == 1:
+            return parts[0]
+        time = np.concatenate([part.time for part in parts])
+        arrival = np.concatenate([part.arrival for part in parts])
+        order = np.lexsort((arrival, time))
+        position = np.empty_like(order)
+        position[order] = np.arange(len(order))
+        firsts = np.cumsum([0, *(len(part.time) for part in parts[:-1])])
+        labels = pd.concat(
+            part.labels.assign(row=position[first + part.labels["row"].to_numpy()])
+            for first, part in zip(firsts, parts, strict=True)
+        )
+        labels = labels.iloc[np.lexsort((labels["row"], labels["known_at"]))]
+        table = pd.concat([part.table for part in parts]).iloc[order].reset_index(drop=True)
+        weights = [part.stands_for for part in parts if part.stands_for is not None]
+        stands_for = np.concatenate(weights)[order] if weights else None
+        return cls(table, time[order], labels.reset_index(drop=True), arrival[order], stands_for)
+
+    def where(self, kept: np.ndarray) -> "History":
+        """The rows that a mask keeps, with their labels."""
+        none = History(self.table[:0], self.time[:0], self.labels[:0], self.arrival[:0])
+        return dict(self.dealt(kept.astype(np.int8) - 1)).get(0, none)
+
+    def dealt(self, hand: np.ndarray) -> Iterator[tuple[int, "History"]]:
+        """Each hand that has rows, and those rows. A row of hand -1 is left out."""
+        for number, rows, table, labels in deal(self.table, self.labels, hand):
+            yield number, History(table, self.time[rows], labels, self.arrival[rows])
+
+    def within(self, start: int, end: int) -> np.ndarray:
+        """A mask of the rows that happened, or got a label, in this time."""
+        inside = (start <= self.time) & (self.time <= end)
+        inside[self.labels["row"].to_numpy()[self.labels["known_at"].between(start, end)]] = True
+        return inside
+
+    def represented(self, rows: np.ndarray | slice) -> np.ndarray:
+        """How many of the ledger's rows each of these stands for."""
+        whole = np.broadcast_to(1.0, len(self.time))
+        return (whole if self.stands_for is None else self.stands_for)[rows]
 
     def now(self, roles: Roles) -> int:
         if roles.now and roles.time:
@@ -78,7 +137,7 @@ class History:
 
     def clock(self, roles: Roles) -> np.ndarray:
         """What tells earlier rows from later ones: their time or, without one, their arrival."""
-        return self.time if roles.time else np.arange(len(self.time))
+        return self.time if roles.time else self.arrival
 
     def column(self, name: str | None, rows: np.ndarray, default: float) -> np.ndarray:
         """A role's values in these rows, or the default where no column has the role."""
@@ -102,7 +161,7 @@ class History:
         """What had happened, and what was known, at that moment."""
         count = np.searchsorted(self.time, moment, side="right")
         known = self.labels[self.labels["known_at"] <= moment]
-        return History(self.table.iloc[:count], self.time[:count], known)
+        return History(self.table.iloc[:count], self.time[:count], known, self.arrival[:count])
 
     def outcomes(self, within: float = np.inf) -> tuple[np.ndarray, np.ndarray]:
         """Each row's latest label (-1 if it has none), and when that became known.
@@ -117,15 +176,38 @@ class History:
         return np.append(label, np.int8(-1))[latest], np.append(known_at, never)[latest]
 
     def save(self, folder: Path) -> None:
-        folder.mkdir(parents=True)
-        self.table.to_parquet(folder / "transactions.parquet", index=False)
-        self.labels.to_parquet(folder / "labels.parquet", index=False)
+        """As one part of the history in `folder`."""
+        if len(self.time):
+            folder /= f"{self.arrival.min():012d}"
+            folder.mkdir(parents=True, exist_ok=True)
+            self.table.to_parquet(folder / "transactions.parquet", index=False)
+            self.labels.to_parquet(folder / "labels.parquet", index=False)
+            pd.DataFrame({"arrival": self.arrival}).to_parquet(folder / "arrival.parquet")
+
+    @staticmethod
+    def parts(folder: Path) -> list[Path]:
+        return sorted(folder.glob("[0-9]*"))
 
     @classmethod
-    def load(cls, folder: Path, roles: Roles) -> Self:
-        table = pd.read_parquet(folder / "transactions.parquet")
-        labels = pd.read_parquet(folder / "labels.parquet")
-        return cls(table, schema.event_times(table, roles), labels)
+    def load(cls, part: Path, roles: Roles, columns: Sequence[str] | None = None) -> Self:
+        wanted = columns and list(dict.fromkeys(filter(None, [roles.time, *columns])))
+        table = pd.read_parquet(part / "transactions.parquet", columns=wanted)
+        labels = pd.read_parquet(part / "labels.parquet")
+        arrival = pd.read_parquet(part / "arrival.parquet")["arrival"].to_numpy()
+        return cls(table, schema.event_times(table, roles), labels, arrival)
+
+
+def deal(
+    table: pd.DataFrame, labels: pd.DataFrame, hand: np.ndarray
+) -> Iterator[tuple[int, np.ndarray, pd.DataFrame, pd.DataFrame]]:
+    """Each hand from 0 that has rows: its number, their places, they, and their labels."""
+    labelled, place = labels["row"].to_numpy(), np.empty(len(hand), np.int64)
+    events = pd.Series(hand[labelled]).groupby(hand[labelled]).indices
+    for number, rows in pd.Series(hand).groupby(hand).indices.items():
+        if number >= 0:
+            place[rows], own = np.arange(len(rows)), events.get(number, rows[:0])
+            theirs = labels.iloc[own].assign(row=place[labelled[own]]).reset_index(drop=True)
+            yield int(number), rows, table.iloc[rows].reset_index(drop=True), theirs
 
 
 def take_labels(table: pd.DataFrame, roles: Roles) -> tuple[pd.DataFrame, pd.DataFrame]:

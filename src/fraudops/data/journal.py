@@ -155,9 +155,7 @@ def pending(journal: Journal, ledger: Ledger, roles: Roles) -> Pending:
     known, ids = ledger_ids(ledger, past, roles), pd.Series([d.id for d in decisions], dtype="str")
     new = batch.positions(known, ids) < 0
     records = [orjson.loads(d.inputs) for d, fresh in zip(decisions, new, strict=True) if fresh]
-    kinds = {
-        n: k for n, k in ledger.stored_kinds.items() if n not in (roles.label, roles.label_time)
-    }
+    kinds = {name: ledger.stored_kinds[name] for name in ledger.columns(roles)}
     fields = [(name, _TYPES[kind]) for name, kind in kinds.items()]
     table = pa.Table.from_pylist(records, pa.schema(fields)).to_pandas()
     ids = pd.concat([known, ids[new]], ignore_index=True)

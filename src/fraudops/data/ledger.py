@@ -17,11 +17,14 @@ import pyarrow.parquet as pq
 from fraudops.config.layout import Layout, read_json, write_json
 from fraudops.config.settings import FORMAT, Roles, Strict, check_format
 from fraudops.data import schema
+from fraudops.data.formats import read_rows
 from fraudops.data.history import History, take_labels
 from fraudops.data.schema import Kind
 from fraudops.errors import InputError, unknown
 
 _FIXED_ROLES = {"label", "label_time", "id"}  # what the stored rows were parted and checked by
+_LABELS = pa.schema({"row": pa.int64(), "label": pa.int8(), "known_at": pa.int64()})
+_ROW_GROUP = 125_000  # the least that is read to get at any one row
 
 
 class Receipt(Strict):
@@ -99,30 +102,51 @@ class Ledger:
         absent = {name for receipt in self.batches.values() for name in receipt.absent}
         return sorted(absent - {*roles.special, *roles.ignore, *roles.keep})
 
+    def columns(self, roles: Roles) -> list[str]:
+        """Those of a transaction, which a label's are not."""
+        return [name for name in self.kinds(roles) if name not in (roles.label, roles.label_time)]
+
     def read(
-        self, roles: Roles, columns: Iterable[str] | None = None
+        self, roles: Roles, columns: Iterable[str] | None = None, rows: range | None = None
     ) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """Transactions and labels, in the order they arrived."""
-        kinds, unwanted = self.kinds(roles), (roles.label, roles.label_time, *self.lapsed(roles))
-        wanted = [n for n in kinds if n not in unwanted] if columns is None else list(columns)
-        table = self.retyped(self._read("transactions", wanted), roles)
-        return table, self._read("labels", ["row", "label", "known_at"])
+        """Transactions in the order they arrived, and labels, which count rows from the first."""
+        lapsed, rows = self.lapsed(roles), range(self.rows) if rows is None else rows
+        usual = [name for name in self.columns(roles) if name not in lapsed]
+        wanted, tables, first = usual if columns is None else list(columns), [], 0
+        labels = [_LABELS.empty_table()]
+        for batch, receipt in self.batches.items():
+            own = range(max(rows.start - first, 0), min(rows.stop - first, receipt.transactions))
+            if own or not first:  # the first batch has every column
+                tables.append(
+                    read_rows(pq.ParquetFile(batch / "transactions.parquet"), own, wanted)
+                )
+            first += receipt.transactions
+            if receipt.labels and first > rows.start:
+                labels.append(_labels_about(rows, pq.ParquetFile(batch / "labels.parquet")))
+        table = pa.concat_tables(tables, promote_options="permissive").select(wanted).to_pandas()
+        known = pa.concat_tables(labels, promote_options="permissive").to_pandas()
+        known["row"] -= rows.start
+        return self.retyped(table, roles), known[known["row"].between(0, len(rows) - 1)]
 
     def retyped(self, stored: pd.DataFrame, roles: Roles) -> pd.DataFrame:
         """A column that was stored as numbers may since have been named as an entity."""
         changed = (n for n in roles.entities if n in stored and self.stored_kinds[n] != "text")
         return stored.assign(**{name: schema.as_text(stored[name]) for name in changed})
 
-    def _read(self, part: str, columns: list[str]) -> pd.DataFrame:
-        pieces = [
-            pq.ParquetFile(batch / f"{part}.parquet").read(columns)
-            for batch, receipt in self.batches.items()
-            if getattr(receipt, part)
-        ]
-        return pa.concat_tables(pieces, promote_options="permissive").select(columns).to_pandas()
-
     def history(self, roles: Roles) -> History:
         return History.of(*self.read(roles), roles)[0]
+
+
+def _labels_about(rows: range, file: pq.ParquetFile) -> pa.Table:
+    """The file's row groups that may have a label for one of these rows."""
+    column = file.schema_arrow.get_field_index("row")
+    spans = (file.metadata.row_group(n).column(column) for n in range(file.num_row_groups))
+    near = [
+        number
+        for number, span in enumerate(spans)
+        if span.statistics.max >= rows.start and span.statistics.min < rows.stop
+    ]
+    return file.read_row_groups(near, _LABELS.names)
 
 
 def _write_batch(
@@ -136,7 +160,7 @@ def _write_batch(
     for name, table in (("transactions", transactions), ("labels", labels)):
         if len(table):
             with (draft / f"{name}.parquet").open("wb") as file:
-                table.to_parquet(file, index=False)
+                table.to_parquet(file, index=False, row_group_size=_ROW_GROUP)
                 file.flush()
                 os.fsync(file.fileno())
     folder.parent.mkdir(exist_ok=True)

@@ -34,15 +34,15 @@ class Timeline:
     """Cuts a history so that a model is fitted only on labels known before it is checked."""
 
     def __init__(self, history: History, delay: int) -> None:
-        self.time, self.delay = history.time, delay
+        self.time, self.delay, self.weight = history.time, delay, history.represented(slice(None))
         self.label, self.known_at = history.outcomes()
         if (known := self.label >= 0).any():
             # On a day that has far fewer labels than the others, those it has are the chargebacks
             # and the reviewed alerts. They are no fair sample to learn from or to judge by.
             day = (self.time - self.time[0]) // DAY
             due = np.flatnonzero(known)[-1] + 1
-            rows = np.bincount(day[:due], minlength=day[-1] + 1)
-            share = np.bincount(day, known) / np.maximum(rows, 1)
+            rows = np.bincount(day[:due], self.weight[:due], day[-1] + 1)
+            share = np.bincount(day, known * self.weight) / np.maximum(rows, 1)
             self.label[share[day] < np.quantile(share[share > 0], 0.9) / 2] = -1
 
     def between(self, start: float, end: float, known_by: float = np.inf) -> np.ndarray:
@@ -81,8 +81,9 @@ def _by_time(
     timeline: Timeline, labelled: np.ndarray, settings: SplitSettings
 ) -> tuple[list[Split], Split]:
     """The newest rows are the test. Before them, growing folds each check as many frauds."""
-    tested = min(int(len(labelled) * settings.test_share), MAX_TEST_ROWS)
-    test_start = timeline.time[labelled[-max(1, tested)]]
+    newer = np.cumsum(timeline.weight[labelled[::-1]])
+    tested = min(int(newer[-1] * settings.test_share), MAX_TEST_ROWS)
+    test_start = timeline.time[labelled[-1 - newer.searchsorted(tested)]]
     test = timeline.split(test_start, np.inf)
     frauds = timeline.time[test.fit[timeline.label[test.fit] == 1]]
     end = test_start - timeline.delay
@@ -145,9 +146,9 @@ def newest(label: np.ndarray, frauds: int, most: float) -> int:
     return int(found[-wanted - 1]) + 1 if wanted else len(label)
 
 
-def sampling_rates(label: np.ndarray, limit: int) -> np.ndarray:
+def sampling_rates(label: np.ndarray, limit: int, weight: np.ndarray | None = None) -> np.ndarray:
     """The shares of legitimate rows and of frauds to keep, for about `limit` rows in all."""
-    legit, frauds = np.maximum(np.bincount(label, minlength=2), 1)
+    legit, frauds = np.maximum(np.bincount(label, weight, 2), 1)
     kept_frauds = min(frauds, max(limit // 4, limit - legit))
     return np.minimum(1, [(limit - kept_frauds) / legit, kept_frauds / frauds])
 

@@ -1,9 +1,11 @@
 """Placing rows to be scored among the ledger's, which are their history."""
 
+from collections.abc import Collection
+
 import numpy as np
 import pandas as pd
 
-from fraudops.config.settings import Notation
+from fraudops.config.settings import Notation, Roles
 from fraudops.data import schema
 from fraudops.data.history import History, row_keys, take_labels
 from fraudops.data.ledger import Ledger
@@ -24,13 +26,14 @@ def typed(
     return schema.conform(raw, present | spec.kinds, notation)
 
 
+def amounts(table: pd.DataFrame, roles: Roles) -> np.ndarray:
+    return table.get(roles.amount, pd.Series(np.nan, table.index)).to_numpy()
+
+
 def place(
     table: pd.DataFrame, spec: FeatureSpec, ledger: Ledger | None
 ) -> tuple[History, np.ndarray]:
-    """The history of a typed table's rows, and their positions in it.
-
-    A row that the ledger already holds counts once, in its place there and with its labels there.
-    """
+    """The history of a typed table's rows, and their positions in it."""
     roles = spec.roles
     table, labels = take_labels(table, roles)
     if not spec.has_history:
@@ -40,19 +43,46 @@ def place(
             "This detector reads each card's history from its workspace's ledger. "
             "Set FRAUDOPS_WORKSPACE to the workspace's folder."
         )
-    identity = [n for n in (roles.id, roles.time, roles.amount, *spec.entities) if n and n in table]
-    past, past_labels = ledger.read(roles, dict.fromkeys([*identity, *spec.history_columns]))
-    time, past_time = schema.event_times(table, roles), schema.event_times(past, roles)
-    overlap = np.flatnonzero(past_time >= time.min(initial=np.iinfo(np.int64).max))
-    found = row_keys(past.iloc[overlap], identity).get_indexer(row_keys(table, identity))
-
-    # Number the rows as the ledger would: new ones follow its last.
-    number = len(past) + np.cumsum(found < 0) - 1
-    number[found >= 0] = overlap[found[found >= 0]]
-    source = np.arange(len(past) + (found < 0).sum())
-    source[number] = len(past) + np.arange(len(table))
-    merged = pd.concat([past, table[past.columns]], ignore_index=True).take(source)
-    labels["row"] = number[labels["row"]]
-    labels = pd.concat([past_labels, labels[~labels["row"].isin(past_labels["row"])]])
+    past = ledger.read(roles, ledger_columns(spec, table.columns))
+    merged, labels, number = merge(*past, table, labels, spec)
     history, position = History.of(merged, labels, roles)
     return history, position[number]
+
+
+def identity(spec: FeatureSpec, columns: Collection[str]) -> list[str]:
+    """Which of a table's columns tell whether the ledger holds one of its rows."""
+    names = (spec.roles.id, spec.roles.time, spec.roles.amount, *spec.entities)
+    return [name for name in names if name and name in columns]
+
+
+def ledger_columns(spec: FeatureSpec, columns: Collection[str]) -> list[str]:
+    return list(dict.fromkeys([*identity(spec, columns), *spec.history_columns]))
+
+
+def merge(
+    past: pd.DataFrame,
+    past_labels: pd.DataFrame,
+    table: pd.DataFrame,
+    labels: pd.DataFrame,
+    spec: FeatureSpec,
+) -> tuple[pd.DataFrame, pd.DataFrame, np.ndarray]:
+    """The ledger's rows and then the table's, their labels, and where each of the table's stands.
+
+    A row that the ledger already holds counts once, in its place there and with its labels there.
+    """
+    roles, keys, columns = spec.roles, identity(spec, table.columns), spec.history_columns
+    time, past_time = schema.event_times(table, roles), schema.event_times(past, roles)
+    overlap = np.flatnonzero(past_time >= time.min(initial=np.iinfo(np.int64).max))
+    merged = pd.concat([past[columns], table[columns]], ignore_index=True)
+    number = len(past) + np.arange(len(table))
+    if len(overlap):
+        found = row_keys(past.iloc[overlap], keys).get_indexer(row_keys(table, keys))
+        number = len(past) + np.cumsum(found < 0) - 1
+        number[found >= 0] = overlap[found[found >= 0]]
+        source = np.arange(len(past) + (found < 0).sum())
+        source[number] = len(past) + np.arange(len(table))
+        merged = merged.take(source)
+    labelled = np.zeros(len(merged), bool)
+    labelled[past_labels["row"]] = True
+    labels = labels.assign(row=number[labels["row"]])
+    return merged, pd.concat([past_labels, labels[~labelled[labels["row"]]]]), number

@@ -12,6 +12,7 @@ import pandas as pd
 from fraudops.config.layout import read_json, write_json
 from fraudops.config.settings import FORMAT, Policy, Settings, Strict, parse
 from fraudops.data.ledger import Ledger
+from fraudops.data.schema import event_times
 from fraudops.detector import context, policy, reasons
 from fraudops.detector.blend import Blend
 from fraudops.detector.calibration import sigmoid
@@ -81,11 +82,17 @@ class Detector:
             raw, spec, ledger, (settings.data if settings else spec.roles).notation
         )
         history, rows = context.place(table, spec, ledger)
+        costs = settings.policy if settings else manifest.policy
+        return self.answer(table, matrix.build(spec, table, history, rows), costs)
+
+    def answer(self, table: pd.DataFrame, features: matrix.Features, costs: Policy) -> pd.DataFrame:
+        """What `score` gives for a typed table whose features are ready."""
+        manifest, spec = self.manifest, self.manifest.spec
         probability, decision, why = self.decide(
-            matrix.build(spec, table, history, rows),
-            table.get(spec.roles.amount, pd.Series(np.nan, table.index)).to_numpy(),
-            history.time[rows],
-            settings.policy if settings else manifest.policy,
+            features,
+            context.amounts(table, spec.roles),
+            event_times(table, spec.roles),
+            costs,
             lambda alerts: table[list(spec.categories)].iloc[alerts].to_numpy(),
         )
         return table.loc[:, table.columns == spec.roles.id].assign(

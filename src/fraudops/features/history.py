@@ -1,6 +1,6 @@
 """History features: the one implementation behind training, backtests, batch and HTTP scoring."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,6 +14,8 @@ from fraudops.data.history import History
 from fraudops.features import kernels
 from fraudops.features.spec import FeatureSpec
 
+Blocks = Mapping[tuple[str, ...], np.ndarray]
+
 
 class Grouping(NamedTuple):
     """One way to gather rows, and what is read of them."""
@@ -22,6 +24,26 @@ class Grouping(NamedTuple):
     value: str | None
     others: tuple[str, ...] = ()  # the columns that it is paired with
     labelled: bool = False
+
+    def gather(
+        self, history: History, slot: np.ndarray, codes: Mapping[str, np.ndarray]
+    ) -> "Grouped":
+        key = codes[self.by[0]]
+        for more in (codes[name] for name in self.by[1:]):
+            both = pd.factorize(key * (len(more) + 1) + more)[0] + 1
+            key = np.where((key == 0) | (more == 0), 0, both)
+        key = np.where(key == 0, key.max() + np.cumsum(key == 0), key)  # each is on its own
+        count = int(key.max()) + 1
+        order, starts = kernels.group(key, count)
+        value = counted(history.table.get(self.value, np.zeros(len(key))))
+        others = [(codes[n][order], scratch(codes[n].max() + 1)) for n in self.others]
+        labels: tuple[np.ndarray, ...] = ()
+        if self.labelled:
+            row, label, known_at = (history.labels[c].to_numpy() for c in history.labels)
+            turn, first = kernels.group(key[row], count)
+            row, label = row[turn], label[turn].astype(np.int64)
+            labels = (first, known_at[turn], label, history.time[row], value[row])
+        return Grouped(starts, slot[order], history.time[order], value[order], others, labels)
 
 
 @dataclass(slots=True)
@@ -46,57 +68,51 @@ class HistoryFeatures:
             *(Grouping((n,), amount, paired[n], settings.label_history) for n in spec.entities),
             *(Grouping(extra.by, extra.value or amount) for extra in settings.extra),
         ]
+        self._entities = len(spec.entities)
         self.coded = list(dict.fromkeys(n for g in self.groupings for n in (*g.by, *g.others)))
         lengths = map(_lengths, (settings.windows, spec.long_windows, spec.pair_windows))
         self._windows, self._long, self._pair = lengths
         self._extra = [_lengths(extra.windows) for extra in settings.extra]
-        self.horizon = int(max(windows[-1] for windows in [self._windows, *self._extra]))
+        self.horizon = spec.horizon
 
-    def fill(self, groups: Iterable[Grouped], blocks: dict[tuple[str, ...], np.ndarray]) -> None:
+    def blocks(self, number: int) -> list[tuple[str, ...]]:
+        """Which of `spec.blocks()` come from this grouping."""
+        if (extra := number - self._entities) >= 0:
+            return [("extra", str(extra))]
+        name, keys = self.groupings[number].by[0], self.spec.blocks()
+        own = [key for key in keys if key[0] != "extra" and key[1:2] == (name,)]
+        return own + [("sequence",)] * (number == 0 and ("sequence",) in keys)
+
+    def fill(self, groups: Iterable[Grouped], blocks: Blocks) -> None:
         """Compute each block of `spec.blocks()` into its array, from one `Grouped` a grouping."""
-        entities = len(self.groupings) - len(self._extra)
-        for number, (grouping, group) in enumerate(zip(self.groupings, groups, strict=True)):
-            rows, name = (group.starts, group.slot, group.time), grouping.by[0]
-            if (extra := number - entities) >= 0:
-                kernels.activity(
-                    *rows, group.value, self._extra[extra], blocks["extra", str(extra)]
-                )
-                continue
-            kernels.activity(*rows, group.value, self._windows, blocks["activity", name])
-            if grouping.value:
-                # Without labels, every earlier payment counts as a usual one.
-                known = group.labels or (group.starts, group.time, 0 * group.time, group.value)
-                usual = (*known[:3], known[-1])
-                kernels.habit(*rows, group.value, *usual, self._long, blocks["habit", name])
-            if grouping.labelled:
-                kernels.outcomes(*rows, *group.labels, self._long, blocks["outcomes", name])
-            for other, codes in zip(grouping.others, group.others, strict=True):
-                kernels.pairs(*rows, *codes, self._pair, blocks["pairs", name, other])
-            if number == 0 and ("sequence",) in blocks:
-                kernels.sequence(*rows, group.value, self._windows[-1], blocks["sequence",])
+        for number, group in enumerate(groups):
+            self.fill_one(number, group, blocks)
+
+    def fill_one(self, number: int, group: Grouped, blocks: Blocks) -> None:
+        grouping = self.groupings[number]
+        rows, name = (group.starts, group.slot, group.time), grouping.by[0]
+        if (extra := number - self._entities) >= 0:
+            kernels.activity(*rows, group.value, self._extra[extra], blocks["extra", str(extra)])
+            return
+        kernels.activity(*rows, group.value, self._windows, blocks["activity", name])
+        if grouping.value:
+            # Without labels, every earlier payment counts as a usual one.
+            known = group.labels or (group.starts, group.time, 0 * group.time, group.value)
+            usual = (*known[:3], known[-1])
+            kernels.habit(*rows, group.value, *usual, self._long, blocks["habit", name])
+        if grouping.labelled:
+            kernels.outcomes(*rows, *group.labels, self._long, blocks["outcomes", name])
+        for other, codes in zip(grouping.others, group.others, strict=True):
+            kernels.pairs(*rows, *codes, self._pair, blocks["pairs", name, other])
+        if number == 0 and ("sequence",) in blocks:
+            kernels.sequence(*rows, group.value, self._windows[-1], blocks["sequence",])
 
     def gather(self, history: History, rows: np.ndarray) -> Iterable[Grouped]:
         """The history by each grouping in turn, with `rows` as the ones to compute."""
         slot = np.full(len(history.time), -1)
         slot[rows] = np.arange(len(rows))
         codes = {name: self.codes(history.table[name])[0] for name in self.coded}
-        for grouping in self.groupings:
-            key = codes[grouping.by[0]]
-            for more in (codes[name] for name in grouping.by[1:]):
-                both = pd.factorize(key * (len(more) + 1) + more)[0] + 1
-                key = np.where((key == 0) | (more == 0), 0, both)
-            key = np.where(key == 0, key.max() + np.cumsum(key == 0), key)  # each is on its own
-            count = int(key.max()) + 1
-            order, starts = kernels.group(key, count)
-            value = counted(history.table.get(grouping.value, np.zeros(len(key))))
-            others = [(codes[n][order], scratch(codes[n].max() + 1)) for n in grouping.others]
-            labels: tuple[np.ndarray, ...] = ()
-            if grouping.labelled:
-                row, label, known_at = (history.labels[c].to_numpy() for c in history.labels)
-                turn, first = kernels.group(key[row], count)
-                row, label = row[turn], label[turn].astype(np.int64)
-                labels = (first, known_at[turn], label, history.time[row], value[row])
-            yield Grouped(starts, slot[order], history.time[order], value[order], others, labels)
+        return (grouping.gather(history, slot, codes) for grouping in self.groupings)
 
     def key(self, name: str, value: object) -> object:
         """Ids are exact. A category is the same in any case."""

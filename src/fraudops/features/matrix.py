@@ -69,17 +69,23 @@ class Builder:
             categories[:, index] = columns[name]
         return Features(numbers[:rows], categories), blocks
 
+    def begin(
+        self, table: pd.DataFrame, time: np.ndarray
+    ) -> tuple[Features, dict[tuple[str, ...], np.ndarray]]:
+        """As `start`, from a typed table."""
+        columns = {name: table[name].to_numpy() for name in self.spec.numbers}
+        for name in self.spec.dates:
+            columns[name] = np.where(table[name].isna(), np.nan, microseconds(table[name], "s"))
+        for name in self.spec.categories:
+            codes, values = pd.factorize(table[name])
+            columns[name] = np.append(hashes(values), np.uint64(0))[codes]
+        return self.start(columns, time)
+
 
 def build(spec: FeatureSpec, table: pd.DataFrame, history: History, rows: np.ndarray) -> Features:
     """Features for the table's rows, which stand at these distinct places in the history."""
-    columns = {name: table[name].to_numpy() for name in spec.numbers}
-    for name in spec.dates:
-        columns[name] = np.where(table[name].isna(), np.nan, microseconds(table[name], "s"))
-    for name in spec.categories:
-        codes, values = pd.factorize(table[name])
-        columns[name] = np.append(hashes(values), np.uint64(0))[codes]
     builder = Builder(spec)
-    features, blocks = builder.start(columns, history.time[rows])
+    features, blocks = builder.begin(table, history.time[rows])
     if spec.has_history and len(rows):
         builder.history.fill(builder.history.gather(history, rows), blocks)
     return features

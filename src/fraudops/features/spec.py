@@ -54,6 +54,12 @@ class FeatureSpec(Strict):
         return tuple(dict.fromkeys([self.long_windows[0], self.long_windows[-1]]))
 
     @property
+    def horizon(self) -> int:
+        """No feature looks further back."""
+        windows = [self.settings.windows, *(extra.windows for extra in self.settings.extra)]
+        return max(duration(own[-1]) for own in windows)
+
+    @property
     def history_columns(self) -> list[str]:
         extra = [name for e in self.settings.extra for name in (*e.by, e.value)]
         paired = [other for _, other in self.pairs]

@@ -47,7 +47,8 @@ class Protocol:
 def backtest(run: Run, protocol: Protocol) -> dict[str, Any]:
     plan.check(run)
     settings, ledger = run.settings, Ledger(run.layout.ledger)
-    history = ledger.history(settings.data)
+    parts = run.engine.read(ledger, settings.data)
+    history = parts.outline(settings, lambda sample: _windows(sample, settings, protocol)[0])
     splits, starts, notes = _windows(history, settings, protocol)
     baseline = None
     if protocol.baseline:
@@ -57,7 +58,7 @@ def backtest(run: Run, protocol: Protocol) -> dict[str, Any]:
         settings = settings.model_copy(update={"data": ignoring})
         if any(baseline.iloc[split.check].hasnans for split in [*splits.folds, *splits.tests]):
             raise InputError(f"Column {name!r} must have a score on every validation and test row.")
-    dataset = Dataset.build(history, splits, settings)
+    dataset = Dataset.build(history, splits, settings, parts)
 
     validation, tested, results = _train_all(run, dataset, settings)
     checks = folds.validation_rows(dataset, settings.search.fold_rows, settings.seed)
@@ -196,7 +197,15 @@ def _train_all(
                 log.info("%s: tuning, then fitting %d windows", name, len(dataset.splits.tests))
                 made = folds.prepare(dataset, recipe, settings, seconds)
                 trained = train(
-                    name, recipe, dataset, made, settings, Path(study), run.budget, seconds
+                    name,
+                    recipe,
+                    dataset,
+                    made,
+                    settings,
+                    Path(study),
+                    run.budget,
+                    seconds,
+                    engine=run.engine,
                 )
                 validation[name], tested[name] = trained.validation, trained.tests
     require_one(results)

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Iterator
-from contextlib import chdir, contextmanager, suppress
+from contextlib import chdir, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -116,7 +116,7 @@ def opened(run: Run) -> Iterator[Graph]:
     from dvc.repo import Repo
 
     logging.getLogger("dvc").setLevel(logging.ERROR)
-    with run.layout.writing():
+    with run.layout.writing(), closing(run.engine):
         link_command(run.layout)
         with suppress(FileNotFoundError):
             (run.layout.local / _SPARE_LOCK).replace(run.layout.root / "dvc.lock")

@@ -13,13 +13,12 @@ from fraudops.config.layout import Layout, read_json, write_json
 from fraudops.config.registry import Registry, timestamp
 from fraudops.config.settings import Roles, Settings
 from fraudops.data import batch, expectations, journal, rejections, schema
-from fraudops.data.files import Source, read_table
+from fraudops.data.files import UNFINISHED, Source, read_table
 from fraudops.data.ledger import Ledger
 from fraudops.errors import InputError
 
 log = logging.getLogger(__name__)
 _SETTLED_SECONDS = 3  # a younger file may still be being written
-_UNFINISHED = (".tmp", ".part", ".partial", ".filepart")
 
 
 def ingest(layout: Layout, source: Source) -> dict[str, Any]:
@@ -63,7 +62,7 @@ def ingest_inbox(layout: Layout) -> list[dict[str, Any]]:
 
 
 def _ready(path: Path) -> bool:
-    named = not path.name.startswith((".", "~")) and path.suffix not in _UNFINISHED
+    named = not path.name.startswith((".", "~")) and path.suffix not in UNFINISHED
     return named and path.is_file() and time.time() - path.stat().st_mtime > _SETTLED_SECONDS
 
 

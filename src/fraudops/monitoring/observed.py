@@ -32,7 +32,7 @@ class Scores:
         kinds = self.ledger.kinds(roles)
         columns = [name for name in kinds if name not in (roles.label, roles.label_time, roles.id)]
         self.history, self.position = History.of(*self.ledger.read(roles, columns), roles)
-        self.faults = feed.inspect(self.ledger, self.history, self.position, layout.expectations)
+        self.faults = feed.inspect(self.ledger, self.history, layout.expectations)
         self._known: dict[str, np.ndarray] = {}
         self.detector = cache(lambda version: Detector.load(version.folder(layout)))
 

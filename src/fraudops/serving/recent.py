@@ -8,7 +8,7 @@ import pandas as pd
 
 from fraudops.config.settings import DAY
 from fraudops.data.cells import text_of
-from fraudops.data.history import NO_TIME, History, dates_only_chargebacks, present
+from fraudops.data.history import NO_TIME, History, present, undated_lead
 from fraudops.features.history import Grouped, HistoryFeatures, counted, scratch
 from fraudops.serving.tracks import NUMBER, TIME, Track, Tracks
 
@@ -25,7 +25,7 @@ class Recent:
     ) -> None:
         """From transactions, their labels and their ids, as the ledger holds them."""
         self.features, self.roles, self._count = features, features.spec.roles, len(table)
-        self._presumes = bool(self.roles.label_time) and dates_only_chargebacks(labels)
+        self._presumes = bool(self.roles.label_time) and undated_lead(labels) > 0
         history, position = History.of(table, labels, self.roles)
         self.now = present(history.time)
         edge = self.now - features.horizon - LATENESS

@@ -2,6 +2,7 @@
 
 import shutil
 from dataclasses import dataclass
+from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from fraudops.config.recipe import Recipe
 from fraudops.config.settings import Settings
 from fraudops.errors import InputError, unknown
 from fraudops.tuning.budget import Budget
+from fraudops.tuning.engine import HERE, Engine
 
 SHARED = ("plan", "validate", "preprocess", "evaluate", "register")
 PER_PIPELINE = ("resample", "train")
@@ -23,15 +25,27 @@ class Run:
     settings: Settings
     recipes: dict[str, Recipe]
     budget: Budget
+    spark: str | None = None  # the master
 
     @classmethod
-    def of(cls, layout: Layout, pipelines: list[str] | None, budget: Budget) -> "Run":
+    def of(
+        cls, layout: Layout, pipelines: list[str] | None, budget: Budget, spark: str | None = None
+    ) -> "Run":
         settings = layout.settings()
         recipes = {name: layout.recipe(name) for name in pipelines or settings.pipelines}
-        return cls(layout, settings, recipes, budget)
+        return cls(layout, settings, recipes, budget, settings.spark.choose(spark))
+
+    @cached_property
+    def engine(self) -> Engine:
+        """Close it after the run."""
+        if not self.spark:
+            return HERE
+        from fraudops.distributed.cluster import Cluster
+
+        return Cluster(self.spark, self.layout, self.settings.spark)
 
     def require_unedited(self) -> None:
-        if Run.of(self.layout, list(self.recipes), self.budget) != self:
+        if Run.of(self.layout, list(self.recipes), self.budget, self.spark or "off") != self:
             raise InputError(
                 "The settings changed during the run. Run again; finished trials are kept."
             )

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fraudops.config.layout import read_json, write_json
+from fraudops.data.history import History
 from fraudops.data.splits import sample
 from fraudops.detector import reasons
 from fraudops.detector.detector import BEST_TRIALS, HELD_OUT, Detector, Manifest
@@ -120,10 +121,10 @@ def _keep_for_later(
     results: dict[str, dict[str, Any]],
 ) -> None:
     """What the monitor, the gate and the next search need to know of the detector."""
-    folder, ledger_row = run.path("evaluate", "detector"), np.load(run.path("snapshot", "rows.npy"))
+    folder = run.path("evaluate", "detector")
     arrays: dict[str, Any] = {}
     for part, (rows, probability, weight) in {"validation": validation, "test": test}.items():
-        arrays[f"{part}_row"] = ledger_row[dataset.source[rows]]
+        arrays[f"{part}_row"] = dataset.arrival[rows]
         arrays |= {f"{part}_probability": probability, f"{part}_weight": weight}
     np.savez_compressed(folder / HELD_OUT, **arrays)
     best = {}
@@ -171,7 +172,11 @@ def _segment(run: Run, dataset: Dataset, rows: np.ndarray) -> pd.Series | None:
     name = run.settings.report.segment
     if dataset.left_out.get(str(name)) in screening.PRIVATE:
         raise InputError(f"params.yaml: report.segment: no report may show the values of {name!r}.")
-    if not (name := name or run.settings.data.amount):
-        return None
-    table = pd.read_parquet(run.path("snapshot", "transactions.parquet"), columns=[name])
-    return table[name].iloc[dataset.source[rows]].reset_index(drop=True)
+    if not name:
+        amount = run.settings.data.amount
+        return pd.Series(dataset.cases.amount[rows], name=amount) if amount else None
+    found, wanted = [], dataset.arrival[rows]
+    for folder in History.parts(run.path("snapshot")):
+        part = History.load(folder, run.settings.data, [name])
+        found.append(part.table[name].set_axis(part.arrival)[np.isin(part.arrival, wanted)])
+    return pd.concat(found)[wanted].reset_index(drop=True)

@@ -6,6 +6,7 @@ Each stage depends on its own file here, so it re-runs when, and only when, that
 from typing import Any
 
 from fraudops import models
+from fraudops.config.fingerprint import fingerprint
 from fraudops.config.layout import read_json, write_json
 from fraudops.config.registry import Registry
 from fraudops.data import journal
@@ -13,7 +14,6 @@ from fraudops.data.ledger import Ledger
 from fraudops.detector.detector import BEST_TRIALS
 from fraudops.errors import InputError, unknown
 from fraudops.stages import Run
-from fraudops.stages.fingerprint import fingerprint
 from fraudops.tuning import recipes
 
 
@@ -41,8 +41,9 @@ def main(run: Run) -> None:
     before = Registry.load(run.layout).predecessor(run.layout.stamp(run.settings.data))
     warm = read_json(before.folder(run.layout) / BEST_TRIALS) if before else {}
     gate = before and {"after": before.trained_through, "frauds": run.settings.monitor.min_frauds}
-    write("validate", gate=gate)
-    write("preprocess")
+    # On Spark, a large table is sampled in another way.
+    write("validate", gate=gate, parts=run.spark and run.settings.spark.partition_rows)
+    write("preprocess", outlined=bool(run.spark))
     write("evaluate", pipelines=list(run.recipes))
     budget = run.budget.seconds and {"seconds": run.budget.seconds, "shared": list(run.recipes)}
     for name, recipe in run.recipes.items():

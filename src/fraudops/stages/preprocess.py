@@ -1,13 +1,15 @@
 """Split the snapshot and build its features."""
 
-from fraudops.data import splits
-from fraudops.data.history import History
+from functools import partial
+
+from fraudops.data.splits import for_training
 from fraudops.stages import Run
 from fraudops.tuning.dataset import Dataset
 
 
 def main(run: Run) -> None:
     settings = run.settings
-    history = History.load(run.path("snapshot"), settings.data)
-    parts = splits.for_training(history, settings.data, settings.split, settings.seed)
-    Dataset.build(history, parts, settings).save(run.output("preprocess"))
+    split = partial(for_training, roles=settings.data, settings=settings.split, seed=settings.seed)
+    parts = run.engine.load(run.path("snapshot"), settings.data)
+    history = parts.outline(settings, split)
+    Dataset.build(history, split(history), settings, parts).save(run.output("preprocess"))

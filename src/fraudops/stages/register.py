@@ -39,7 +39,7 @@ def _mirror(run: Run, leaderboard: list[dict[str, Any]], version: Version | None
     run_ids = [mirror.log(entry, run.settings, data_hash, results) for entry in leaderboard]
     if version:
         return version
-    transactions = pq.ParquetFile(run.path("snapshot", "transactions.parquet"))
+    transactions = pq.ParquetFile(max(run.path("snapshot").glob("*/transactions.parquet")))
     sample = transactions.read_row_group(transactions.num_row_groups - 1)[-200:].to_pandas()
     snapshot = read_json(run.path("snapshot", "snapshot.json"))
     return Version(

@@ -36,6 +36,7 @@ def main(run: Run, name: str) -> None:
                 run.budget,
                 seconds,
                 plan["weigh_recent"],
+                run.engine,
             )
             save_arrays(out, {"validation": trained.validation, "test": trained.tests[0]})
             if trained.member:

@@ -1,10 +1,14 @@
 """Take a snapshot of the ledger as it was known "now", if it meets the expectations."""
 
 from dataclasses import replace
+from functools import partial
+from itertools import chain
+from pathlib import Path
 
 import numpy as np
 
 from fraudops.config.layout import read_json, write_json
+from fraudops.config.settings import Roles
 from fraudops.data import expectations, feed
 from fraudops.data.history import History
 from fraudops.data.ledger import Ledger
@@ -14,32 +18,38 @@ from fraudops.stages import Run
 
 
 def main(run: Run) -> None:
-    roles, ledger = run.settings.data, Ledger(run.layout.ledger)
-    history, position = History.of(*ledger.read(roles), roles)
-    faults = feed.inspect(ledger, history, position, run.layout.expectations)
-    history = faults.unlabel(history)
-    label = history.outcomes()[0]
-    table = history.table.assign(**{roles.label: np.where(label < 0, np.nan, label)})
-    table = table[~faults.broken] if faults.broken.any() else table
-    outcomes = expectations.validate(table, run.layout.expectations, skip=ledger.lapsed(roles))
+    roles, ledger, rules = run.settings.data, Ledger(run.layout.ledger), run.layout.expectations
+    parts = run.engine.read(ledger, roles)
+    outcomes = expectations.outcomes(chain(*parts.each(partial(_measure, ledger, roles, rules))))
     expectations.require_passed(outcomes)
-    now = history.now(roles)
-    snapshot = history.as_of(now)
-    if not len(snapshot.time):
+    now = parts.outline(run.settings).now(roles)
+    parts = parts.map(lambda part: feed.inspect(ledger, part, rules).unlabel(part).as_of(now))
+    outline = parts.outline(run.settings)
+    if not len(outline.time):
         raise InputError("params.yaml: data.now is before the first transaction.")
-    clock, label = snapshot.clock(roles), Timeline(snapshot, roles.delay).label
-    end = len(label)
+    clock, label = outline.clock(roles), Timeline(outline, roles.delay).label
+    last = clock[-1]  # later rows keep their labels for the gate
     if gate := read_json(run.path("plan", "validate.json"))["gate"]:
         first = int(np.searchsorted(clock, gate["after"], side="right"))
-        end = first + newest(label[first:], 2 * gate["frauds"], most=0.25)
-        if end < len(label):
-            end = int(np.searchsorted(clock, clock[end - 1], side="right"))
-            snapshot = replace(snapshot, labels=snapshot.labels[snapshot.labels["row"] < end])
+        last = clock[first + newest(label[first:], 2 * gate["frauds"], most=0.25) - 1]
 
     out = run.output("snapshot")
-    snapshot.save(out)
-    np.save(out / "rows.npy", np.argsort(position, kind="stable")[: len(label)])
-    through = clock[:end][label[:end] >= 0].max(initial=clock[0])
+    parts.each(partial(_save, roles, last, out))
+    through = clock[(clock <= last) & (label >= 0)].max(initial=clock[0])
     facts = {"now": now, "trained_through": int(through), "frauds": int((label == 1).sum())}
     write_json(out / "snapshot.json", facts | {"lapsed": ledger.lapsed(roles)})
     write_json(run.path("validation.json"), outcomes)
+
+
+def _measure(
+    ledger: Ledger, roles: Roles, rules: Path, part: History
+) -> list[expectations.Measured]:
+    broken, label = feed.inspect(ledger, part, rules).broken, part.outcomes()[0]
+    table = part.table.assign(**{roles.label: np.where(label < 0, np.nan, label)})
+    table = table[~broken] if broken.any() else table
+    return expectations.measure(table, rules, ledger.lapsed(roles)) if len(table) else []
+
+
+def _save(roles: Roles, last: int, folder: Path, part: History) -> None:
+    learnt = part.clock(roles)[part.labels["row"]] <= last
+    replace(part, labels=part.labels[learnt]).save(folder)

@@ -12,9 +12,10 @@ from fraudops.config.settings import Settings
 from fraudops.data.history import History
 from fraudops.data.splits import Split, Splits, sampling_rates
 from fraudops.evaluation.metrics import Cases
-from fraudops.features import matrix, screening
+from fraudops.features import screening
 from fraudops.features.matrix import Features
 from fraudops.features.spec import FeatureSpec
+from fraudops.tuning.engine import Parts, Whole
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Dataset:
     cases: Cases  # with the user's weights, by which test rows count
     pool_weight: np.ndarray  # the same, times the rows that a sampled row stands for
     source: np.ndarray  # each row's position in the history
+    arrival: np.ndarray  # and its number in the ledger
     splits: Splits
 
     @property
@@ -32,14 +34,20 @@ class Dataset:
         return sum(len(test.check) for test in self.splits.tests)
 
     @classmethod
-    def build(cls, history: History, splits: Splits, settings: Settings) -> Self:
-        """Test rows are all kept. The rest are sampled if they are many."""
+    def build(
+        cls, history: History, splits: Splits, settings: Settings, parts: Parts | None = None
+    ) -> Self:
+        """Test rows are all kept. The rest are sampled if they are many.
+
+        `history` may be an outline of `parts`.
+        """
         roles, label = settings.data, history.outcomes()[0]
-        parts = [rows for fold in splits.folds for rows in (fold.fit, fold.check)]
-        seen = np.flatnonzero(np.bincount(np.concatenate([*parts, splits.tests[0].fit])))
+        sides = [rows for fold in splits.folds for rows in (fold.fit, fold.check)]
+        seen = np.flatnonzero(np.bincount(np.concatenate([*sides, splits.tests[0].fit])))
         spec, left_out = screening.choose(history, seen, label, roles, settings.features)
 
-        rate = sampling_rates(label[seen], settings.split.max_rows)[np.maximum(label, 0)]
+        rates = sampling_rates(label[seen], settings.split.max_rows, history.represented(seen))
+        rate = np.minimum(rates[np.maximum(label, 0)] * history.represented(slice(None)), 1)
         pooled = np.random.default_rng(settings.seed).random(len(label)) < rate
         wanted = np.zeros(len(label), bool)
         for rows in (seen, splits.final, *(test.fit for test in splits.tests)):
@@ -55,15 +63,16 @@ class Dataset:
         for name in roles.entities[:1]:
             codes = pd.factorize(history.table[name].iloc[source])[0]
             card = np.where(codes >= 0, codes, card)
-        weight = history.column(roles.weight, source, 1.0)
+        weight = history.column(roles.weight, source, 1.0) * history.represented(source)
         amount = history.column(roles.amount, source, np.nan)
         return cls(
             spec,
             left_out,
-            matrix.build(spec, history.table[list(spec.kinds)].iloc[source], history, source),
+            (parts or Whole(history)).features(spec, history, source),
             Cases(label[source], weight, amount, history.time[source], card),
             weight / rate[source],
             source,
+            history.arrival[source],
             Splits(
                 [Split(pool(fold.fit), pool(fold.check)) for fold in splits.folds],
                 [Split(pool(test.fit), position[test.check]) for test in splits.tests],
@@ -77,7 +86,8 @@ class Dataset:
         arrays = {**vars(self.features), **vars(self.cases), "final": self.splits.final}
         for number, split in enumerate([*self.splits.folds, *self.splits.tests]):
             arrays |= {f"fit{number}": split.fit, f"check{number}": split.check}
-        save_arrays(folder, arrays | {"pool_weight": self.pool_weight, "source": self.source})
+        rows = {"pool_weight": self.pool_weight, "source": self.source, "arrival": self.arrival}
+        save_arrays(folder, arrays | rows)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -91,6 +101,7 @@ class Dataset:
             Cases(a["label"], a["weight"], a["amount"], a["time"], a["card"]),
             a["pool_weight"],
             a["source"],
+            a["arrival"],
             Splits(splits[:folds], splits[folds:], a["final"]),
         )
 

@@ -6,16 +6,15 @@ reported figure depends on it.
 """
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
 
-from fraudops.config.environment import cores
 from fraudops.config.settings import duration
 from fraudops.data.splits import Split, newest, sample
 from fraudops.detector.member import Member
 from fraudops.tuning.dataset import Dataset
+from fraudops.tuning.engine import Engine
 
 _HALF_LIVES = (None, "28d", "7d", "2d")
 _LEAST_WEIGHT = 0.02  # old fraud comes back, so it is never quite forgotten
@@ -32,7 +31,9 @@ def weighted(dataset: Dataset, rows: np.ndarray, half_life: str | None) -> Datas
     return replace(dataset, pool_weight=dataset.pool_weight * decay)
 
 
-def choose(dataset: Dataset, fit: Callable[[Dataset, np.ndarray], Member], seed: int) -> str | None:
+def choose(
+    dataset: Dataset, fit: Callable[[Dataset, np.ndarray], Member], seed: int, engine: Engine
+) -> str | None:
     """The half-life with the least log loss on the newest rows, if it clearly beats having none."""
     rows, label = dataset.splits.final, dataset.cases.label
     first = newest(label[rows], _CHECKED_FRAUDS, most=0.1)
@@ -49,8 +50,7 @@ def choose(dataset: Dataset, fit: Callable[[Dataset, np.ndarray], Member], seed:
         loss = np.logaddexp(0, logit) - label[check] * logit
         return np.bincount(card, loss * dataset.pool_weight[check] * stands_for)
 
-    with ThreadPoolExecutor(min(cores(), 2)) as pool:
-        losses = np.array(list(pool.map(loss_by_card, _HALF_LIVES)))
+    losses = np.array(engine.map(loss_by_card, _HALF_LIVES))
     gains = losses[0] - losses
     clear = gains.sum(axis=1) > _SURE * np.sqrt((gains**2).sum(axis=1))
     return _HALF_LIVES[np.where(clear, gains.sum(axis=1), 0).argmax()]

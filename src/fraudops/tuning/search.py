@@ -3,8 +3,9 @@
 import math
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,17 +16,18 @@ from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import FrozenTrial, TrialState
 from tqdm import tqdm
 
-from fraudops.config.environment import cores
 from fraudops.config.recipe import Range, Recipe
 from fraudops.errors import FraudopsError
 from fraudops.evaluation.metrics import at_threshold, average_precision
 from fraudops.models.base import Job
+from fraudops.tuning.engine import FITS_AT_ONCE, HERE, Engine
 from fraudops.tuning.folds import Fold
 from fraudops.tuning.samplers import SAMPLERS
 from fraudops.tuning.unit_cube import ENDED
 
-_FOLDS_AT_ONCE = 2  # fixed, so that pruning decides the same on any machine
 _TIE = 1e-6  # the part that AP has in another objective, to break its ties
+
+Validated = tuple[float, np.ndarray]  # a trial's objective, and its margins
 
 
 @dataclass(frozen=True)
@@ -66,19 +68,27 @@ class Search:
         complete = (trial for trial in self.ended if trial.state == TrialState.COMPLETE)
         return max(complete, key=lambda trial: trial.values[0], default=None)
 
-    def run(self, name: str, trials: int, deadline: Callable[["Search"], float]) -> Outcome:
+    def run(
+        self, name: str, trials: int, deadline: Callable[["Search"], float], engine: Engine = HERE
+    ) -> Outcome:
         """Run until there are this many trials or, once one is complete, until the deadline."""
-        with tqdm(
-            desc=name, total=trials, initial=len(self.ended), leave=False, disable=None
-        ) as bar:
-            while len(self.ended) < trials:
+        running: dict[Future[Validated], optuna.Trial] = {}
+        bar = tqdm(desc=name, total=trials, initial=len(self.ended), leave=False, disable=None)
+        with bar, ThreadPoolExecutor(at_once := engine.trials_at_once) as pool:
+            while True:
+                turn = len(self.ended) + len(running)
                 end = deadline(self) if self.best else math.inf
-                if time.monotonic() >= end:
+                if len(running) < at_once and turn < trials and time.monotonic() < end:
+                    trial = self._ask(turn, trials)
+                    running[pool.submit(self._cross_validate, trial, end, engine)] = trial
+                elif running:
+                    ended = wait(running, return_when=FIRST_COMPLETED).done.pop()
+                    self._tell(running.pop(ended), ended)
+                    if self.best:
+                        bar.set_postfix_str(f"best {self.recipe.objective} {self.best.value:.3f}")
+                    bar.update()
+                else:
                     break
-                self._try(self._ask(trials), replace(self.job, deadline=end))
-                if self.best:
-                    bar.set_postfix_str(f"best {self.recipe.objective} {self.best.value:.3f}")
-                bar.update()
         if not (best := self.best):
             raise FraudopsError(f"Every trial failed: {self.ended[-1].user_attrs['error']}")
         margins = np.load(self.folder / f"{best.number}.npy")
@@ -86,8 +96,8 @@ class Search:
         ap, seconds = best.user_attrs["ap"], best.user_attrs["fit_seconds"]
         return Outcome(ap, best.params, margins, history, seconds)
 
-    def _ask(self, trials: int) -> optuna.Trial:
-        turn, starts = len(self.ended), self.recipe.starts
+    def _ask(self, turn: int, trials: int) -> optuna.Trial:
+        starts = self.recipe.starts
         # Seeding each turn afresh is what lets a resumed study take the same path.
         seed = int(np.random.SeedSequence([self.job.seed, turn]).generate_state(1)[0])
         self.study.sampler = SAMPLERS[self.recipe.sampler](seed, trials)
@@ -95,9 +105,9 @@ class Search:
             self.study.enqueue_trial(starts[turn])
         return self.study.ask(self.space)
 
-    def _try(self, trial: optuna.Trial, job: Job) -> None:
+    def _tell(self, trial: optuna.Trial, ended: Future[Validated]) -> None:
         try:
-            value, margins = self._cross_validate(trial, job)
+            value, margins = ended.result()
         except optuna.TrialPruned:
             self.study.tell(trial, state=TrialState.PRUNED)
         except (ArithmeticError, ValueError) as error:  # these hyperparameters don't work
@@ -108,34 +118,36 @@ class Search:
                 np.save(self.folder / f"{trial.number}.npy", margins)
             self.study.tell(trial, value)
 
-    def _cross_validate(self, trial: optuna.Trial, job: Job) -> tuple[float, np.ndarray]:
-        params = trial.params
-
-        def check(fold: Fold) -> tuple[np.ndarray, float, float, float]:
-            started = time.monotonic()
-            model, offset = fold.training.fit(self.recipe, params, job)
-            seconds = time.monotonic() - started
-            margin = model.margin(fold.x) + offset
-            if not np.isfinite(margin).all():
-                raise FloatingPointError("training diverged")
-            value = ap = average_precision(fold.y, margin, fold.weight)
-            if self.recipe.objective != "ap":
-                cells = np.bincount(2 * fold.y + (margin >= offset), fold.weight, 4)
-                value = float(at_threshold(*cells)[self.recipe.objective]) + _TIE * ap
-            return margin, value, ap, seconds
-
+    def _cross_validate(self, trial: optuna.Trial, end: float, engine: Engine) -> Validated:
         results: list[tuple[np.ndarray, float, float, float]] = []
-        with ThreadPoolExecutor(min(cores(), _FOLDS_AT_ONCE)) as pool:
-            for first in range(0, len(self.folds), _FOLDS_AT_ONCE):
-                results += pool.map(check, self.folds[first : first + _FOLDS_AT_ONCE])
-                margins, values, aps, seconds = zip(*results, strict=True)
-                trial.report(float(np.mean(values)), first)
-                early = self.recipe.prune and len(results) < len(self.folds)
-                if job.overdue or (early and trial.should_prune()):
-                    raise optuna.TrialPruned
+        for first in range(0, len(self.folds), FITS_AT_ONCE):
+            check = partial(_check, self.recipe, trial.params, self.job, end - time.monotonic())
+            results += engine.map(check, self.folds[first : first + FITS_AT_ONCE])
+            margins, values, aps, seconds = zip(*results, strict=True)
+            trial.report(float(np.mean(values)), first)
+            early = self.recipe.prune and len(results) < len(self.folds)
+            if time.monotonic() > end or (early and trial.should_prune()):
+                raise optuna.TrialPruned
         trial.set_user_attr("ap", float(np.mean(aps)))
         trial.set_user_attr("fit_seconds", max(seconds))
         return float(np.mean(values)), np.concatenate(margins)
+
+
+def _check(
+    recipe: Recipe, params: dict[str, Any], job: Job, seconds_left: float, fold: Fold
+) -> tuple[np.ndarray, float, float, float]:
+    """One fold's margins, objective, AP and fitting time. It may run on another machine's clock."""
+    started = time.monotonic()
+    model, offset = fold.training.fit(recipe, params, replace(job, deadline=started + seconds_left))
+    seconds = time.monotonic() - started
+    margin = model.margin(fold.x) + offset
+    if not np.isfinite(margin).all():
+        raise FloatingPointError("training diverged")
+    value = ap = average_precision(fold.y, margin, fold.weight)
+    if recipe.objective != "ap":
+        cells = np.bincount(2 * fold.y + (margin >= offset), fold.weight, 4)
+        value = float(at_threshold(*cells)[recipe.objective]) + _TIE * ap
+    return margin, value, ap, seconds
 
 
 def _distribution(values: Range | list[Any]) -> optuna.distributions.BaseDistribution:

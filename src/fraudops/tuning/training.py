@@ -2,7 +2,6 @@
 
 import math
 import time
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -10,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from fraudops.config.environment import cores
 from fraudops.config.recipe import Recipe
 from fraudops.config.settings import Settings
+from fraudops.data.splits import Split
 from fraudops.detector.member import Member
 from fraudops.errors import FraudopsError
 from fraudops.features.spec import STEP_WIDTH
@@ -20,11 +19,13 @@ from fraudops.models.base import Job
 from fraudops.tuning import recency
 from fraudops.tuning.budget import Budget
 from fraudops.tuning.dataset import Dataset
+from fraudops.tuning.engine import HERE, Engine
 from fraudops.tuning.folds import Fold, TrainingSet
 from fraudops.tuning.search import Search
 
 _TRIALS_UNDER_BUDGET = 5  # times the usual number: more would only fit the validation rows' noise
 _MOST_CELLS = 50_000_000  # in one fit, which bounds the memory that a wide table takes
+_BLOCK = 100_000  # test rows that are copied and scored at once
 _HOPELESS = 0.85  # under a budget, a search this far behind the leader gives up its time
 
 
@@ -47,10 +48,11 @@ def train(
     budget: Budget,
     seconds: float,
     weigh_recent: bool = False,
+    engine: Engine = HERE,
 ) -> Trained:
     end, leader = time.monotonic() + seconds, budget.leader
     steps = dataset.spec.steps if recipe.sequence else 0
-    job = Job(settings.seed, max(1, cores() // 2), math.inf, (steps, STEP_WIDTH), recipe.estimator)
+    job = Job(settings.seed, engine.threads, math.inf, (steps, STEP_WIDTH), recipe.estimator)
     splits = dataset.splits
     wanted = [test.fit for test in splits.tests] + [splits.final] * bool(len(splits.final))
     fold_rows = max(len(fold.training.y) for fold in folds)
@@ -58,7 +60,7 @@ def train(
 
     def seconds_per_row(fit_seconds: float) -> float:
         """Of all the last fits, going by the search."""
-        return 1.3 * fit_seconds / fold_rows * math.ceil(len(wanted) / min(cores(), 2))
+        return 1.3 * fit_seconds / fold_rows * math.ceil(len(wanted) / engine.width)
 
     def search_deadline(search: Search) -> float:
         if seconds == math.inf or not (best := search.best):
@@ -71,7 +73,7 @@ def train(
 
     trials = settings.search.trials or recipe.trials
     trials *= 1 if seconds == math.inf else _TRIALS_UNDER_BUDGET
-    outcome = Search(recipe, folds, job, study_folder).run(name, trials, search_deadline)
+    outcome = Search(recipe, folds, job, study_folder).run(name, trials, search_deadline, engine)
     affordable = (end - time.monotonic()) / seconds_per_row(outcome.fit_seconds)
     limit = int(min(most_rows, max(affordable, 1.5 * fold_rows)))
     params = dict(outcome.params)
@@ -86,16 +88,23 @@ def train(
             raise FraudopsError("The best trial's settings diverged on the whole training set.")
         return member
 
-    weighed, found = [dataset] * len(wanted), {}
+    found = {}
     if weigh_recent:
-        half_life = recency.choose(dataset, partial(fit, limit=fold_rows), job.seed)
-        weighed[-1] = recency.weighted(dataset, splits.final, half_life)
-        found["half_life"] = half_life
-    with ThreadPoolExecutor(min(cores(), 2)) as pool:
-        members = list(pool.map(fit, weighed, wanted))
-    tests = [
-        m.margin(dataset.features[t.check]) for m, t in zip(members, splits.tests, strict=False)
-    ]
-    final = members[-1] if len(splits.final) else None
+        found["half_life"] = recency.choose(
+            dataset, partial(fit, limit=fold_rows), job.seed, engine
+        )
+
+    def finish(test: Split | None) -> Any:
+        """A test's margins or, for none, the last refit."""
+        if test is None:
+            return fit(
+                recency.weighted(dataset, splits.final, found.get("half_life")), splits.final
+            )
+        member = fit(dataset, test.fit)
+        blocks = np.array_split(test.check, 1 + len(test.check) // _BLOCK)
+        return np.concatenate([member.margin(dataset.features[rows]) for rows in blocks])
+
+    tests = engine.map(finish, [*splits.tests, None][: len(wanted)])
+    final = tests.pop() if len(splits.final) else None
     budget.leader = max(leader or 0, outcome.ap)
     return Trained(params | found, outcome.trials, outcome.margins, tests, final)

@@ -7,6 +7,7 @@ from importlib import metadata, util
 from pathlib import Path
 
 _PACKAGE = Path(__file__).parents[1]
+_CARRIERS = {"py4j", "pyspark"}  # optional, and no result depends on them
 _DISTRIBUTIONS = {
     "sklearn": "scikit-learn",
     "imblearn": "imbalanced-learn",
@@ -29,6 +30,8 @@ def fingerprint(*modules: str) -> str:
 def _inspect(module: str) -> tuple[str, tuple[str, ...]]:
     """What identifies the module's code, and which modules it imports."""
     top, *parts = module.split(".")
+    if top in _CARRIERS:
+        return "", ()
     if top != "fraudops":
         return _installed(top) or _loose(module), ()
     path = _PACKAGE.joinpath(*parts)

@@ -1,0 +1,1 @@
+"""Spark. Executors run the same code as one machine, each on its part of the rows."""

@@ -1,0 +1,111 @@
+"""The engine that runs on Spark."""
+
+import logging
+import tempfile
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import ExitStack
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+from fraudops.config.fingerprint import fingerprint
+from fraudops.config.layout import Layout
+from fraudops.config.settings import Roles, SparkSettings
+from fraudops.data.files import ranges
+from fraudops.data.history import History
+from fraudops.data.ledger import Ledger
+from fraudops.distributed import session
+from fraudops.distributed.pieces import Pieces
+from fraudops.distributed.shipping import Shipper
+from fraudops.distributed.spread import Arrived, Spread
+from fraudops.errors import InputError
+from fraudops.tuning.engine import FITS_AT_ONCE, Engine, Parts, Result
+
+log = logging.getLogger(__name__)
+_PATIENCE = 30  # seconds without an executor, before the user is told
+
+
+class Cluster(Engine):
+    """Spark starts with the first work, so a stage that has none doesn't wait for it."""
+
+    def __init__(self, master: str, layout: Layout, settings: SparkSettings) -> None:
+        self.master, self.layout, self.settings = master, layout, settings
+        self._open = ExitStack()
+
+    @cached_property
+    def spark(self) -> Any:
+        log.info("Starting Spark on %s.", self.master)
+        spark, ours = session.start(self.master, self.settings)
+        if ours:
+            self._open.callback(spark.stop)
+        self._greet(spark.sparkContext)
+        return spark
+
+    @cached_property
+    def _ship(self) -> Shipper:
+        self.layout.local.mkdir(exist_ok=True)
+        scratch = tempfile.TemporaryDirectory(prefix="spark-", dir=self.layout.local)
+        return Shipper(Path(self._open.enter_context(scratch)))
+
+    def close(self) -> None:
+        self._open.close()
+
+    @property
+    def threads(self) -> int:
+        return int(self.spark.conf.get("spark.task.cpus", "1"))
+
+    @property
+    def width(self) -> int:
+        return max(1, self.spark.sparkContext.defaultParallelism // self.threads)
+
+    @property
+    def trials_at_once(self) -> int:
+        return self.settings.trials_at_once or -(-self.width // FITS_AT_ONCE)
+
+    def deal(self, items: Iterable[Any]) -> Pieces:
+        """One piece for each item."""
+        calls = [self._ship(partial(_itself, item)) for item in items]
+        rdd = self.spark.sparkContext.parallelize(calls, max(len(calls), 1))
+        return Pieces(rdd, self._ship).map(lambda call: call())
+
+    def map(self, work: Callable[[Any], Result], items: Iterable[Any]) -> list[Result]:
+        return self.deal(items).each(work)
+
+    def arrivals(self, ledger: Ledger, roles: Roles, columns: list[str] | None = None) -> Pieces:
+        runs = ranges(ledger.rows, self.settings.partition_rows)
+        return self.deal(runs).map(partial(Arrived.read, ledger, roles, columns))
+
+    def read(self, ledger: Ledger, roles: Roles) -> Parts:
+        return Spread.of(self.arrivals(ledger, roles), roles, self.settings.partition_rows)
+
+    def load(self, folder: Path, roles: Roles) -> Parts:
+        parts = self.deal(History.parts(folder)).map(partial(History.load, roles=roles))
+        return Spread(parts, self.settings.partition_rows)
+
+    def _greet(self, context: Any) -> None:
+        """Wait for an executor, and see that it has this workspace and this code."""
+        settings, code = self.layout.root / "params.yaml", "fraudops.distributed.scoring"
+        probe = context.parallelize([0], 1).map(lambda _: (settings.exists(), fingerprint(code)))
+        with session.explained(InputError, "An executor can't run fraudops"):
+            ((sees, theirs),) = _patiently(probe.collect, context.cancelAllJobs)
+        if not sees:
+            raise InputError(f"Spark's executors must see the workspace at {self.layout.root}.")
+        if theirs != fingerprint(code):
+            raise InputError("Spark's executors have other versions of fraudops or its libraries.")
+
+
+def _itself(item: Any) -> Any:
+    return item
+
+
+def _patiently(job: Callable[[], Result], cancel: Callable[[], None]) -> Result:
+    with ThreadPoolExecutor(1) as pool:
+        waiting = pool.submit(job)
+        try:
+            while not wait([waiting], _PATIENCE).done:
+                log.warning("Waiting for an executor. Has the cluster a worker with a free core?")
+        except BaseException:
+            cancel()
+            raise
+        return waiting.result()

@@ -1,0 +1,172 @@
+"""One batch of a stream: its files are typed, scored after the earlier ones, and kept as history.
+
+Its outputs and the state that it leaves depend only on its input and on the state before it. So a
+batch that Spark runs again after a restart counts once.
+"""
+
+import logging
+import shutil
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from fraudops.config.layout import read_json, write_json
+from fraudops.config.registry import Registry
+from fraudops.config.settings import DAY, FORMAT, Roles, Strict, parse
+from fraudops.data import schema
+from fraudops.data.files import pieces, write_table
+from fraudops.data.history import LEAP, take_labels
+from fraudops.data.ledger import Ledger
+from fraudops.detector import context, policy
+from fraudops.distributed.cluster import Cluster
+from fraudops.distributed.scoring import Reader, Scoring
+from fraudops.errors import InputError
+from fraudops.features.spec import FeatureSpec
+
+log = logging.getLogger(__name__)
+
+
+class Stored(NamedTuple):
+    """A file of typed transactions."""
+
+    name: str
+    rows: int
+    middle: int  # its median time
+    last: int  # when its last payment or label became known
+
+
+class State(Strict):
+    format: int = FORMAT
+    history: tuple[Stored, ...] = ()
+    spent: dict[int, int] = {}  # alerts, by the day's number
+
+
+class MicroBatch:
+    def __init__(self, cluster: Cluster, number: int) -> None:
+        self._number, self._name, layout = number, f"{number:010d}", cluster.layout
+        self._home, self._history = layout.stream, layout.stream / "history"
+        for part in ("history", "scores", "alerts", "rejected"):
+            (self._home / part).mkdir(exist_ok=True)
+        champion = Registry.load(layout).require("champion").folder(layout)
+        self._scoring = Scoring(cluster, champion, Ledger(layout.ledger), layout.settings())
+        self._settings, self._spec = self._scoring.settings, self._scoring.manifest.spec
+
+    def run(self, files: list[Path], keep_rejected: bool) -> None:
+        before = self._state(self._number - 1)
+        new, spent = self._admit(files, keep_rejected), Counter(before.spent)
+        if new:
+            spent.update(self._score(new, before))
+        history = self._compacted([*before.history, *new]) if self._spec.has_history else []
+        if new and history:
+            # Rows may come late, by up to as much as a clock may be wrong.
+            oldest = new[-1].middle - self._spec.horizon - LEAP
+            history = [stored for stored in history if stored.last >= oldest]
+        after = State(history=tuple(history), spent=spent)
+        write_json(self._state_path(self._number), after.model_dump(mode="json"))
+        self._state_path(self._number - 2).unlink(missing_ok=True)
+        needed = {stored.name for stored in (*before.history, *after.history)}
+        for path in [path for path in self._history.iterdir() if path.name not in needed]:
+            path.unlink()
+
+    def _state_path(self, number: int) -> Path:
+        return self._home / "state" / f"{number:010d}.json"
+
+    def _state(self, number: int) -> State:
+        stored = read_json(self._state_path(number)) if number >= 0 else {}
+        return parse(State, stored, "The stream's state")
+
+    def _admit(self, files: list[Path], keep_rejected: bool) -> list[Stored]:
+        """A file that can't be scored is reported, and the stream goes on."""
+        jobs, errors = [], {}
+        for file in files:
+            try:
+                jobs += [(file, read) for read in pieces(file, self._settings.spark.partition_rows)]
+            except InputError as error:
+                errors[file] = error
+        store = partial(_store, self._scoring.ledger, self._settings.data, self._spec)
+        targets = [self._history / f"{self._name}-{n:05d}.parquet" for n in range(len(jobs))]
+        work = [(read, target) for (_, read), target in zip(jobs, targets, strict=True)]
+        done = list(zip(jobs, self._scoring.cluster.map(store, work), strict=True))
+        errors |= {file: got for (file, _), got in done if isinstance(got, InputError)}
+        for number, (file, problem) in enumerate(errors.items()):
+            log.warning("%s was not scored. %s", file.name, problem)
+            note = self._home / "rejected" / f"{self._name}-{number}.json"
+            if keep_rejected:
+                file = Path(shutil.copy(file, note.with_suffix(file.suffix)))
+            write_json(note, {"file": str(file), "reason": str(problem)})
+        stored = [got for (file, _), got in done if file not in errors]
+        return [got for got in stored if isinstance(got, Stored) and got.rows]
+
+    def _score(self, new: list[Stored], before: State) -> list[int]:
+        """Write the scores and the ranked alerts. Returns each alert's day."""
+        roles, costs, found = self._spec.roles, self._settings.policy, []
+        readers = [self._reader(stored) for stored in new]
+        earlier = [self._reader(stored) for stored in before.history if self._spec.has_history]
+
+        def results() -> Iterator[pd.DataFrame]:
+            scored = self._scoring(readers, earlier, before.spent)
+            for result, read in zip(scored, readers, strict=True):
+                facts = read()[list(filter(None, [roles.time, roles.amount, *roles.entities]))]
+                found.append(facts.join(result, suffixes=("_", ""))[result["decision"] != "approve"])
+                yield result
+
+        write_table(results(), self._home / "scores" / f"{self._name}.parquet")
+        alerts = pd.concat(found)
+        stake = policy.at_stake(context.amounts(alerts, roles), costs)
+        alerts = alerts.assign(expected_loss=alerts["fraud_probability"] * stake)
+        ranked = alerts.sort_values("expected_loss", ascending=False, kind="stable")
+        if len(ranked):
+            ranked.insert(0, "rank", np.arange(1, len(ranked) + 1))
+            write_table(ranked, self._home / "alerts" / f"{self._name}.csv")
+        else:  # an earlier run of this batch, with another champion, may have had some
+            (self._home / "alerts" / f"{self._name}.csv").unlink(missing_ok=True)
+        rows = sum(stored.rows for stored in new)
+        log.info(f"Batch {self._number}: {rows:,} rows, {len(ranked):,} alerts.")
+        return (schema.event_times(alerts, roles) // DAY).tolist()
+
+    def _reader(self, stored: Stored) -> Reader:
+        return partial(pd.read_parquet, self._history / stored.name)
+
+    def _compacted(self, history: list[Stored]) -> list[Stored]:
+        """Neighbours are joined, so that many small batches don't become many small tasks."""
+        runs: list[list[Stored]] = []
+        for stored in history:
+            room = runs and self._settings.spark.partition_rows - sum(s.rows for s in runs[-1])
+            if room and stored.rows <= room:
+                runs[-1].append(stored)
+            else:
+                runs.append([stored])
+        for number, run in enumerate(runs):
+            if len(run) > 1:
+                table = pd.concat(self._reader(stored)() for stored in run)
+                path = self._history / f"{self._name}-joined-{number:05d}.parquet"
+                run[:] = [_written(table, self._settings.data, path)]
+        return [run[0] for run in runs]
+
+
+def _store(
+    ledger: Ledger, roles: Roles, spec: FeatureSpec, job: tuple[Reader, Path]
+) -> Stored | InputError:
+    """With all the ledger's columns, as the next champion may read others."""
+    try:
+        raw, kinds = job[0](), ledger.kinds(roles)
+        needed = {*spec.kinds, *roles.special} - {roles.label, roles.label_time, roles.weight}
+        absent = [n for n in kinds if n not in needed and not schema.find_column(n, raw.columns)]
+        filled = raw.assign(**dict.fromkeys(absent, pd.Series(None, raw.index, "str")))
+        return _written(schema.conform(filled, kinds, roles.notation), roles, job[1])
+    except InputError as error:
+        return error
+
+
+def _written(table: pd.DataFrame, roles: Roles, path: Path) -> Stored:
+    time, labels = schema.event_times(table, roles), take_labels(table, roles)[1]
+    if not len(time):
+        return Stored(path.name, 0, 0, 0)
+    write_table(table, path)
+    last = labels["known_at"].to_numpy().max(initial=time.max() + roles.delay)
+    return Stored(path.name, len(time), int(np.median(time)), int(last))

@@ -1,0 +1,64 @@
+"""Sending a function to the executors, which see the workspace at the same path."""
+
+import io
+import pickle
+import uuid
+import weakref
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+import numpy as np
+
+from fraudops.config import environment
+
+_LARGE = 1_000_000  # bytes
+
+
+@dataclass
+class Shipped:
+    content: bytes
+
+    @cached_property
+    def _function(self) -> Callable[..., Any]:
+        environment.prepare()
+        return pickle.loads(self.content)
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self._function(*arguments)
+
+
+class Shipper:
+    """Large arrays travel as the names of files, which are written once and mapped by each task."""
+
+    def __init__(self, scratch: Path) -> None:
+        self._scratch = scratch
+        self._written: dict[int, Path] = {}
+
+    def __call__(self, function: Callable[..., Any]) -> Shipped:
+        stored = self._stored
+
+        class Pickler(cloudpickle.Pickler):
+            def reducer_override(self, value: Any) -> Any:
+                if type(value) is np.ndarray and value.nbytes > _LARGE and value.dtype != object:
+                    return _mapped, (stored(value),)
+                return super().reducer_override(value)
+
+        Pickler(content := io.BytesIO()).dump(function)
+        return Shipped(content.getvalue())
+
+    def _stored(self, array: np.ndarray) -> Path:
+        if isinstance(file := array.base, np.memmap) and file.shape == array.shape:
+            return Path(str(file.filename))
+        if (key := id(array)) not in self._written:
+            np.save(path := self._scratch / f"{uuid.uuid4().hex}.npy", array)
+            self._written[key] = path
+            weakref.finalize(array, self._written.pop, key, None)
+        return self._written[key]
+
+
+def _mapped(path: Path) -> np.ndarray:
+    return np.asarray(np.load(path, mmap_mode="r"))

@@ -1,0 +1,113 @@
+"""A history in parts on the executors, and the sample of it that the driver works on."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from math import isqrt
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from fraudops.config.settings import Roles, Settings
+from fraudops.data.history import STRAYS, History, undated_lead
+from fraudops.data.ledger import Ledger
+from fraudops.distributed import features
+from fraudops.distributed.pieces import Pieces
+from fraudops.features.matrix import Builder, Features
+from fraudops.features.spec import FeatureSpec
+from fraudops.tuning.engine import Result, Splitter
+
+_SPARE = 2  # times split.max_rows, since the final sample is drawn from this one
+
+
+class Arrived(NamedTuple):
+    """Rows as the ledger holds them, with their numbers there."""
+
+    table: pd.DataFrame
+    labels: pd.DataFrame
+    numbers: np.ndarray
+
+    @classmethod
+    def read(cls, ledger: Ledger, roles: Roles, columns: list[str] | None, rows: range) -> Self:
+        return cls(*ledger.read(roles, columns, rows), np.arange(rows.start, rows.stop))
+
+
+class Span(NamedTuple):
+    start: float
+    end: float
+    rate: float  # the share of its rows to keep
+
+
+@dataclass(frozen=True)
+class Spread:
+    pieces: Pieces
+    partition_rows: int
+
+    @classmethod
+    def of(cls, arrived: Pieces, roles: Roles, partition_rows: int) -> Self:
+        lead = sum(arrived.each(lambda rows: undated_lead(rows.labels))) if roles.label_time else 0
+        ordered = arrived.map(lambda r: History.of(r.table, r.labels, roles, r.numbers, lead)[0])
+        return cls(ordered, partition_rows)
+
+    def map(self, change: Callable[[History], History]) -> Self:
+        return replace(self, pieces=self.pieces.map(change))
+
+    def each(self, work: Callable[[History], Result]) -> list[Result]:
+        return self.pieces.each(work)
+
+    def outline(self, settings: Settings, split: Splitter | None = None) -> History:
+        limit, rows = _SPARE * settings.split.max_rows, sum(self.each(lambda part: len(part.time)))
+        if rows <= limit:
+            return History.joined(self.each(lambda part: part))
+        spans = [Span(-np.inf, np.inf, limit / rows)]
+        sample = History.joined(self.each(partial(_thinned, spans, settings.seed)))
+        if not (split and settings.data.time):
+            return sample
+        # The first sample shows where the splits fall, and the second is dense there.
+        splits = split(sample)
+        fitted = np.unique(np.concatenate([part.fit for part in [*splits.folds, *splits.tests]]))
+        spans += [_around(sample, test.check, 1) for test in splits.tests]
+        if len(fitted):
+            spans.append(_around(sample, fitted, limit / sample.represented(fitted).sum()))
+        del sample
+        return History.joined(self.each(partial(_thinned, spans, settings.seed)))
+
+    def features(self, spec: FeatureSpec, outline: History, rows: np.ndarray) -> Features:
+        built, blocks = Builder(spec).begin(
+            outline.table[list(spec.kinds)].iloc[rows], outline.time[rows]
+        )
+        if spec.has_history and len(rows):
+            order = np.argsort(outline.arrival[rows])
+            slotted = self.map(partial(_slotted, outline.arrival[rows][order], order))
+            with features.compute(spec, slotted.pieces, self.partition_rows).kept() as computed:
+                computed.each(lambda _: None)  # side by side, before they are fetched in turn
+                for piece in computed:
+                    piece.fill(blocks)
+        return built
+
+
+def _around(sample: History, rows: np.ndarray, rate: float) -> Span:
+    """The time of these rows, and a little more, as the true ends lie between sampled rows."""
+    margin = 10 + 6 * isqrt(len(rows))
+    first, last = max(rows[0] - margin, 0), min(rows[-1] + margin, len(sample.time) - 1)
+    return Span(sample.time[first], sample.time[last], rate)
+
+
+def _thinned(spans: list[Span], seed: int, part: History) -> History:
+    chance = np.zeros(len(part.time))
+    for start, end, rate in spans:
+        inside = (start <= part.time) & (part.time <= end)
+        chance[inside] = np.maximum(chance[inside], min(rate, 1))
+    labelled = part.labels["row"].to_numpy()
+    chance[labelled[part.labels["label"] == 1]] = 1
+    # The rows that say when the history begins, what "now" is, and how far the labels reach.
+    chance[:1] = chance[-STRAYS:] = chance[np.sort(labelled)[-1:]] = 1
+    kept = pd.util.hash_array(part.arrival + (seed << 32)) / 2.0**64 < chance
+    return replace(part.where(kept), stands_for=1 / chance[kept])
+
+
+def _slotted(numbers: np.ndarray, slots: np.ndarray, part: History) -> History:
+    place = numbers.searchsorted(part.arrival).clip(max=len(numbers) - 1)
+    slot = np.where(numbers[place] == part.arrival, slots[place], -1)
+    return replace(part, table=part.table.assign(**{features.SLOT: slot}))

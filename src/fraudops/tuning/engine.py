@@ -1,0 +1,87 @@
+"""Where a run's heavy work is done: in this process. `fraudops.distributed` does it on Spark."""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from fraudops.config.environment import cores
+from fraudops.config.settings import Roles, Settings
+from fraudops.data.history import History
+from fraudops.data.ledger import Ledger
+from fraudops.data.splits import Splits
+from fraudops.features import matrix
+from fraudops.features.matrix import Features
+from fraudops.features.spec import FeatureSpec
+
+Result = TypeVar("Result")
+Splitter = Callable[[History], Splits]
+FITS_AT_ONCE = 2  # fixed, so that pruning decides the same on any machine
+
+
+class Parts(Protocol):
+    """A history that may be too large for this process."""
+
+    def map(self, change: Callable[[History], History]) -> "Parts": ...
+
+    def each(self, work: Callable[[History], Result]) -> list[Result]: ...
+
+    def outline(self, settings: Settings, split: Splitter | None = None) -> History:
+        """All of it, or a weighted sample with every fraud and the whole of `split`'s tests."""
+
+    def features(self, spec: FeatureSpec, outline: History, rows: np.ndarray) -> Features:
+        """For these rows of an outline, from the whole history."""
+
+
+@dataclass(frozen=True)
+class Whole:
+    """The one part of a history that fits."""
+
+    history: History
+
+    def map(self, change: Callable[[History], History]) -> Parts:
+        return Whole(change(self.history))
+
+    def each(self, work: Callable[[History], Result]) -> list[Result]:
+        return [work(self.history)]
+
+    def outline(self, settings: Settings, split: Splitter | None = None) -> History:
+        return self.history
+
+    def features(self, spec: FeatureSpec, outline: History, rows: np.ndarray) -> Features:
+        return matrix.build(spec, outline.table[list(spec.kinds)].iloc[rows], outline, rows)
+
+
+class Engine:
+    @property
+    def threads(self) -> int:
+        """That one fit may use."""
+        return max(1, cores() // FITS_AT_ONCE)
+
+    @property
+    def width(self) -> int:
+        """How many fits run at once."""
+        return min(cores(), FITS_AT_ONCE)
+
+    @property
+    def trials_at_once(self) -> int:
+        return 1
+
+    def map(self, work: Callable[[Any], Result], items: Iterable[Any]) -> list[Result]:
+        with ThreadPoolExecutor(self.width) as pool:
+            return list(pool.map(work, items))
+
+    def read(self, ledger: Ledger, roles: Roles) -> Parts:
+        return Whole(ledger.history(roles))
+
+    def load(self, folder: Path, roles: Roles) -> Parts:
+        return Whole(History.joined([History.load(part, roles) for part in History.parts(folder)]))
+
+    def close(self) -> None:
+        """This process holds nothing that outlasts a call."""
+
+
+HERE = Engine()
