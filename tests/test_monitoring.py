@@ -70,7 +70,9 @@ def test_a_broken_feed_is_bad_data_and_is_never_learnt_from(copied, future):
     with copied.graph() as graph:
         graph.run("plan")
         graph.run("validate")
-    snapshot = History.load(copied.layout.data / "snapshot", copied.layout.settings().data)
+    snapshot = History.load(
+        *History.parts(copied.layout.data / "snapshot"), copied.layout.settings().data
+    )
     learnt = snapshot.table["channel"][snapshot.labels["row"]]
     assert snapshot.table["channel"].hasnans
     assert learnt.index.max() > future.index[900]

@@ -45,8 +45,9 @@ def test_decay_starts_a_warm_search_that_weighs_recent_rows(retrained, trained):
 
 def test_the_gate_judges_on_rows_that_neither_trained_on(retrained):
     workspace, result = retrained
-    time = pd.read_parquet(workspace.layout.data / "snapshot/transactions.parquet")["time"]
-    labelled = pd.read_parquet(workspace.layout.data / "snapshot/labels.parquet")["row"]
+    (part,) = workspace.layout.data.glob("snapshot/0*")
+    time = pd.read_parquet(part / "transactions.parquet")["time"]
+    labelled = pd.read_parquet(part / "labels.parquet")["row"]
     judgement = read_json(workspace.layout.mlruns / "registry.json")["judgement"]
     mature = time <= time.max() - pd.Timedelta("7D")
     assert 30 <= judgement["frauds"] < judgement["rows"] <= (mature[labelled.max() + 1 :]).sum()

@@ -121,3 +121,11 @@ def test_no_card_or_merchant_id_is_in_a_report_a_detector_or_mlflow(trained):
     assert len(files) > 10
     for path in [*files, trained.layout.expectations]:
         assert not re.search(rb"C000\d{4}|M000\d{3}", path.read_bytes()), path
+
+
+def test_a_table_too_large_for_one_pass_gets_the_same_answers(copied, future, monkeypatch):
+    edit(copied.layout.root / "params.yaml", policy={"alert_budget": 3})
+    shuffled = future.sample(frac=1, random_state=0)
+    whole = copied.score(shuffled)
+    monkeypatch.setattr("fraudops.detector.detector._CELLS_AT_ONCE", 50_000)
+    pd.testing.assert_frame_equal(copied.score(shuffled), whole)

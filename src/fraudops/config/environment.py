@@ -1,6 +1,7 @@
 """Variables that libraries read as they load, in this process and in its children."""
 
 import os
+import warnings
 
 _OFFLINE = {
     "DO_NOT_TRACK": "1",
@@ -26,6 +27,8 @@ _DEFAULTS = {
 def prepare() -> None:
     """Switch telemetry off and quieten the libraries. Call it before importing them."""
     os.environ.update({**_DEFAULTS, **os.environ, **_OFFLINE})
+    # It is about Spark's conversions to and from pandas, which no row goes through.
+    warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
 
 
 def cores() -> int:

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from fraudops.config.settings import DAY, SECOND, Roles
 from fraudops.data import schema
 from fraudops.data.cells import refuse
-from fraudops.data.history import LEAP, NO_TIME, present, row_keys, take_labels
+from fraudops.data.history import LEAP, NO_TIME, find_rows, present, take_labels
 from fraudops.data.ledger import Ledger
 from fraudops.errors import InputError
 
@@ -84,10 +84,9 @@ def _find(
         # Without an id or a time, another label means another row.
         label = past_labels.groupby("row")["label"].last().astype(float)
         past, columns = past.assign(**{roles.label: label}), [*columns, roles.label]
-    keys = row_keys(past, columns)
-    found = keys.get_indexer(row_keys(table, columns))
+    found = find_rows(past, table, columns)
     # Where the ledger is full of look-alikes, one more is no sign of a repeat.
-    common = not roles.time and (keys.get_level_values(1) > 0).mean() > 0.02
+    common = not roles.time and past.duplicated(columns).mean() > 0.02
     return np.full(len(table), -1) if common and (found < 0).any() else found
 
 

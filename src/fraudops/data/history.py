@@ -125,6 +125,16 @@ class History:
         inside[self.labels["row"].to_numpy()[self.labels["known_at"].between(start, end)]] = True
         return inside
 
+    def seen_from(self, rows: np.ndarray, horizon: int) -> tuple["History", np.ndarray]:
+        """The stretch that these rows can see, and their positions in it."""
+        start, last = self.time[rows.min()] - horizon, rows.max()
+        known = self.labels["known_at"].to_numpy().searchsorted([start, self.time[last]])
+        labels = self.labels.iloc[slice(*known)]
+        kept = slice(labels["row"].to_numpy().min(initial=self.time.searchsorted(start)), last + 1)
+        labels = labels.assign(row=labels["row"] - kept.start)
+        stretch = History(self.table.iloc[kept], self.time[kept], labels, self.arrival[kept])
+        return stretch, rows - kept.start
+
     def represented(self, rows: np.ndarray | slice) -> np.ndarray:
         """How many of the ledger's rows each of these stands for."""
         whole = np.broadcast_to(1.0, len(self.time))
@@ -223,7 +233,16 @@ def take_labels(table: pd.DataFrame, roles: Roles) -> tuple[pd.DataFrame, pd.Dat
     )
 
 
-def row_keys(table: pd.DataFrame, columns: list[str]) -> pd.MultiIndex:
-    """Identifies rows by their values. Look-alikes are told apart by their turn."""
-    hashes = pd.util.hash_pandas_object(table[columns], index=False)
-    return pd.MultiIndex.from_arrays([hashes, hashes.groupby(hashes).cumcount()])
+def find_rows(past: pd.DataFrame, table: pd.DataFrame, columns: list[str]) -> np.ndarray:
+    """Where each of the table's rows is in `past`, or -1. Look-alikes are paired in turn."""
+    keys = np.zeros(len(past) + len(table), np.uint64)
+    for name in columns:
+        codes = pd.factorize(pd.concat([past[name], table[name]]))[0]
+        keys = pd.util.hash_array(keys + codes.astype(np.uint64))
+
+    def in_turn(keys: np.ndarray) -> pd.Index:
+        index = pd.Index(keys)
+        turn = 0 if index.is_unique else index.to_series().groupby(keys).cumcount().to_numpy("u8")
+        return index + turn
+
+    return in_turn(keys[: len(past)]).get_indexer(in_turn(keys[len(past) :]))

@@ -7,7 +7,7 @@ import pandas as pd
 
 from fraudops.config.settings import Notation, Roles
 from fraudops.data import schema
-from fraudops.data.history import History, row_keys, take_labels
+from fraudops.data.history import History, find_rows, take_labels
 from fraudops.data.ledger import Ledger
 from fraudops.errors import InputError
 from fraudops.features.spec import FeatureSpec
@@ -76,7 +76,7 @@ def merge(
     merged = pd.concat([past[columns], table[columns]], ignore_index=True)
     number = len(past) + np.arange(len(table))
     if len(overlap):
-        found = row_keys(past.iloc[overlap], keys).get_indexer(row_keys(table, keys))
+        found = find_rows(past[keys].iloc[overlap], table, keys)
         number = len(past) + np.cumsum(found < 0) - 1
         number[found >= 0] = overlap[found[found >= 0]]
         source = np.arange(len(past) + (found < 0).sum())

@@ -1,5 +1,6 @@
 """The detector: raw rows in, probabilities, decisions and reasons out."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from fraudops.config.layout import read_json, write_json
-from fraudops.config.settings import FORMAT, Policy, Settings, Strict, parse
+from fraudops.config.settings import DAY, FORMAT, Policy, Settings, Strict, parse
 from fraudops.data.ledger import Ledger
 from fraudops.data.schema import event_times
 from fraudops.detector import context, policy, reasons
@@ -24,6 +25,7 @@ from fraudops.features.spec import FeatureSpec
 # Kept beside a detector, though scoring needs neither.
 HELD_OUT = "held_out.npz"  # its validation and test probabilities, by ledger row
 BEST_TRIALS = "best_trials.json"  # of each pipeline's study, to start the next from
+_CELLS_AT_ONCE = 250_000_000  # a gigabyte of features
 
 
 class Manifest(Strict):
@@ -83,9 +85,26 @@ class Detector:
         )
         history, rows = context.place(table, spec, ledger)
         costs = settings.policy if settings else manifest.policy
-        return self.answer(table, matrix.build(spec, table, history, rows), costs)
+        time, most = history.time[rows], _CELLS_AT_ONCE // len(spec.features())
+        if len(table) <= most:
+            return self.answer(table, matrix.build(spec, table, history, rows), costs)
+        # In time order, which is how a day's budget is spent.
+        order, spent, answers = np.argsort(time, kind="stable"), Counter[int](), []
+        for part in np.array_split(order, -(-len(order) // most)):
+            own = table.iloc[part]
+            answers.append(
+                self.answer(own, matrix.build(spec, own, history, rows[part]), costs, spent)
+            )
+            spent.update((time[part][answers[-1]["decision"] != "approve"] // DAY).tolist())
+        return pd.concat(answers).iloc[np.argsort(order)]
 
-    def answer(self, table: pd.DataFrame, features: matrix.Features, costs: Policy) -> pd.DataFrame:
+    def answer(
+        self,
+        table: pd.DataFrame,
+        features: matrix.Features,
+        costs: Policy,
+        spent: Mapping[int, int] | None = None,
+    ) -> pd.DataFrame:
         """What `score` gives for a typed table whose features are ready."""
         manifest, spec = self.manifest, self.manifest.spec
         probability, decision, why = self.decide(
@@ -94,6 +113,7 @@ class Detector:
             event_times(table, spec.roles),
             costs,
             lambda alerts: table[list(spec.categories)].iloc[alerts].to_numpy(),
+            spent,
         )
         return table.loc[:, table.columns == spec.roles.id].assign(
             fraud_probability=probability,

@@ -112,7 +112,9 @@ class MicroBatch:
             scored = self._scoring(readers, earlier, before.spent)
             for result, read in zip(scored, readers, strict=True):
                 facts = read()[list(filter(None, [roles.time, roles.amount, *roles.entities]))]
-                found.append(facts.join(result, suffixes=("_", ""))[result["decision"] != "approve"])
+                found.append(
+                    facts.join(result, suffixes=("_", ""))[result["decision"] != "approve"]
+                )
                 yield result
 
         write_table(results(), self._home / "scores" / f"{self._name}.parquet")

@@ -4,7 +4,6 @@ import os
 import shutil
 import socket
 import sys
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
@@ -31,8 +30,6 @@ def start(master: str, settings: SparkSettings) -> tuple[Any, bool]:
         raise InputError("Spark is missing: pip install 'fraudops[spark]'.")
     if not (os.environ.get("JAVA_HOME") or shutil.which("java")):
         raise InputError("Spark needs Java 17 or later, on the PATH or in JAVA_HOME.")
-    # That is about its conversions to and from pandas, which no row goes through.
-    warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
     from pyspark.sql import SparkSession
 
     if active := SparkSession.getActiveSession():

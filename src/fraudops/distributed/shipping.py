@@ -1,14 +1,17 @@
 """Sending a function to the executors, which see the workspace at the same path."""
 
+import gc
 import io
 import pickle
+import sys
 import uuid
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
+from zipimport import zipimporter
 
 import cloudpickle
 import numpy as np
@@ -18,6 +21,16 @@ from fraudops.config import environment
 _LARGE = 1_000_000  # bytes
 
 
+@cache
+def _lighten(modules: int) -> None:
+    """Around each task, Spark's worker re-reads every archive that was imported from and searches
+    all objects for cycles. That takes 0.3 s, unless the loaded modules are put out of its way."""
+    for path, finder in list(sys.path_importer_cache.items()):
+        if isinstance(finder, zipimporter):
+            del sys.path_importer_cache[path]
+    gc.freeze()
+
+
 @dataclass
 class Shipped:
     content: bytes
@@ -25,7 +38,9 @@ class Shipped:
     @cached_property
     def _function(self) -> Callable[..., Any]:
         environment.prepare()
-        return pickle.loads(self.content)
+        function = pickle.loads(self.content)
+        _lighten(len(sys.modules))
+        return function
 
     def __call__(self, *arguments: Any) -> Any:
         return self._function(*arguments)

@@ -1,6 +1,7 @@
 """History features: the one implementation behind training, backtests, batch and HTTP scoring."""
 
 from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from fraudops.config.environment import cores
 from fraudops.config.settings import duration
 from fraudops.data.cells import folded
 from fraudops.data.history import History
@@ -32,15 +34,17 @@ class Grouping(NamedTuple):
         for more in (codes[name] for name in self.by[1:]):
             both = pd.factorize(key * (len(more) + 1) + more)[0] + 1
             key = np.where((key == 0) | (more == 0), 0, both)
-        key = np.where(key == 0, key.max() + np.cumsum(key == 0), key)  # each is on its own
-        count = int(key.max()) + 1
-        order, starts = kernels.group(key, count)
+        if not key.all():
+            key = np.where(key == 0, key.max() + np.cumsum(key == 0), key)  # each is on its own
+        wanted = np.zeros(key.max() + 1, bool)
+        wanted[key[slot >= 0]] = True
+        order, starts = kernels.group(key, wanted)
         value = counted(history.table.get(self.value, np.zeros(len(key))))
         others = [(codes[n][order], scratch(codes[n].max() + 1)) for n in self.others]
         labels: tuple[np.ndarray, ...] = ()
         if self.labelled:
             row, label, known_at = (history.labels[c].to_numpy() for c in history.labels)
-            turn, first = kernels.group(key[row], count)
+            turn, first = kernels.group(key[row], wanted)
             row, label = row[turn], label[turn].astype(np.int64)
             labels = (first, known_at[turn], label, history.time[row], value[row])
         return Grouped(starts, slot[order], history.time[order], value[order], others, labels)
@@ -107,12 +111,19 @@ class HistoryFeatures:
         if number == 0 and ("sequence",) in blocks:
             kernels.sequence(*rows, group.value, self._windows[-1], blocks["sequence",])
 
-    def gather(self, history: History, rows: np.ndarray) -> Iterable[Grouped]:
-        """The history by each grouping in turn, with `rows` as the ones to compute."""
+    def compute(self, history: History, rows: np.ndarray, blocks: Blocks) -> None:
+        """Fill the blocks for these rows of a history, a grouping on each core."""
+        history, rows = history.seen_from(rows, self.horizon)
         slot = np.full(len(history.time), -1)
         slot[rows] = np.arange(len(rows))
-        codes = {name: self.codes(history.table[name])[0] for name in self.coded}
-        return (grouping.gather(history, slot, codes) for grouping in self.groupings)
+
+        def work(number: int) -> None:
+            self.fill_one(number, self.groupings[number].gather(history, slot, codes), blocks)
+
+        with ThreadPoolExecutor(cores()) as pool:
+            coded = pool.map(lambda name: self.codes(history.table[name])[0], self.coded)
+            codes = dict(zip(self.coded, coded, strict=True))
+            list(pool.map(work, range(len(self.groupings))))
 
     def key(self, name: str, value: object) -> object:
         """Ids are exact. A category is the same in any case."""

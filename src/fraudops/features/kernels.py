@@ -18,18 +18,19 @@ Array = np.ndarray
 
 
 @_compiled
-def group(codes: Array, count: int) -> tuple[Array, Array]:
-    """A stable order by code, and where each code starts in it."""
-    starts = np.zeros(count + 1, np.int64)
+def group(codes: Array, wanted: Array) -> tuple[Array, Array]:
+    """The rows whose code is wanted, in a stable order by code, and where each code starts."""
+    starts = np.zeros(len(wanted) + 1, np.int64)
     for code in codes:
-        starts[code + 1] += 1
-    for code in range(count):
+        starts[code + 1] += wanted[code]
+    for code in range(len(wanted)):
         starts[code + 1] += starts[code]
     place = starts.copy()
-    order = np.empty(len(codes), np.int64)
-    for row in range(len(codes)):
-        order[place[codes[row]]] = row
-        place[codes[row]] += 1
+    order = np.empty(starts[-1], np.int64)
+    for row, code in enumerate(codes):
+        if wanted[code]:
+            order[place[code]] = row
+            place[code] += 1
     return order, starts
 
 

@@ -87,7 +87,7 @@ def build(spec: FeatureSpec, table: pd.DataFrame, history: History, rows: np.nda
     builder = Builder(spec)
     features, blocks = builder.begin(table, history.time[rows])
     if spec.has_history and len(rows):
-        builder.history.fill(builder.history.gather(history, rows), blocks)
+        builder.history.compute(history, rows, blocks)
     return features
 
 

@@ -49,11 +49,11 @@ class Tracks:
         """`by` and `fields` are places among the facts. `labels` holds known_at, label and row."""
         self.grouping, self.by, self.fields = grouping, by, np.array([TIME, NUMBER, *fields])
         key = facts[by[0]]
-        order, self._starts = kernels.group(key, key.max() + 1)
+        order, self._starts = kernels.group(key, np.ones(key.max() + 1, bool))
         self._rows = facts[self.fields].take(order, axis=1)
         self._further = facts[by[1:]].take(order, axis=1)
         labels = labels if grouping.labelled else labels[:, :0]
-        order, self._label_starts = kernels.group(key[labels[2]], key.max() + 1)
+        order, self._label_starts = kernels.group(key[labels[2]], np.ones(key.max() + 1, bool))
         known_at, label, row = labels.take(order, axis=1)
         self._labels = np.array(
             [known_at, label, *(facts[f][row] for f in (TIME, fields[0], NUMBER))]
