@@ -169,7 +169,8 @@ class TestInOneSession:
         copy.stream(cluster.url, once=True)
         for commit in home.glob("checkpoint/commits/*1*"):  # a kill just before Spark noted it
             commit.unlink()
-        rows[2000:].to_json(inbox / "3.jsonl", orient="records", lines=True, date_format="iso")
+        # The sender repeats a hundred.
+        rows[1900:].to_json(inbox / "3.jsonl", orient="records", lines=True, date_format="iso")
         copy.stream(cluster.url, once=True)
 
         scores = pd.read_parquet(home / "scores")

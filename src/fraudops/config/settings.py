@@ -11,6 +11,7 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
+    StrictBool,
     ValidationError,
     model_validator,
 )
@@ -191,7 +192,7 @@ class SparkSettings(Strict):
     master: str | None = None
     partition_rows: int = Field(500_000, ge=1000)
     trials_at_once: int | None = Field(None, ge=1)
-    config: dict[str, bool | str] = {}
+    config: dict[str, StrictBool | str] = {}
 
     def choose(self, option: str | None) -> str | None:
         """The master to use, given what `--spark` says."""
@@ -200,7 +201,7 @@ class SparkSettings(Strict):
 
 class StreamSettings(Strict):
     format: str = "files"
-    options: dict[str, bool | str] = {"path": "data/arriving"}
+    options: dict[str, StrictBool | str] = {"path": "data/arriving"}
     every: Duration = "10s"
 
 

@@ -4,6 +4,7 @@ import glob
 import io
 import logging
 import re
+import time
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -70,6 +71,11 @@ def pieces(source: Source, most: int) -> list[Callable[[], pd.DataFrame]]:
     if not calls:
         raise InputError(f"There is no table in {source}.")
     return calls
+
+
+def settled(path: Path) -> bool:
+    """A file that changed in the last seconds may still be being written."""
+    return abs(time.time() - path.stat().st_mtime) > 3
 
 
 def ranges(count: int, most: int) -> list[range]:

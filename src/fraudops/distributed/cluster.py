@@ -1,9 +1,8 @@
 """The engine that runs on Spark."""
 
 import logging
-import tempfile
+import threading
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from functools import cached_property, partial
 from pathlib import Path
@@ -17,7 +16,7 @@ from fraudops.data.history import History
 from fraudops.data.ledger import Ledger
 from fraudops.distributed import session
 from fraudops.distributed.pieces import Pieces
-from fraudops.distributed.shipping import Shipper
+from fraudops.distributed.shipping import Shipper, scratch
 from fraudops.distributed.spread import Arrived, Spread
 from fraudops.errors import InputError
 from fraudops.tuning.engine import FITS_AT_ONCE, Engine, Parts, Result
@@ -39,14 +38,19 @@ class Cluster(Engine):
         spark, ours = session.start(self.master, self.settings)
         if ours:
             self._open.callback(spark.stop)
+        closed = threading.Event()
+        self._open.callback(closed.set)
+        if not self.master.startswith("local"):
+            threading.Thread(target=_watch, args=(spark.sparkContext, closed), daemon=True).start()
         self._greet(spark.sparkContext)
         return spark
 
     @cached_property
     def _ship(self) -> Shipper:
-        self.layout.local.mkdir(exist_ok=True)
-        scratch = tempfile.TemporaryDirectory(prefix="spark-", dir=self.layout.local)
-        return Shipper(Path(self._open.enter_context(scratch)))
+        return Shipper(self._open.enter_context(scratch(self.layout.local / "spark")))
+
+    def open(self) -> None:
+        _ = self.spark
 
     def close(self) -> None:
         self._open.close()
@@ -88,7 +92,7 @@ class Cluster(Engine):
         settings, code = self.layout.root / "params.yaml", "fraudops.distributed.scoring"
         probe = context.parallelize([0], 1).map(lambda _: (settings.exists(), fingerprint(code)))
         with session.explained(InputError, "An executor can't run fraudops"):
-            ((sees, theirs),) = _patiently(probe.collect, context.cancelAllJobs)
+            ((sees, theirs),) = probe.collect()
         if not sees:
             raise InputError(f"Spark's executors must see the workspace at {self.layout.root}.")
         if theirs != fingerprint(code):
@@ -99,13 +103,9 @@ def _itself(item: Any) -> Any:
     return item
 
 
-def _patiently(job: Callable[[], Result], cancel: Callable[[], None]) -> Result:
-    with ThreadPoolExecutor(1) as pool:
-        waiting = pool.submit(job)
-        try:
-            while not wait([waiting], _PATIENCE).done:
-                log.warning("Waiting for an executor. Has the cluster a worker with a free core?")
-        except BaseException:
-            cancel()
-            raise
-        return waiting.result()
+def _watch(context: Any, closed: threading.Event) -> None:
+    """Spark waits for ever for an executor, and says nothing."""
+    tracker = context.statusTracker()
+    while not closed.wait(_PATIENCE):
+        if tracker.getActiveJobsIds() and len(tracker.getExecutorInfos()) < 2:  # one is the driver
+            log.warning("Waiting for an executor. Has the cluster a worker with a free core?")

@@ -19,6 +19,7 @@ from fraudops.config.layout import read_json, write_json
 from fraudops.config.registry import Registry
 from fraudops.config.settings import DAY, FORMAT, Roles, Strict, parse
 from fraudops.data import schema
+from fraudops.data.cells import refuse
 from fraudops.data.files import pieces, write_table
 from fraudops.data.history import LEAP, take_labels
 from fraudops.data.ledger import Ledger
@@ -58,14 +59,16 @@ class MicroBatch:
 
     def run(self, files: list[Path], keep_rejected: bool) -> None:
         before = self._state(self._number - 1)
-        new, spent = self._admit(files, keep_rejected), Counter(before.spent)
+        new = self._unseen(self._admit(files, keep_rejected), before.history)
+        spent = Counter(before.spent)
         if new:
             spent.update(self._score(new, before))
-        history = self._compacted([*before.history, *new]) if self._spec.has_history else []
-        if new and history:
-            # Rows may come late, by up to as much as a clock may be wrong.
-            oldest = new[-1].middle - self._spec.horizon - LEAP
-            history = [stored for stored in history if stored.last >= oldest]
+        history = self._compacted([*before.history, *new]) if self._spec.roles.time else []
+        if history:
+            # Going by the middle row leaves room for late rows, and no wrong clock can move it far.
+            middles, rows = zip(*((stored.middle, stored.rows) for stored in history), strict=True)
+            middle = np.quantile(middles, 0.5, weights=rows, method="inverted_cdf")
+            history = [s for s in history if s.last >= middle - self._spec.horizon - LEAP]
         after = State(history=tuple(history), spent=spent)
         write_json(self._state_path(self._number), after.model_dump(mode="json"))
         self._state_path(self._number - 2).unlink(missing_ok=True)
@@ -88,7 +91,8 @@ class MicroBatch:
                 jobs += [(file, read) for read in pieces(file, self._settings.spark.partition_rows)]
             except InputError as error:
                 errors[file] = error
-        store = partial(_store, self._scoring.ledger, self._settings.data, self._spec)
+        roles = self._settings.data
+        store = partial(_store, self._scoring.ledger.kinds(roles), roles, self._spec)
         targets = [self._history / f"{self._name}-{n:05d}.parquet" for n in range(len(jobs))]
         work = [(read, target) for (_, read), target in zip(jobs, targets, strict=True)]
         done = list(zip(jobs, self._scoring.cluster.map(store, work), strict=True))
@@ -101,6 +105,29 @@ class MicroBatch:
             write_json(note, {"file": str(file), "reason": str(problem)})
         stored = [got for (file, _), got in done if file not in errors]
         return [got for got in stored if isinstance(got, Stored) and got.rows]
+
+    def _unseen(self, new: list[Stored], history: tuple[Stored, ...]) -> list[Stored]:
+        """Without the transactions whose id has come before, as when a sender tries again."""
+        if not (new and (name := self._settings.data.id)):
+            return new
+        cluster, folder = self._scoring.cluster, self._history
+
+        def ids(stored: Stored) -> pd.Series:
+            column = pd.read_parquet(folder / stored.name, columns=[name])[name]
+            return pd.util.hash_pandas_object(column, index=False, categorize=False)
+
+        fresh = np.concatenate(cluster.map(ids, new))
+        seen = cluster.map(lambda stored: np.intersect1d(ids(stored), fresh), history)
+        again = pd.Index(fresh).duplicated() | np.isin(fresh, np.concatenate([fresh[:0], *seen]))
+        if not again.any():
+            return new
+        log.warning(f"{again.sum():,} rows repeat an earlier id, and are passed over.")
+        masks = np.split(again, np.cumsum([stored.rows for stored in new])[:-1])
+        return [
+            _written(self._reader(stored)()[~mask], self._settings.data, folder / stored.name)
+            for stored, mask in zip(new, masks, strict=True)
+            if not mask.all()
+        ]
 
     def _score(self, new: list[Stored], before: State) -> list[int]:
         """Write the scores and the ranked alerts. Returns each alert's day."""
@@ -145,24 +172,34 @@ class MicroBatch:
                 runs.append([stored])
         for number, run in enumerate(runs):
             if len(run) > 1:
-                table = pd.concat(self._reader(stored)() for stored in run)
+                retyped = partial(self._scoring.ledger.retyped, roles=self._settings.data)
+                table = pd.concat(retyped(self._reader(stored)()) for stored in run)
                 path = self._history / f"{self._name}-joined-{number:05d}.parquet"
                 run[:] = [_written(table, self._settings.data, path)]
         return [run[0] for run in runs]
 
 
 def _store(
-    ledger: Ledger, roles: Roles, spec: FeatureSpec, job: tuple[Reader, Path]
+    kinds: dict[str, schema.Kind], roles: Roles, spec: FeatureSpec, job: tuple[Reader, Path]
 ) -> Stored | InputError:
-    """With all the ledger's columns, as the next champion may read others."""
+    """The ledger's other columns are kept where they can be: the next champion may read them."""
+    needed = {*spec.kinds, *roles.special} - {roles.label, roles.label_time, roles.weight}
     try:
-        raw, kinds = job[0](), ledger.kinds(roles)
-        needed = {*spec.kinds, *roles.special} - {roles.label, roles.label_time, roles.weight}
-        absent = [n for n in kinds if n not in needed and not schema.find_column(n, raw.columns)]
-        filled = raw.assign(**dict.fromkeys(absent, pd.Series(None, raw.index, "str")))
-        return _written(schema.conform(filled, kinds, roles.notation), roles, job[1])
+        raw = job[0]()
+        needed |= {n for n in (roles.label, roles.label_time) if n and schema.find_column(n, raw)}
+        table = schema.conform(raw, {n: k for n, k in kinds.items() if n in needed}, roles.notation)
+        schema.event_times(table, roles)
+        if roles.id:
+            refuse(table[roles.id], table[roles.id].isna(), "is missing its id")
     except InputError as error:
         return error
+    for name in (name for name in kinds if name not in (*needed, *roles.ignore)):
+        try:
+            table[name] = schema.conform(raw, {name: kinds[name]}, roles.notation)[name]
+        except InputError:
+            blank = pd.DataFrame({name: None}, raw.index, dtype="str")
+            table[name] = schema.conform(blank, {name: kinds[name]})[name]
+    return _written(table, roles, job[1])
 
 
 def _written(table: pd.DataFrame, roles: Roles, path: Path) -> Stored:

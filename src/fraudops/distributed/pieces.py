@@ -6,7 +6,7 @@ bytes, so no value is converted to Spark's types and back.
 
 import traceback
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -45,11 +45,15 @@ class Pieces:
     @contextmanager
     def kept(self) -> Iterator["Pieces"]:
         """Meanwhile, a piece is stored on its executor's disk once it is computed."""
+        from py4j.protocol import Py4JError
         from pyspark import StorageLevel
 
         self.rdd.persist(StorageLevel.DISK_ONLY)
-        yield self
-        self.rdd.unpersist()
+        try:
+            yield self
+        finally:
+            with suppress(Py4JError):  # Spark is gone, and its disks are cleared
+                self.rdd.unpersist()
 
     def each(self, work: Callable[[Any], Any]) -> list[Any]:
         with explained(FraudopsError, "Spark failed"):

@@ -14,11 +14,13 @@ from fraudops.data.history import STRAYS, History, undated_lead
 from fraudops.data.ledger import Ledger
 from fraudops.distributed import features
 from fraudops.distributed.pieces import Pieces
+from fraudops.errors import InputError
 from fraudops.features.matrix import Builder, Features
 from fraudops.features.spec import FeatureSpec
 from fraudops.tuning.engine import Result, Splitter
 
 _SPARE = 2  # times split.max_rows, since the final sample is drawn from this one
+_MOST_TESTED = 5_000_000  # test rows come to the driver, with their features
 
 
 class Arrived(NamedTuple):
@@ -67,6 +69,11 @@ class Spread:
         # The first sample shows where the splits fall, and the second is dense there.
         splits = split(sample)
         fitted = np.unique(np.concatenate([part.fit for part in [*splits.folds, *splits.tests]]))
+        if (tested := sum(sample.represented(t.check).sum() for t in splits.tests)) > _MOST_TESTED:
+            raise InputError(
+                f"The tests hold about {tested:,.0f} rows, and on Spark the limit is "
+                f"{_MOST_TESTED:,}. Shorten --test, or lower --folds."
+            )
         spans += [_around(sample, test.check, 1) for test in splits.tests]
         if len(fitted):
             spans.append(_around(sample, fitted, limit / sample.represented(fitted).sum()))

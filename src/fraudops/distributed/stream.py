@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+import time
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ from filelock import FileLock, Timeout
 
 from fraudops.config.registry import Registry
 from fraudops.config.settings import SECOND, duration
-from fraudops.data.files import UNFINISHED
+from fraudops.data.files import UNFINISHED, settled
 from fraudops.distributed.cluster import Cluster
 from fraudops.distributed.micro_batch import MicroBatch
 from fraudops.distributed.session import explained
@@ -52,8 +53,8 @@ def _follow(cluster: Cluster, once: bool) -> None:
             failures.append(error)  # Spark would hand it back as text
             raise
 
+    reader = cluster.spark.readStream
     with explained(InputError, "params.yaml: stream"):
-        reader = cluster.spark.readStream
         if source.format == "files":
             if not options.get("path", "").startswith("file:"):
                 raise InputError("params.yaml: stream.options.path must name a folder.")
@@ -85,7 +86,10 @@ def _follow(cluster: Cluster, once: bool) -> None:
 def _listed(files: Any) -> list[Path]:
     """Oldest first. fraudops reads them itself, so any file that `score` takes will do."""
     paths = (Path(row.path.removeprefix("file:")) for row in sorted(files.collect()))
-    return [path for path in paths if path.suffix not in UNFINISHED]
+    finished = [path for path in paths if path.suffix not in UNFINISHED]
+    while not all(settled(path) for path in finished if path.exists()):
+        time.sleep(0.5)  # Spark offers a file only once, whole or not
+    return finished
 
 
 def _landed(rows: Any, folder: Path) -> list[Path]:

@@ -3,7 +3,6 @@
 import hashlib
 import logging
 import shutil
-import time
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +12,11 @@ from fraudops.config.layout import Layout, read_json, write_json
 from fraudops.config.registry import Registry, timestamp
 from fraudops.config.settings import Roles, Settings
 from fraudops.data import batch, expectations, journal, rejections, schema
-from fraudops.data.files import UNFINISHED, Source, read_table
+from fraudops.data.files import UNFINISHED, Source, read_table, settled
 from fraudops.data.ledger import Ledger
 from fraudops.errors import InputError
 
 log = logging.getLogger(__name__)
-_SETTLED_SECONDS = 3  # a younger file may still be being written
 
 
 def ingest(layout: Layout, source: Source) -> dict[str, Any]:
@@ -63,7 +61,7 @@ def ingest_inbox(layout: Layout) -> list[dict[str, Any]]:
 
 def _ready(path: Path) -> bool:
     named = not path.name.startswith((".", "~")) and path.suffix not in UNFINISHED
-    return named and path.is_file() and time.time() - path.stat().st_mtime > _SETTLED_SECONDS
+    return named and path.is_file() and settled(path)
 
 
 def _needed_columns(layout: Layout, ledger: Ledger, roles: Roles) -> list[str]:

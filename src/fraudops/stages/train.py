@@ -14,6 +14,7 @@ from fraudops.tuning.training import train
 
 
 def main(run: Run, name: str) -> None:
+    run.engine.open()  # a cluster that is down is no fault of this pipeline
     dataset, out = Dataset.load(run.path("preprocess")), run.output("train", name)
     seconds = run.budget.share(name, run.recipes, dataset.test_rows)
     prepared = run.path("resample", name)

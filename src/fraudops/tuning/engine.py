@@ -80,8 +80,11 @@ class Engine:
     def load(self, folder: Path, roles: Roles) -> Parts:
         return Whole(History.joined([History.load(part, roles) for part in History.parts(folder)]))
 
+    def open(self) -> None:
+        """Be ready for work now, and not only when the first comes."""
+
     def close(self) -> None:
-        """This process holds nothing that outlasts a call."""
+        """Give back what the work took."""
 
 
 HERE = Engine()

@@ -48,3 +48,4 @@ SAMPLERS: dict[str, Callable[[int, int], Any]] = {
     "pelican": _pelican,
     "random": _random,
 }
+IN_TURN = {"particle_swarm", "pelican"}  # each move needs the outcome of the one before

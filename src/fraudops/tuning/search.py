@@ -22,7 +22,7 @@ from fraudops.evaluation.metrics import at_threshold, average_precision
 from fraudops.models.base import Job
 from fraudops.tuning.engine import FITS_AT_ONCE, HERE, Engine
 from fraudops.tuning.folds import Fold
-from fraudops.tuning.samplers import SAMPLERS
+from fraudops.tuning.samplers import IN_TURN, SAMPLERS
 from fraudops.tuning.unit_cube import ENDED
 
 _TIE = 1e-6  # the part that AP has in another objective, to break its ties
@@ -73,10 +73,12 @@ class Search:
     ) -> Outcome:
         """Run until there are this many trials or, once one is complete, until the deadline."""
         running: dict[Future[Validated], optuna.Trial] = {}
+        at_once = 1 if self.recipe.sampler in IN_TURN else engine.trials_at_once
         bar = tqdm(desc=name, total=trials, initial=len(self.ended), leave=False, disable=None)
-        with bar, ThreadPoolExecutor(at_once := engine.trials_at_once) as pool:
+        with bar, ThreadPoolExecutor(at_once) as pool:
             while True:
-                turn = len(self.ended) + len(running)
+                taken = {trial.user_attrs["turn"] for trial in [*self.ended, *running.values()]}
+                turn = min(set(range(len(taken) + 1)) - taken)
                 end = deadline(self) if self.best else math.inf
                 if len(running) < at_once and turn < trials and time.monotonic() < end:
                     trial = self._ask(turn, trials)
@@ -103,7 +105,9 @@ class Search:
         self.study.sampler = SAMPLERS[self.recipe.sampler](seed, trials)
         if turn < len(starts) and not self.study.get_trials(states=[TrialState.WAITING]):
             self.study.enqueue_trial(starts[turn])
-        return self.study.ask(self.space)
+        trial = self.study.ask(self.space)
+        trial.set_user_attr("turn", turn)
+        return trial
 
     def _tell(self, trial: optuna.Trial, ended: Future[Validated]) -> None:
         try:
