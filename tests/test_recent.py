@@ -56,7 +56,8 @@ def test_in_any_order_of_arrival_and_whenever_it_was_built(events, built, unlabe
         if recent:
             time = int(row["day"] * DAY)
             served, blocks = builder.start({}, np.array([time]))
-            builder.history.fill(recent.admit(str(number), time, row), blocks)
+            recent.admit(str(number), time, row, 0)
+            builder.history.fill(recent.gathered(), blocks)
             history, position = History.of(*ledger(number + 1), roles)
             batch = matrix.build(spec, table[number : number + 1], history, position[-1:])
             np.testing.assert_array_equal(served.numbers, batch.numbers)

@@ -20,6 +20,7 @@ from fraudops.serving import openapi
 from fraudops.serving.contract import MOST_BYTES, REFUSALS, Refused
 from fraudops.serving.keeper import Keeper
 from fraudops.serving.metrics import Metrics
+from fraudops.serving.queue import Queue
 
 log = logging.getLogger(__name__)
 _JSON = (b"content-type", b"application/json")
@@ -38,6 +39,7 @@ class App:
 
     def __init__(self, keeper: Keeper, key: str | None) -> None:
         self._scorer, self._metrics = keeper.scorer, Metrics(keeper)
+        self._queue = Queue(keeper.scorer, self._metrics.decided)
         self._key = key and f"Bearer {key}".encode()
         self._posts = {"/score": self._score, "/labels": self._label}
         # ReDoc's page would fetch a logo from its makers.
@@ -67,7 +69,7 @@ class App:
             return await self._rest(scope, receive, send)
         started, status = time.perf_counter(), 200
         try:
-            answer = handle(await self._body(scope, receive))
+            answer = await handle(await self._body(scope, receive))
         except Refused as refused:
             faults = [
                 {"loc": ["body", *place], "msg": problem} for place, problem in refused.faults
@@ -110,11 +112,9 @@ class App:
                 raise Refused(413)
         return body
 
-    def _score(self, body: bytes) -> object:
+    async def _score(self, body: bytes) -> object:
         contract = self._scorer.state.contract
-        decisions, new = self._scorer.score(rows := _parsed(body, contract.transactions))
-        for made in new:
-            self._metrics.decided(made)
+        decisions = await self._queue.score(rows := _parsed(body, contract.transactions))
         answers = [
             {
                 contract.id: made.id,
@@ -127,7 +127,7 @@ class App:
         ]
         return answers if isinstance(rows, list) else answers[0]
 
-    def _label(self, body: bytes) -> object:
+    async def _label(self, body: bytes) -> object:
         return {"labels": self._scorer.label(_parsed(body, self._scorer.state.contract.labels))}
 
 

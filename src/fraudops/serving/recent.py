@@ -63,6 +63,9 @@ class Recent:
         # What has changed since: facts by id, the newest label by row number, tracks by entity.
         self._kept: dict[object, Any] = {}
         self._draft: dict[object, Any] = {}
+        # For each grouping, the tracks that end in admitted rows, and those rows' slots.
+        self._runs: list[dict[Track, list[int]]] = [{} for _ in self._tracks]
+        self.waiting = 0  # about how many rows those hold
 
     def commit(self) -> None:
         self._kept.update(self._draft)
@@ -70,6 +73,10 @@ class Recent:
 
     def discard(self) -> None:
         self._draft.clear()
+        self._forget_runs()
+
+    def _forget_runs(self) -> None:
+        self._runs, self.waiting = [{} for _ in self._tracks], 0
 
     def _changed(self, key: object) -> Any:
         return self._draft[key] if key in self._draft else self._kept.get(key)
@@ -87,35 +94,42 @@ class Recent:
         found = self.find(id)
         return int(found[0][TIME]) if found else None
 
-    def admit(self, id: str, time: int, row: Mapping[str, Any], slot: int = 0) -> list[Grouped]:
-        """Add a transaction, unless it is here already, and gather it with the rows before it."""
+    def admit(self, id: str, time: int, row: Mapping[str, Any], slot: int | None = None) -> None:
+        """Add a transaction, unless it is here already. With a `slot`, it will be `gathered`."""
         known = self.find(id)
         self._count += 1
         values = counted([row.get(name or "", 0) for name in self._values]).tolist()
         codes = [self._code(name, row.get(name)) for name in self._codes]
         facts = np.array([time, known[0][NUMBER] if known else self._count, *values, *codes])
-        gathered = []
-        for tracks in self._tracks:
+        for tracks, runs in zip(self._tracks, self._runs, strict=True):
             key, track = self._track(tracks, facts)
-            seen, end = track.through(facts[tracks.fields])
-            gathered.append(tracks.grouped(seen, track.labels, slot, self._scratch))
+            seen = track.through(facts[tracks.fields])
+            later = track.rows[:, seen.rows.shape[1] - 1 :]
             if key and not known:
-                rows = np.hstack((seen, track.rows[:, end:])) if end < track.rows.shape[1] else seen
-                self._draft[key] = Track(rows, track.labels)
+                whole = Track(np.hstack((seen.rows, later)), track.labels) if later.size else seen
+                self._draft[key] = whole
+            if slot is not None:
+                # An entity's rows that follow one another share one pass over its history.
+                earlier = [] if later.size else runs.pop(track, [])
+                runs[seen] = [*earlier, slot]
+                self.waiting += 1 if earlier else seen.rows.shape[1]
         if not known:
             self._draft[id] = facts
             if self.roles.unlabelled == "legitimate":
                 self.label(id, 0, NO_TIME)
-        return gathered
+
+    def gathered(self) -> list[Grouped]:
+        """The rows admitted since the last call, each with the past as it stood at its turn."""
+        both = zip(self._tracks, self._runs, strict=True)
+        groups = [tracks.grouped(runs, self._scratch) for tracks, runs in both]
+        self._forget_runs()
+        return groups
 
     def stranger(self) -> list[Grouped]:
         """A row without any history. It touches nothing that requests use."""
-        return [
-            tracks.grouped(
-                np.zeros((len(tracks.fields), 1), int), tracks.empty.labels, 0, scratch(1)
-            )
-            for tracks in self._tracks
-        ]
+        alone = (t.empty.through(np.zeros(len(t.fields), int)) for t in self._tracks)
+        both = zip(self._tracks, alone, strict=True)
+        return [tracks.grouped({track: [0]}, scratch(1)) for tracks, track in both]
 
     def label(self, id: str, label: int, known_at: int) -> None:
         """Add a label, as `History` would."""

@@ -1,4 +1,4 @@
-"""Deciding transactions one at a time, and recording each decision before it is told."""
+"""Deciding transactions in their turn, and recording each decision before it is told."""
 
 import logging
 import threading
@@ -19,11 +19,15 @@ from fraudops.detector import policy
 from fraudops.detector.calibration import sigmoid
 from fraudops.features import matrix
 from fraudops.serving.contract import Refused
+from fraudops.serving.recent import Recent
 from fraudops.serving.state import Live, State
 
 log = logging.getLogger(__name__)
 Row = dict[str, Any]
+Body = Row | list[Row]
+New = tuple[str, int, Row]  # an undecided transaction, with its id and time
 Result = TypeVar("Result")
+_MOST_GATHERED = 200_000  # rows of history, which bounds the memory that a batch takes
 
 
 class Scorer:
@@ -32,11 +36,13 @@ class Scorer:
     def __init__(self, journal: Journal, state: State) -> None:
         self.journal, self.state, self.lock = journal, state, threading.Lock()
 
-    def _atomically(self, act: Callable[[State, Any], Result], body: Row | list[Row]) -> Result:
+    def _atomically(self, act: Callable[[State, Any], Result], body: object) -> Result:
         with self.lock:
+            now = self.state.now
             try:
                 return act(self.state, body)
             except BaseException:
+                self.state.now = now
                 for recent in self.state.pasts.values():
                     recent.discard()
                 raise
@@ -47,33 +53,44 @@ class Scorer:
             recent.commit()
         state.mark = Mark(state.mark.decision + len(decisions), state.mark.label + len(labels))
 
-    def score(self, body: Row | list[Row]) -> tuple[list[Decision], list[Decision]]:
-        """Each row's decision, and those that are new. An id that has one gets it again."""
-        return self._atomically(self._score, body)
+    def score(self, bodies: list[Body]) -> tuple[list[list[Decision]], list[Decision]]:
+        """Each body's decisions, and those that are new. An id that has one gets it again.
 
-    def label(self, body: Row | list[Row]) -> int:
+        They are what the bodies would get one after another, but are recorded all or none.
+        """
+        return self._atomically(self._score, bodies)
+
+    def label(self, body: Body) -> int:
         """Record the labels that are news, and say how many those were."""
         return self._atomically(self._take_labels, body)
 
-    def _score(self, state: State, body: Row | list[Row]) -> tuple[list[Decision], list[Decision]]:
-        column, new = state.settings.data.id, {}
-        ids: list[str] = []
+    def _score(
+        self, state: State, bodies: list[Body]
+    ) -> tuple[list[list[Decision]], list[Decision]]:
+        column = state.settings.data.id
+        new: dict[str, New] = {}
         answers: dict[str, Decision] = {}
-        for row, place in zip(*_listed(body), strict=True):
-            ids.append(id := row[column] if column else str(state.mark.decision + 1 + len(ids)))
-            if column and (earlier := self.journal.find(id)):
-                answers[id] = earlier
-            elif id not in new:
-                new[id] = (id, self._time(state, id, row, place), row)
+        asked: list[list[str]] = []
+        turns: list[list[New]] = []
+        for body in bodies:
+            asked.append(ids := [])
+            own: list[New] = []
+            for row, place in zip(*_listed(body), strict=True):
+                ids.append(id := row[column] if column else str(state.mark.decision + 1 + len(new)))
+                if column and (earlier := self.journal.find(id)):
+                    answers[id] = earlier
+                elif id not in new:
+                    new[id] = (id, self._time(state, id, row, place), row)
+                    own.append(new[id])
+            turns.append(own)
         decisions: list[Decision] = []
         if new:
-            decisions, labels = self._decide(state, list(new.values()))
+            decisions, labels = self._decide(state, turns)
             self._record(state, decisions, labels)
-            state.advance(decisions)
             answers.update(zip(new, decisions, strict=True))
-        return [answers[id] for id in ids], decisions
+        return [[answers[id] for id in ids] for ids in asked], decisions
 
-    def _take_labels(self, state: State, body: Row | list[Row]) -> int:
+    def _take_labels(self, state: State, body: Body) -> int:
         labels: list[Label] = []
         for row, place in zip(*_listed(body), strict=True):
             if not state.champion.past.find(id := row[state.contract.id]):
@@ -110,26 +127,49 @@ class Scorer:
         for recent in state.pasts.values():
             recent.label(id, int(label), known_at)
 
-    def _decide(
-        self, state: State, new: list[tuple[str, int, Row]]
-    ) -> tuple[list[Decision], list[Label]]:
+    def _admit(
+        self, state: State, turns: list[list[New]], blocks: dict[Live, Any]
+    ) -> tuple[list[int], list[Label]]:
+        """Fill the rows' history features: a body after another, and each in time order.
+
+        Gives that order, and the labels that came with the rows.
+        """
+
+        def fill(recent: Recent) -> None:
+            groups = recent.gathered()
+            for live, own in blocks.items():
+                if live.past is recent:
+                    live.builder.history.fill(groups, own)
+
+        order: list[int] = []
+        labels: list[Label] = []
+        for turn in turns:
+            for slot, (id, moment, row) in sorted(
+                enumerate(turn, len(order)), key=lambda p: p[1][1]
+            ):
+                for recent in state.pasts.values():
+                    if recent.waiting > _MOST_GATHERED:
+                        fill(recent)
+                    recent.admit(id, moment, row, slot)
+                self._label(state, id, row, labels)
+                order.append(slot)
+            state.advance([moment for _, moment, _ in turn])
+        for recent in state.pasts.values():
+            fill(recent)
+        return order, labels
+
+    def _decide(self, state: State, turns: list[list[New]]) -> tuple[list[Decision], list[Label]]:
         roles, champion, costs = state.settings.data, state.champion, state.settings.policy
+        new = [one for turn in turns for one in turn]
         rows, times = [row for *_, row in new], np.array([moment for _, moment, _ in new])
         started = {live: _start(live, rows, times) for live in (champion, state.shadow) if live}
-        labels: list[Label] = []
-        for slot in sorted(range(len(new)), key=lambda slot: new[slot][1]):
-            for recent in state.pasts.values():
-                groups = recent.admit(*new[slot], slot)
-                for live, (_, blocks) in started.items():
-                    if live.past is recent:
-                        live.builder.history.fill(groups, blocks)
-            self._label(state, new[slot][0], rows[slot], labels)
+        order, labels = self._admit(state, turns, {live: s[1] for live, s in started.items()})
 
         spent = {}
         if costs.alert_budget:
-            spent = {
-                d: self.journal.alerts(d * DAY, (d + 1) * DAY) for d in set((times // DAY).tolist())
-            }
+            days = times // DAY
+            spent = {d: self.journal.alerts(d * DAY, (d + 1) * DAY) for d in set(days.tolist())}
+            times = days * DAY + np.argsort(order)  # a day's alerts go to the rows in their turn
         probability, decision, reasons = champion.detector.decide(
             started[champion][0],
             np.array([row.get(str(roles.amount)) for row in rows], float),
@@ -139,8 +179,9 @@ class Scorer:
             spent,
         )
         shadow = _shadow(state.shadow, started[state.shadow][0]) if state.shadow else []
-        now, decisions = time.time(), []
-        for n, (id, moment, row) in enumerate(new):
+        now, version, decisions = time.time(), champion.version.version, []
+        outcomes = zip(new, probability.tolist(), decision.tolist(), reasons, strict=True)
+        for n, ((id, moment, row), chance, choice, why) in enumerate(outcomes):
             if roles.weight:
                 row.setdefault(roles.weight, 1.0)
             made = Decision(
@@ -149,16 +190,16 @@ class Scorer:
                 decided_at=now,
                 time=moment,
                 inputs=orjson.dumps(row),
-                fraud_probability=float(probability[n]),
-                decision=policy.DECISIONS[decision[n]],
-                model_version=champion.version.version,
-                reasons=reasons[n],
+                fraud_probability=chance,
+                decision=policy.DECISIONS[choice],
+                model_version=version,
+                reasons=why,
             )
             decisions.append(made._replace(**shadow[n]) if shadow else made)
         return decisions, labels
 
 
-def _listed(body: Row | list[Row]) -> tuple[list[Row], list[list[int]]]:
+def _listed(body: Body) -> tuple[list[Row], list[list[int]]]:
     """The rows, and each one's place in the body."""
     return (body, [[n] for n in range(len(body))]) if isinstance(body, list) else ([body], [[]])
 

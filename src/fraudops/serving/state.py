@@ -10,7 +10,7 @@ from fraudops.config.registry import Registry, Version
 from fraudops.config.settings import Settings
 from fraudops.data import journal
 from fraudops.data.history import LEAP
-from fraudops.data.journal import Decision, Journal, Mark
+from fraudops.data.journal import Journal, Mark
 from fraudops.data.ledger import Ledger
 from fraudops.detector.detector import Detector
 from fraudops.features.history import HistoryFeatures
@@ -55,13 +55,13 @@ class State:
             for label in labels:
                 recent.label(*label[1:])
             recent.commit()
-        self.advance(decisions)
+        self.advance([decision.time for decision in decisions])
         return len(decisions) + len(labels)
 
-    def advance(self, decisions: list[Decision]) -> None:
-        for decision in decisions:
-            if self.now < decision.time <= self.now + LEAP:
-                self.now = decision.time
+    def advance(self, times: list[int]) -> None:
+        for time in times:
+            if self.now < time <= self.now + LEAP:
+                self.now = time
 
 
 def load(layout: Layout, record: Journal, shadow: bool, old: State | None = None) -> State:

@@ -1,6 +1,7 @@
 """One entity's rows and labels, in the arrays that the feature code takes."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
 
@@ -13,19 +14,22 @@ _VALUE = 2  # among a track's own fields; the paired columns' codes follow
 _KNOWN_AT, _PAID_AT, _ROW = 0, 2, 4
 
 
-class Track(NamedTuple):
+@dataclass(slots=True, eq=False)
+class Track:
     """Never changed: each addition makes a new one."""
 
     rows: np.ndarray  # [field, row], in the history's order
     labels: np.ndarray  # [known_at, label, and the row's time, value and number; label], likewise
 
-    def through(self, row: np.ndarray) -> tuple[np.ndarray, int]:
-        """The rows that come before this one, and then it; and how many those were."""
-        rows, time, number = self.rows, row[TIME], row[NUMBER]
-        end = int(rows[TIME].searchsorted(time, "right"))
-        while end and rows[TIME, end - 1] == time and rows[NUMBER, end - 1] >= number:
+    def through(self, row: np.ndarray) -> "Track":
+        """The rows that come before this one, and then it."""
+        rows, time, number = self.rows, row.item(TIME), row.item(NUMBER)
+        end = rows.shape[1]
+        if end and rows.item(TIME, -1) > time:
+            end = int(rows[TIME].searchsorted(time, "right"))
+        while end and rows.item(TIME, end - 1) == time and rows.item(NUMBER, end - 1) >= number:
             end -= 1
-        return np.concatenate((rows[:, :end], row[:, None]), axis=1), end
+        return Track(np.concatenate((rows[:, :end], row[:, None]), axis=1), self.labels)
 
     def labelled(self, row: np.ndarray, label: int, known_at: int) -> "Track":
         """Of a row's labels at one moment, only the last counts."""
@@ -63,22 +67,30 @@ class Tracks:
     def of(self, first: int, *further: int) -> Track:
         if first + 1 >= len(self._starts):
             return self.empty
-        rows = slice(self._starts[first], self._starts[first + 1])
-        labels = self._labels[:, self._label_starts[first] : self._label_starts[first + 1]]
+        rows = slice(self._starts.item(first), self._starts.item(first + 1))
+        known = slice(self._label_starts.item(first), self._label_starts.item(first + 1))
+        labels = self._labels[:, known]
         if not further:
             return Track(self._rows[:, rows], labels)
         alike = (further == self._further[:, rows].T).all(axis=1)
         return Track(self._rows[:, rows].compress(alike, axis=1), labels)
 
-    def grouped(
-        self, rows: np.ndarray, labels: np.ndarray, slot: int, spare: np.ndarray
-    ) -> Grouped:
-        """For the features of the last of these rows."""
-        slots = np.empty(count := rows.shape[1], np.int64)
+    def grouped(self, runs: dict[Track, list[int]], spare: np.ndarray) -> Grouped:
+        """For the features of each track's last rows, which have these slots."""
+        rows, starts = _joined([track.rows for track in runs])
+        slots = np.empty(starts[-1], np.int64)
         slots.fill(-1)
-        slots[-1] = slot
+        for own, end in zip(runs.values(), starts[1:], strict=True):
+            slots[end - len(own) : end] = own
         known: tuple[np.ndarray, ...] = ()
         if self.grouping.labelled:
-            known = (np.array((0, labels.shape[1])), labels[0], labels[1], labels[2], labels[3])
+            labels, firsts = _joined([track.labels for track in runs])
+            known = (np.array(firsts), labels[0], labels[1], labels[2], labels[3])
         others = [(rows[field], spare) for field in range(_VALUE + 1, len(rows))]
-        return Grouped(np.array((0, count)), slots, rows[TIME], rows[_VALUE], others, known)
+        return Grouped(np.array(starts), slots, rows[TIME], rows[_VALUE], others, known)
+
+
+def _joined(parts: list[np.ndarray]) -> tuple[np.ndarray, list[int]]:
+    """End to end, and where each begins and the last ends."""
+    starts = [0, *accumulate([part.shape[1] for part in parts])]
+    return np.concatenate(parts, axis=1) if len(parts) > 1 else parts[0], starts

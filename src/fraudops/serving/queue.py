@@ -1,0 +1,47 @@
+"""Requests that wait together are decided as one batch, and recorded in one commit."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from fraudops.data.journal import Decision
+from fraudops.serving.scorer import Body, Scorer
+
+
+@dataclass(slots=True)
+class _Request:
+    body: Body
+    outcome: list[Decision] | Exception | None = None
+
+
+class Queue:
+    """`decided` is told of each new decision."""
+
+    def __init__(self, scorer: Scorer, decided: Callable[[Decision], None]) -> None:
+        self._scorer, self._decided = scorer, decided
+        self._waiting: list[_Request] = []
+
+    async def score(self, body: Body) -> list[Decision]:
+        self._waiting.append(request := _Request(body))
+        await asyncio.sleep(0)  # the requests that have already come join; none is waited for
+        if request.outcome is None:
+            batch, self._waiting = self._waiting, []
+            self._settle(batch)
+        if isinstance(request.outcome, Exception):
+            raise request.outcome
+        return request.outcome or []
+
+    def _settle(self, batch: list[_Request]) -> None:
+        try:
+            answers, new = self._scorer.score([request.body for request in batch])
+        except Exception as error:
+            if len(batch) == 1:
+                batch[0].outcome = error
+            else:  # it left no trace, and one request's fault must not cost the others
+                for request in batch:
+                    self._settle([request])
+            return
+        for request, decisions in zip(batch, answers, strict=True):
+            request.outcome = decisions
+        for made in new:
+            self._decided(made)
