@@ -28,7 +28,8 @@ def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
 
 def tally(cases: Cases, bucket: np.ndarray, value: np.ndarray, draws: np.ndarray) -> np.ndarray:
     """Weighted sums of `value` by [bucket, draw]. `draws` counts each card in each draw."""
-    entries = (value * cases.weight, (bucket, cases.card))
+    rows = np.flatnonzero(value)
+    entries = (value[rows] * cases.weight[rows], (bucket[rows], cases.card[rows]))
     return sparse.coo_array(entries, shape=(bucket.max() + 1, len(draws))).tocsr() @ draws
 
 
