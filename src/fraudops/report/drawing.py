@@ -7,8 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
-import matplotlib
-from matplotlib.figure import Figure
 
 _STYLE: Any = {
     "svg.fonttype": "none",
@@ -32,6 +30,9 @@ def plot(
     def decorate(draw: Callable[..., None]) -> Callable[..., str]:
         @wraps(draw)
         def rendered(*arguments: Any) -> str:
+            import matplotlib  # slow to load, and not every page needs it
+            from matplotlib.figure import Figure
+
             with matplotlib.rc_context(_STYLE):
                 figure = Figure(figsize=(4.8 * panels, 3.3))
                 figure.subplots_adjust(left / panels, 0.15, 0.98, 0.91, wspace=0.22)
