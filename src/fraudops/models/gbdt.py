@@ -14,7 +14,7 @@ from fraudops.models.base import Job, Model
 
 _TREE = ("split_feature", "threshold", "left_child", "right_child", "leaf_value")
 # Linear leaves, splits on categories, and zeros taken as missing: only LightGBM can follow these.
-_EXOTIC = re.compile(r"(?m)^(is_linear=1|num_cat=[1-9]|decision_type=.*\b[46]\b)")
+_EXOTIC = re.compile(r"\n(is_linear=1|num_cat=[1-9]|decision_type=.*\b[46]\b)")
 _BINNED_ROWS = 4000
 _DEFAULTS = {
     "objective": "binary",
@@ -74,7 +74,7 @@ class Gbdt(Model):
 
         trees = []
         for fields in zip(
-            *(re.findall(f"(?m)^{name}=(.*)", self.text) for name in _TREE), strict=True
+            *(re.findall(f"\n{name}=(.*)", self.text) for name in _TREE), strict=True
         ):
             feature, threshold, left, right, leaves = (np.array(f.split(), float) for f in fields)
             children = np.array([left, right])  # leaf n is written as -1 - n
