@@ -71,7 +71,7 @@ def stream(workspace, table, path):
     """What the peers watch: the champion's columns, its scores, and its test as the reference."""
     layout, settings = workspace.layout, workspace.layout.settings()
     observed, champion = Observed(layout, settings), Registry.load(layout).require("champion")
-    spec, day = observed.scores.detector(champion).manifest.spec, day_of(table).to_numpy()
+    spec, day = observed.scores.manifest(champion).spec, day_of(table).to_numpy()
     tested = observed.held_out(champion, "test")["probability"]
     new = np.flatnonzero((day >= TRAINED_DAYS) & (day < TRAINED_DAYS + WATCHED_DAYS))
     rows = np.append(tested.index, new)

@@ -36,6 +36,10 @@ class Manifest(Strict):
     traffic: Traffic
     typical: reasons.Typical
 
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        return parse(cls, read_json(folder / "detector.json"), "The detector")
+
 
 @dataclass(frozen=True)
 class Detector:
@@ -102,5 +106,5 @@ class Detector:
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        manifest = parse(Manifest, read_json(folder / "detector.json"), "The detector")
+        manifest = Manifest.load(folder)
         return cls(manifest, {name: Member.load(folder / name) for name in manifest.blend.parts})

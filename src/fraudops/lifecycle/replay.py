@@ -116,7 +116,7 @@ def _follow(
         rows = np.arange(*np.searchsorted(time, [night, night + DAY], side="right"))
         course.probability[rows] = probability = scores.probability(champion, rows)
         amount = scores.history.column(settings.data.amount, rows, np.nan)
-        traffic = scores.detector(champion).manifest.traffic
+        traffic = scores.manifest(champion).traffic
         course.decision[rows] = policy.decide(
             probability, amount, time[rows], settings.policy, traffic
         )

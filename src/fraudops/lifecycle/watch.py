@@ -1,8 +1,11 @@
 """`monitor`, `promote` and `rollback`: the checks, with their records and their consequences."""
 
+import hashlib
 import json
 import logging
+import time
 import urllib.request
+from itertools import pairwise
 from typing import Any
 
 from fraudops.config.layout import Layout, read_json, write_json
@@ -13,6 +16,8 @@ from fraudops.tracking.aliases import mirror_aliases
 
 log = logging.getLogger(__name__)
 _KEPT_CHECKS = 2000
+_HOUR = 3600
+_ARRIVALS, _FEWEST_ARRIVALS = 200, 8  # that tell the feed's rhythm; hourly ones span a weekend
 
 
 def monitor(layout: Layout) -> dict[str, Any]:
@@ -21,7 +26,6 @@ def monitor(layout: Layout) -> dict[str, Any]:
     from fraudops.monitoring import gate, verdict
     from fraudops.monitoring.observed import Observed
     from fraudops.report import monitoring
-    from fraudops.tracking.mirror import Mirror
 
     settings = layout.settings()
     Registry.load(layout).require("champion")
@@ -29,6 +33,7 @@ def monitor(layout: Layout) -> dict[str, Any]:
         journal.drain(layout, settings.data)
         observed = Observed(layout, settings)
         result = verdict.check(observed, gate.decide(layout, settings, observed))
+        observed.scores.remember()
         mirror_aliases(layout)
 
         path = layout.monitor / "checks.json"
@@ -38,6 +43,7 @@ def monitor(layout: Layout) -> dict[str, Any]:
         check |= {"time": timestamp(), "clock": observed.now, "metrics": metrics}
         earlier = [c for c in record["checks"] if not _repeats(c, check)][-_KEPT_CHECKS:]
         record["checks"] = [*earlier, check]
+        result["notes"] += _silence(record, observed.scores.ledger.rows)
         if record["told"] != result["verdict"] and _tell(settings, layout, result, record["told"]):
             record["told"] = result["verdict"]
         write_json(path, record)
@@ -46,8 +52,28 @@ def monitor(layout: Layout) -> dict[str, Any]:
         monitoring.write(result, record["checks"], Registry.load(layout), report)
         for signal in result["signals"]:
             del signal["series"]
-        Mirror(layout).log_check(result, report)
+        findings = hashlib.sha256(json.dumps(result).encode()).hexdigest()
+        if record.get("logged") != findings:
+            from fraudops.tracking.mirror import Mirror  # takes seconds to load
+
+            Mirror(layout).log_check(result, report)
+            write_json(path, record | {"logged": findings})
     return {**result, "report": str(report)}
+
+
+def _silence(record: dict[str, Any], rows: int) -> list[str]:
+    """A note if the feed has been still for unusually long. Each arrival goes into the record.
+
+    The transactions' own clock stops with the feed, so this goes by the machine's.
+    """
+    if record.get("rows") != rows:
+        arrivals = [*record.get("arrivals", []), time.time()]
+        record |= {"rows": rows, "arrivals": arrivals[-_ARRIVALS:]}
+    waits = [later - earlier for earlier, later in pairwise(record["arrivals"])]
+    usual = max(_HOUR, *waits) if len(waits) >= _FEWEST_ARRIVALS else max([24 * _HOUR, *waits])
+    if (still := time.time() - record["arrivals"][-1]) <= 2 * usual:
+        return []
+    return [f"No transaction has come for {still / _HOUR:,.0f} hours. Has the feed stopped?"]
 
 
 def _repeats(earlier: dict[str, Any], check: dict[str, Any]) -> bool:

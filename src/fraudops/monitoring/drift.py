@@ -8,6 +8,7 @@ import pandas as pd
 
 from fraudops.config.registry import Version
 from fraudops.config.settings import DAY
+from fraudops.data.cells import folded
 from fraudops.detector import policy
 from fraudops.monitoring.observed import Observed
 from fraudops.monitoring.shares import Tally, movement
@@ -79,7 +80,7 @@ class Calendar:
         alpha: float = 0.001,
     ) -> list[Signal]:
         """A signal for each group of traits. They share a day's `alpha` of false alarms."""
-        usual = self.is_ordinary(rows)
+        day, usual = self.day[rows], self.is_ordinary(rows)
         if usual.all() or not usual.any():
             return []
         spans = spans if self.timed else (1,)
@@ -87,7 +88,7 @@ class Calendar:
         weight = self.observed.history.column(self.observed.roles.weight, rows, 1.0)
         signals = []
         for name, group in traits.items():
-            tally = Tally.of(self.day[rows], list(group.values()), weight, self.ordinary)
+            tally = Tally.of(day, list(group.values()), weight, self.ordinary)
             moves = [movement(tally, span, alpha, odds, least) for span in spans]
             excess = np.array([move.excess for move in moves])
             span, trait = np.unravel_index(excess[:, -1].argmax(), excess[:, -1].shape)
@@ -108,7 +109,7 @@ class Calendar:
 def columns(calendar: Calendar, champion: Version) -> list[Signal]:
     """The raw columns that the champion reads. Its history features follow from them."""
     observed, rows = calendar.observed, calendar.rows
-    spec = observed.scores.detector(champion).manifest.spec
+    spec = observed.scores.manifest(champion).spec
     rows = rows[:: len(rows) // _MOST_ROWS + 1]
     usual = calendar.is_ordinary(rows)
     traits = {}
@@ -127,7 +128,9 @@ def columns(calendar: Calendar, champion: Version) -> list[Signal]:
 
 
 def _values(column: pd.Series, usual: np.ndarray) -> dict[str, np.ndarray]:
-    codes, values = pd.factorize(column)
+    codes, spellings = pd.factorize(column)
+    same = pd.factorize(np.array([*map(folded, spellings)], object))[0]  # as the detector has it
+    codes, values = np.append(same, -1)[codes], spellings[np.unique(same, return_index=True)[1]]
     counts = np.bincount(codes[usual & (codes >= 0)], minlength=len(values))
     common = [code for code in np.argsort(-counts)[:_MOST_VALUES] if counts[code] >= 20]
     traits = {"the share of new or rare values": (codes >= 0) & ~np.isin(codes, common)}
@@ -179,11 +182,12 @@ def fraud_rate(observed: Observed, champion: Version, label: np.ndarray) -> list
     traits, new = {"the fraud rate": fraud}, fraud
     # Frauds come in runs, on a card or at a merchant. The runs are steadier to count.
     for name in observed.roles.followed:
-        codes = pd.factorize(observed.history.table[name].iloc[rows])[0]
-        so_far = pd.Series(fraud).groupby(codes).cumsum()
-        lately = so_far - so_far.groupby(codes).shift(_RUN_GAP + 1, fill_value=0)
-        traits["the rate of new runs of fraud"] = new = (
-            new & ((lately == 1) | (codes < 0)).to_numpy()
-        )
+        codes = pd.Categorical(observed.history.table[name]).codes[rows]
+        order = np.argsort(codes, kind="stable")
+        place = np.flatnonzero(fraud[order])  # of each fraud, with the rows grouped by entity
+        struck, continues = order[place], np.zeros(len(rows), bool)
+        same = (np.diff(codes[struck]) == 0) & (codes[struck[1:]] >= 0)
+        continues[struck[1:]] = same & (np.diff(place) <= _RUN_GAP)
+        traits["the rate of new runs of fraud"] = new = new & ~continues
     # One week differs little from the day before's, so there are fewer looks than days.
     return calendar.signals(rows, {"labels": traits}, (7,), odds=1.5, least=1e-5, alpha=0.003)

@@ -68,7 +68,7 @@ def judge(observed: Observed, champion: Version, challenger: Version) -> Judgeme
     if basis == "new_data":
         scores = [observed.scores.probability(version, rows) for version in pair]
     draws, costs = intervals.draw(cases.card, observed.settings.seed), observed.settings.policy
-    traffic = [observed.scores.detector(version).manifest.traffic for version in pair]
+    traffic = [observed.scores.manifest(version).traffic for version in pair]
     old, new = (
         measure(cases, score, draws, version.threshold, usual, costs)
         for version, score, usual in zip(pair, scores, traffic, strict=True)

@@ -1,5 +1,7 @@
 """The ledger as it is known now, and what each registered detector makes of it."""
 
+import threading
+from dataclasses import replace
 from functools import cache, cached_property
 
 import numpy as np
@@ -13,10 +15,12 @@ from fraudops.data.history import History
 from fraudops.data.ledger import Ledger
 from fraudops.data.splits import Timeline
 from fraudops.detector.calibration import sigmoid
-from fraudops.detector.detector import HELD_OUT, Detector
+from fraudops.detector.detector import HELD_OUT, Detector, Manifest
 from fraudops.evaluation import intervals
 from fraudops.evaluation.metrics import Cases
 from fraudops.features import matrix
+from fraudops.features.spec import FeatureSpec
+from fraudops.monitoring.memory import Memory
 
 _AHEAD = 28 * DAY
 
@@ -25,30 +29,60 @@ class Scores:
     """The whole ledger, and each detector's probabilities for it, computed once.
 
     No feature sees the future, so a row's probability is the same whenever it is computed.
+    The monitor and the gate read the ledger and score its rows only through this class.
     """
 
     def __init__(self, layout: Layout, settings: Settings) -> None:
         self.ledger, roles = Ledger(layout.ledger), settings.data
         kinds = self.ledger.kinds(roles)
         columns = [name for name in kinds if name not in (roles.label, roles.label_time, roles.id)]
-        self.history, self.position = History.of(*self.ledger.read(roles, columns), roles)
+        table, labels = self.ledger.read(roles, columns)
+        for name in roles.entities:  # several passes group by these, which codes make cheap
+            table[name] = pd.Categorical.from_codes(*pd.factorize(table[name]), validate=False)
+        self.history, self.position = History.of(table, labels, roles)
         self.faults = feed.inspect(self.ledger, self.history, self.position, layout.expectations)
-        self._known: dict[str, np.ndarray] = {}
-        self.detector = cache(lambda version: Detector.load(version.folder(layout)))
+        self.manifest = cache(lambda version: Manifest.load(version.folder(layout)))
+        self._detector = cache(lambda version: Detector.load(version.folder(layout)))
+        self._layout, self._roles = layout, roles
+        self._known: dict[Version, np.ndarray] = {}
+        self._lock = threading.Lock()
+
+    @cached_property
+    def _memory(self) -> Memory:
+        return Memory(self._layout, self._roles, self.ledger, self.history, self.position)
 
     def probability(self, version: Version, rows: np.ndarray) -> np.ndarray:
+        with self._lock:
+            return self._probability(version, rows)
+
+    def _probability(self, version: Version, rows: np.ndarray) -> np.ndarray:
         time = self.history.time
-        if version.digest not in self._known:
-            self._known[version.digest] = np.full(len(time), np.nan)
-        known = self._known[version.digest]
+        if version not in self._known:
+            self._known[version] = self._memory.recall(version)
+        known = self._known[version]
         if len(missing := rows[np.isnan(known[rows])]):
             # Most of the cost is the pass over the history, so the days to come are scored too.
             ahead = np.arange(missing.max(), np.searchsorted(time, time[missing.max()] + _AHEAD))
             wanted = np.union1d(missing, ahead[np.isnan(known[ahead])])
-            detector, table = self.detector(version), self.history.table.iloc[wanted]
-            features = matrix.build(detector.manifest.spec, table, self.history, wanted)
-            known[wanted] = sigmoid(detector.logit(features))
+            detector = self._detector(version)
+            known[wanted] = sigmoid(detector.logit(self.features(detector.manifest.spec, wanted)))
         return known[rows]
+
+    def features(self, spec: FeatureSpec, rows: np.ndarray) -> matrix.Features:
+        """For these rows, in ascending order, from only as much history as they can see."""
+        history, table, first = self.history, self.history.table.iloc[rows], 0
+        if spec.has_history:
+            edge = history.time[rows[0]] - matrix.Builder(spec).history.horizon
+            labels = history.labels.iloc[history.labels["known_at"].searchsorted(edge) :]
+            first = labels["row"].to_numpy().min(initial=history.time.searchsorted(edge))
+            kept = {"table": history.table.iloc[first:], "time": history.time[first:]}
+            history = replace(history, labels=labels.assign(row=labels["row"] - first), **kept)
+        return matrix.build(spec, table, history, rows - first)
+
+    def remember(self) -> None:
+        """Keep them for the next check. Only the workspace's writer may call this."""
+        for version, known in self._known.items():
+            self._memory.keep(version, known)
 
 
 class Observed:

@@ -57,10 +57,9 @@ def assess(observed: Observed, champion: Version, label: np.ndarray, suspect: bo
     if min(len(frauds), len(rows) - len(frauds)) < fewest:
         return Performance(len(rows), len(frauds))
     rows = rows[time[rows] >= min(time[rows[-1]] - WINDOW + 1, time[frauds[-fewest]])]
-    traffic = observed.scores.detector(champion).manifest.traffic
+    traffic = observed.scores.manifest(champion).traffic
 
     def measured(cases: Cases, probability: np.ndarray) -> intervals.Samples:
-        draws = intervals.draw(cases.card, settings.seed)
         return measure(cases, probability, draws, champion.threshold, traffic, settings.policy)
 
     test = observed.held_out(champion, "test")["probability"].iloc[-_MOST_TESTED:]
@@ -70,8 +69,9 @@ def assess(observed: Observed, champion: Version, label: np.ndarray, suspect: bo
     new, old = (observed.cases(r, label[r]) for r in (rows, test.index.to_numpy()))
     # Precision falls with the fraud rate, which is no decay. So the test is weighed to today's.
     tilt = np.bincount(new.label, new.weight, 2) / np.bincount(old.label, old.weight, 2)
-    now = measured(new, observed.scores.probability(champion, rows))
+    draws = intervals.draw(np.append(new.card, old.card), settings.seed)
     then = measured(replace(old, weight=old.weight * tilt[old.label]), test.to_numpy())
+    now = measured(new, observed.scores.probability(champion, rows))
 
     def fell(name: str, sure: float) -> bool:
         # A few frauds that were all missed show little spread. The test shows what chance allows.

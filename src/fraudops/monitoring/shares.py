@@ -22,11 +22,15 @@ class Tally:
     def of(
         cls, day: np.ndarray, traits: list[np.ndarray], weight: np.ndarray, ordinary: np.ndarray
     ) -> "Tally":
-        def daily(values: np.ndarray | None) -> np.ndarray:
-            return np.bincount(day, values, len(ordinary))
+        """Neighbouring rows mostly share their day, so each stretch of them is summed first."""
+        starts = np.flatnonzero(np.diff(day, prepend=-1))
+
+        def daily(values: np.ndarray) -> np.ndarray:
+            return np.bincount(day[starts], np.add.reduceat(values, starts), len(ordinary))
 
         hits = np.column_stack([daily(trait * weight) for trait in traits])
-        return cls(hits, daily(weight), daily(None), ordinary & (daily(None) > 0))
+        count = np.bincount(day, minlength=len(ordinary))
+        return cls(hits, daily(weight), count, ordinary & (count > 0))
 
 
 @dataclass(frozen=True)

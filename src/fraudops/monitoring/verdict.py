@@ -1,5 +1,6 @@
 """One verdict on the champion, with its evidence, and whether to retrain."""
 
+from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby
 from typing import Any
 
@@ -16,10 +17,13 @@ _LONGEST_WAIT = 8  # cooldowns
 def check(observed: Observed, registry: Registry) -> dict[str, Any]:
     champion = registry.require("champion")
     calendar = drift.Calendar(observed, champion, int(observed.history.time[-1]))
-    label = performance.comparable_labels(observed, champion)
-    rates = drift.fraud_rate(observed, champion, label)
-    signals = [*drift.scores(calendar, champion), *rates, *drift.columns(calendar, champion)]
-    measured = performance.assess(observed, champion, label, any(r.excess >= 1 for r in rates))
+    with ThreadPoolExecutor(1) as pool:  # scoring the new rows takes as long as all the rest
+        scores = pool.submit(drift.scores, calendar, champion)
+        label = performance.comparable_labels(observed, champion)
+        rates = drift.fraud_rate(observed, champion, label)
+        columns = drift.columns(calendar, champion)
+        measured = performance.assess(observed, champion, label, any(r.excess >= 1 for r in rates))
+    signals = [*scores.result(), *rates, *columns]
     faults = rejections.outstanding(observed.layout, observed.scores.ledger)
     faults |= observed.scores.faults.ongoing
     findings = {

@@ -9,6 +9,7 @@ from fraudops.config.registry import Registry
 from fraudops.config.settings import DAY
 from fraudops.monitoring.performance import WATCHED
 from fraudops.report.drawing import plot, write_page
+from fraudops.report.lines import Line, chart
 
 _MOST_LINES = 6
 
@@ -25,44 +26,36 @@ def write(
     write_page("monitoring.html", path, **page)
 
 
-def _line(
-    axes: Any, series: dict[str, list[float]], name: str, *style: str, **options: Any
-) -> None:
+def _line(title: str, series: dict[str, list[float]], name: str, guide: bool = False) -> Line:
     """With a gap where days were skipped."""
     day, values = -np.array(series["days_ago"]), np.array(series[name])
     gaps = np.flatnonzero(np.diff(day) > 1.5) + 1
-    axes.plot(np.insert(day, gaps, np.nan), np.insert(values, gaps, np.nan), *style, **options)
-    axes.set_xlabel("Days from now")
+    return Line(title, np.insert(day, gaps, np.nan), np.insert(values, gaps, np.nan), guide)
 
 
-@plot()
-def _alarms(axes: Any, signals: list[dict[str, Any]]) -> None:
-    for signal in signals:
-        _line(axes, signal["series"], "excess", ".-", label=f" {signal['name'][:30]}", markersize=3)
-    axes.axhline(1, color="black", linestyle="--", label=" the alarm's threshold")
-    axes.set(title="Drift", ylabel="Distance from the usual")
-    axes.legend(loc="upper left", fontsize=7.5)
+def _alarms(signals: list[dict[str, Any]]) -> str:
+    lines = [_line(signal["name"][:30], signal["series"], "excess") for signal in signals]
+    days = np.concatenate([line.days for line in lines])
+    ends = np.array([np.nanmin(days), np.nanmax(days)])
+    threshold = Line("the alarm's threshold", ends, np.ones(2), guide=True)
+    return chart("Drift", "Distance from the usual", [*lines, threshold])
 
 
-@plot()
-def _share(axes: Any, signal: dict[str, Any]) -> None:
-    _line(
-        axes, signal["series"], "share", ".-", label=f"over {signal['days'] or 1} d", markersize=3
-    )
-    _line(axes, signal["series"], "usual", ":", color="grey", label="usual")
-    axes.set(title=f"{signal['name']}: {signal['trait']}"[:60], ylabel="Share of rows")
-    axes.yaxis.set_major_formatter("{x:.2%}")
-    axes.legend(loc="upper left")
+def _share(signal: dict[str, Any]) -> str:
+    lines = [
+        _line(f"over {signal['days'] or 1} d", signal["series"], "share"),
+        _line("usual", signal["series"], "usual", guide=True),
+    ]
+    return chart(f"{signal['name']}: {signal['trait']}"[:60], "Share of rows", lines, percent=True)
 
 
-@plot()
-def _performance(axes: Any, checks: list[dict[str, Any]], now: int) -> None:
-    day = [(check["clock"] - now) / DAY for check in checks]
-    for name, title in WATCHED.items():
-        axes.plot(day, [check["metrics"][name]["value"] for check in checks], ".-", label=title)
-    axes.set(title="On mature labels, at each check", xlabel="Days from now", ylabel="Score")
-    axes.set_ylim(top=1.02, bottom=min(0, axes.get_ylim()[0]))
-    axes.legend(loc="lower left")
+def _performance(checks: list[dict[str, Any]], now: int) -> str:
+    day = np.array([(check["clock"] - now) / DAY for check in checks])
+    lines = [
+        Line(title, day, np.array([check["metrics"][name]["value"] for check in checks]))
+        for name, title in WATCHED.items()
+    ]
+    return chart("On mature labels, at each check", "Score", lines)
 
 
 def write_replay(result: dict[str, Any], daily: dict[str, np.ndarray], path: Path) -> None:
