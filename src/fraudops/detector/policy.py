@@ -5,13 +5,15 @@ Declining costs `false_decline_cost` if the payment is legitimate. The cheapest 
 """
 
 from collections.abc import Mapping
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from pydantic import PrivateAttr
 
 from fraudops.config.settings import DAY, Policy, Strict
-from fraudops.evaluation.metrics import Cases
+
+if TYPE_CHECKING:  # it loads SciPy, which scoring can do without
+    from fraudops.evaluation.metrics import Cases
 
 DECISIONS = ("approve", "review", "decline")
 APPROVE, REVIEW, DECLINE = range(3)
@@ -26,7 +28,7 @@ class Traffic(Strict):
     _least: dict[Policy, float] = PrivateAttr(default_factory=dict)
 
     @classmethod
-    def of(cls, cases: Cases, probability: np.ndarray) -> Self:
+    def of(cls, cases: "Cases", probability: np.ndarray) -> Self:
         if not np.ptp(cases.time):
             return cls()
         rows = np.argsort(-probability * np.nan_to_num(cases.amount, nan=1), kind="stable")[:5000]
@@ -88,7 +90,7 @@ def decide(
     return decision
 
 
-def savings(decision: np.ndarray, cases: Cases, policy: Policy) -> np.ndarray:
+def savings(decision: np.ndarray, cases: "Cases", policy: Policy) -> np.ndarray:
     """What each decision saved, against approving everything."""
     stopped = (decision != APPROVE) * cases.label * at_stake(cases.amount, policy)
     insulted = (decision == DECLINE) * (1 - cases.label) * policy.false_decline_cost

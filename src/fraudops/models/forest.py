@@ -3,32 +3,44 @@
 The libraries' own calls cost from 0.15 ms (LightGBM) to several (scikit-learn) for a single row.
 """
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple, Self
 
 import numpy as np
 from numba import njit
 
 _NODE = np.dtype([("threshold", np.float32), ("feature", np.uint32), ("next", np.uint32, 2)])
 _LANES = 16  # trees that a row goes down side by side
-_ROWS_AT_ONCE = 256  # as many as stay in the cache while every tree passes over them
+_ROWS_AT_ONCE = 1024  # as many as stay in the cache while every tree passes over them
 
 
-class Tree(NamedTuple):
-    """By node, the root first. A row goes left if its feature is at most the node's value."""
+class Trees(NamedTuple):
+    """By node, a tree after another, each with its root first.
+
+    A row goes left if its feature is at most the node's value.
+    """
 
     feature: np.ndarray  # negative at a leaf
     value: np.ndarray  # the threshold, or the leaf's output
-    children: np.ndarray  # [left or right, node]
+    children: np.ndarray  # [left or right, node], counted from the tree's root
+    sizes: np.ndarray  # by tree
+
+    @classmethod
+    def of(cls, each: Iterable[tuple[np.ndarray, np.ndarray, np.ndarray]]) -> Self:
+        features, values, children = zip(*each, strict=True)
+        feature, child = (np.hstack(parts).astype(np.int32) for parts in (features, children))
+        return cls(feature, np.hstack(values), child, np.array([*map(len, values)]))
 
 
 class Forest:
-    def __init__(self, trees: Sequence[Tree]) -> None:
-        nothing = Tree(np.array([-1]), np.zeros(1), np.zeros((2, 1), int))
-        trees = [*trees, *[nothing] * (_LANES - len(trees) % _LANES)]
-        sizes = [len(tree.value) for tree in trees]
-        roots = np.cumsum([0, *sizes])[:-1]
-        feature, self._values, children = map(np.hstack, zip(*trees, strict=True))
+    def __init__(self, trees: Trees) -> None:
+        # Lone leaves that add nothing fill the last group of lanes.
+        spare = -len(trees.sizes) % _LANES
+        sizes = np.pad(trees.sizes, (0, spare), constant_values=1)
+        self._values = np.pad(trees.value, (0, spare))
+        feature = np.pad(trees.feature, (0, spare), constant_values=-1)
+        children = np.pad(trees.children, [(0, 0), (0, spare)])
+        roots = np.cumsum(sizes, dtype=int) - sizes
         self._roots = roots.astype(np.uint32).reshape(-1, _LANES)
         self._nodes = nodes = np.empty(len(feature), _NODE)
         # Rounded down, a threshold parts single-precision features just as it did.
@@ -37,7 +49,7 @@ class Forest:
         nodes["feature"] = feature.clip(0)
         onward = children + np.repeat(roots, sizes)
         nodes["next"] = np.where(feature < 0, np.arange(len(feature)), onward).T
-        self._columns = int(nodes["feature"].max()) + 1
+        self._columns = int(nodes["feature"].max(initial=0)) + 1
 
     def total(self, x: np.ndarray) -> np.ndarray:
         if x.shape[1] < self._columns:

@@ -70,7 +70,7 @@ class Gbdt(Model):
             import lightgbm
 
             return partial(lightgbm.Booster(model_str=self.text).predict, raw_score=True)
-        from fraudops.models.forest import Forest, Tree  # Numba is slow to load
+        from fraudops.models.forest import Forest, Trees  # Numba is slow to load
 
         trees = []
         for fields in zip(
@@ -80,13 +80,13 @@ class Gbdt(Model):
             children = np.array([left, right])  # leaf n is written as -1 - n
             children = np.where(children < 0, len(feature) - 1 - children, children)
             trees.append(
-                Tree(
+                (
                     np.append(feature, np.full(len(leaves), -1)),
                     np.append(threshold, leaves),
                     np.hstack([children, np.zeros((2, len(leaves)))]),
                 )
             )
-        return Forest(trees).total
+        return Forest(Trees.of(trees)).total
 
     def margin(self, x: np.ndarray) -> np.ndarray:
         return self._predict(x)

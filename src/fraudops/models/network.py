@@ -151,7 +151,7 @@ class Network(Model):
         return self.weights[name]
 
     def _activate(self, x: np.ndarray) -> np.ndarray:
-        a, b, c, d = self.activation
+        a, b, c, d = self.activation.tolist()
         return np.maximum(x, 0) if d else a * np.tanh(b * x) + c
 
     def save(self, folder: Path) -> None:
