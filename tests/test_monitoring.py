@@ -2,14 +2,19 @@
 
 import json
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from xml.etree import ElementTree
 
 import mlflow
 import numpy as np
+import pandas as pd
 import pytest
 from support import call, edit, make, records, serving
 
 import fraudops
+from fraudops.config.layout import read_json, write_json
+from fraudops.config.registry import Registry
 from fraudops.config.settings import Policy
 from fraudops.data.history import History
 from fraudops.detector.measures import measure
@@ -17,7 +22,9 @@ from fraudops.detector.policy import Traffic
 from fraudops.evaluation import intervals
 from fraudops.evaluation.metrics import Cases
 from fraudops.monitoring import gate
+from fraudops.monitoring.observed import Scores
 from fraudops.monitoring.shares import Tally, movement
+from fraudops.report.lines import Line, chart
 
 
 def kinds(result):
@@ -35,6 +42,57 @@ def test_ordinary_weeks_are_ok_and_are_recorded(copied, future):
     experiment = client.get_experiment_by_name("fraudops").experiment_id
     (run,) = client.search_runs([experiment], "tags.monitored = '1'")
     assert run.data.metrics["live_ap"] == result["performance"]["metrics"]["ap"]["value"]
+
+    record = copied.layout.monitor / "checks.json"
+    assert copied.monitor()["notes"] == []
+    assert client.get_run(run.info.run_id).data.metrics["checks"] == 1  # it found the same
+    write_json(record, read_json(record) | {"arrivals": [time.time() - 72 * 3600]})
+    assert "No transaction has come for 72 hours" in copied.monitor()["notes"][0]
+
+
+def test_a_check_scores_only_what_is_new_or_has_another_past(copied, past, future):
+    layout, champion = copied.layout, Registry.load(copied.layout).require("champion")
+
+    def scored():
+        """How many rows weren't remembered. All must be as batch scoring has them now."""
+        scores, counts = Scores(layout, layout.settings()), []
+        build, rows = scores.features, np.arange(len(past), len(scores.history.time))
+        scores.features = lambda spec, some: counts.append(len(some)) or build(spec, some)
+        ids = scores.ledger.read(layout.settings().data)[0]["transaction_id"]
+        table = future.loc[ids[np.argsort(scores.position)[rows]].astype(int)]
+        expected = copied.score(table.drop(columns=["is_fraud", "label_time"]))
+        found = scores.probability(champion, rows)
+        np.testing.assert_allclose(found, expected["fraud_probability"], atol=1e-12)
+        scores.remember()
+        return sum(counts)
+
+    copied.ingest(future[:2000].drop(future.index[1500]))
+    assert [scored(), scored()] == [1999, 0]
+    copied.ingest(future[2000:2200])
+    assert scored() == 200
+    copied.ingest(future[1500:1501])
+    assert scored() == 700
+    reversed_ = future[:1].assign(label_time=future["time"].iloc[2100] - pd.Timedelta("1ms"))
+    copied.ingest(reversed_.assign(is_fraud=1 - reversed_["is_fraud"]))
+    assert scored() == 100
+    edit(layout.root / "params.yaml", data={"ignore": ["abroad"]})
+    assert scored() == 2200
+    (kept,) = (layout.local / "scores").iterdir()
+    kept.write_bytes(kept.read_bytes()[:9000])
+    assert scored() == 2200
+
+
+def test_a_category_in_another_case_is_no_drift(copied, future):
+    copied.ingest(future[:1000].assign(category=future["category"].astype("str").str.upper()))
+    assert copied.monitor()["verdict"] == "ok"
+
+
+def test_a_chart_keeps_names_as_text_and_breaks_its_line_at_a_gap():
+    line = Line("<b>&", np.array([-9, -8, np.nan, 0]), np.array([0.1, 0.2, np.nan, 0.1]))
+    drawn = ElementTree.fromstring(chart("</svg>", "Share", [line], percent=True))
+    assert {"</svg>", "<b>&", "10%", "20%"} <= {text.text for text in drawn.iter("text")}
+    (path,) = (p.get("d") for p in drawn.iter("path") if p.get("fill") == "none")
+    assert path.count("M") == 3  # two stretches, and the legend's stroke
 
 
 @pytest.mark.parametrize(

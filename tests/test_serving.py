@@ -1,5 +1,6 @@
 """The HTTP scorer, as a real process on loopback."""
 
+import asyncio
 import json
 import shutil
 import sqlite3
@@ -14,6 +15,9 @@ from support import call, edit, eventually, make, records, serving
 
 import fraudops
 from fraudops.data.ledger import Ledger
+from fraudops.serving.contract import Refused
+from fraudops.serving.keeper import Keeper
+from fraudops.serving.queue import Queue
 
 LABELS = ["transaction_id", "is_fraud", "label_time"]
 CARD = "4929000011112222333"
@@ -65,6 +69,32 @@ def test_it_gives_batch_scorings_answers_across_a_kill_and_they_reach_the_ledger
     assert audit["reasons"] == alert["reasons"]
     assert audit["inputs"]["amount"] == future["amount"][int(alert["transaction_id"])]
     assert audit["data_hash"] == copied.status()["champion"]["data_hash"]
+
+
+def test_requests_that_wait_together_get_what_they_would_one_by_one(copied, future, monkeypatch):
+    monkeypatch.setattr("fraudops.serving.scorer._MOST_GATHERED", 2000)
+    edit(copied.layout.root / "params.yaml", policy={"alert_budget": 2})
+    twin = shutil.copytree(copied.layout.root, copied.layout.root.with_name("twin"), symlinks=True)
+    rows = records(future[:1600].sample(frac=1, random_state=0))  # late, and with their labels
+    # Every third is a list, one of whose rows the next request repeats.
+    bodies = [rows[n + 1] if n % 12 else rows[n : n + 6] for n in range(0, len(rows), 4)]
+    bodies[250] = [rows[8], rows[10] | {"time": "2999-01-01T00:00:00"}]
+
+    async def answers(workspace, together):
+        keeper, recorded, found = Keeper(workspace.layout, False), [], []
+        queue, shape = Queue(keeper.scorer, recorded.append), keeper.scorer.state.contract
+        for first in range(0, len(bodies), together):
+            waiting = map(shape.transactions.validate_python, bodies[first : first + together])
+            found += await asyncio.gather(*map(queue.score, waiting), return_exceptions=True)
+        keeper.stop()
+        assert isinstance(found.pop(250), Refused)
+        return pd.DataFrame([made for some in found for made in some]), recorded
+
+    alone, _ = asyncio.run(answers(copied, 1))
+    batched, recorded = asyncio.run(answers(fraudops.Workspace(twin), 100))
+    pd.testing.assert_frame_equal(*(t.drop(columns="decided_at") for t in (alone, batched)))
+    assert (alone["decision"] != "approve").sum() > 5
+    assert len({made.decided_at for made in recorded}) < 3 + 100  # a refusal parts its batch
 
 
 @pytest.fixture(scope="module")
