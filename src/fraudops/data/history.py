@@ -171,7 +171,9 @@ class History:
         """What had happened, and what was known, at that moment."""
         count = np.searchsorted(self.time, moment, side="right")
         known = self.labels[self.labels["known_at"] <= moment]
-        return History(self.table.iloc[:count], self.time[:count], known, self.arrival[:count])
+        stands_for = None if self.stands_for is None else self.stands_for[:count]
+        table = self.table.iloc[:count]
+        return History(table, self.time[:count], known, self.arrival[:count], stands_for)
 
     def outcomes(self, within: float = np.inf) -> tuple[np.ndarray, np.ndarray]:
         """Each row's latest label (-1 if it has none), and when that became known.

@@ -19,7 +19,7 @@ from fraudops.distributed.pieces import Pieces
 from fraudops.distributed.shipping import Shipper, scratch
 from fraudops.distributed.spread import Arrived, Spread
 from fraudops.errors import InputError
-from fraudops.tuning.engine import FITS_AT_ONCE, Engine, Parts, Result
+from fraudops.tuning.engine import FITS_AT_ONCE, Engine, Result
 
 log = logging.getLogger(__name__)
 _PATIENCE = 30  # seconds without an executor, before the user is told
@@ -80,10 +80,10 @@ class Cluster(Engine):
         runs = ranges(ledger.rows, self.settings.partition_rows)
         return self.deal(runs).map(partial(Arrived.read, ledger, roles, columns))
 
-    def read(self, ledger: Ledger, roles: Roles) -> Parts:
+    def read(self, ledger: Ledger, roles: Roles) -> Spread:
         return Spread.of(self.arrivals(ledger, roles), roles, self.settings.partition_rows)
 
-    def load(self, folder: Path, roles: Roles) -> Parts:
+    def load(self, folder: Path, roles: Roles) -> Spread:
         parts = self.deal(History.parts(folder)).map(partial(History.load, roles=roles))
         return Spread(parts, self.settings.partition_rows)
 

@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from fraudops.config.layout import read_json
-from fraudops.config.settings import Policy, Settings, parse
+from fraudops.config.settings import Policy, Settings
 from fraudops.data.ledger import Ledger
 from fraudops.data.schema import event_times
 from fraudops.detector import context, policy
@@ -45,7 +44,7 @@ class Scoring:
 
     @property
     def manifest(self) -> Manifest:
-        return parse(Manifest, read_json(self.folder / "detector.json"), "The detector")
+        return Manifest.load(self.folder)
 
     def __call__(
         self,

@@ -45,6 +45,7 @@ class Span(NamedTuple):
 class Spread:
     pieces: Pieces
     partition_rows: int
+    keeping: np.ndarray | None = None  # the numbers of rows that every outline has
 
     @classmethod
     def of(cls, arrived: Pieces, roles: Roles, partition_rows: int) -> Self:
@@ -63,7 +64,7 @@ class Spread:
         if rows <= limit:
             return History.joined(self.each(lambda part: part))
         spans = [Span(-np.inf, np.inf, limit / rows)]
-        sample = History.joined(self.each(partial(_thinned, spans, settings.seed)))
+        sample = History.joined(self.each(partial(_thinned, spans, self.keeping, settings.seed)))
         if not (split and settings.data.time):
             return sample
         # The first sample shows where the splits fall, and the second is dense there.
@@ -78,7 +79,7 @@ class Spread:
         if len(fitted):
             spans.append(_around(sample, fitted, limit / sample.represented(fitted).sum()))
         del sample
-        return History.joined(self.each(partial(_thinned, spans, settings.seed)))
+        return History.joined(self.each(partial(_thinned, spans, self.keeping, settings.seed)))
 
     def features(self, spec: FeatureSpec, outline: History, rows: np.ndarray) -> Features:
         built, blocks = Builder(spec).begin(
@@ -101,13 +102,15 @@ def _around(sample: History, rows: np.ndarray, rate: float) -> Span:
     return Span(sample.time[first], sample.time[last], rate)
 
 
-def _thinned(spans: list[Span], seed: int, part: History) -> History:
+def _thinned(spans: list[Span], keeping: np.ndarray | None, seed: int, part: History) -> History:
     chance = np.zeros(len(part.time))
     for start, end, rate in spans:
         inside = (start <= part.time) & (part.time <= end)
         chance[inside] = np.maximum(chance[inside], min(rate, 1))
     labelled = part.labels["row"].to_numpy()
     chance[labelled[part.labels["label"] == 1]] = 1
+    if keeping is not None:
+        chance[np.isin(part.arrival, keeping)] = 1
     # The rows that say when the history begins, what "now" is, and how far the labels reach.
     chance[:1] = chance[-STRAYS:] = chance[np.sort(labelled)[-1:]] = 1
     kept = pd.util.hash_array(part.arrival + (seed << 32)) / 2.0**64 < chance

@@ -14,7 +14,7 @@ from fraudops.models.base import Job, Model
 
 _TREE = ("split_feature", "threshold", "left_child", "right_child", "leaf_value")
 # Linear leaves, splits on categories, and zeros taken as missing: only LightGBM can follow these.
-_EXOTIC = re.compile(r"(?m)^(is_linear=1|num_cat=[1-9]|decision_type=.*\b[46]\b)")
+_EXOTIC = re.compile(r"\n(is_linear=1|num_cat=[1-9]|decision_type=.*\b[46]\b)")
 _BINNED_ROWS = 4000
 _DEFAULTS = {
     "objective": "binary",
@@ -70,23 +70,23 @@ class Gbdt(Model):
             import lightgbm
 
             return partial(lightgbm.Booster(model_str=self.text).predict, raw_score=True)
-        from fraudops.models.forest import Forest, Tree  # Numba is slow to load
+        from fraudops.models.forest import Forest, Trees  # Numba is slow to load
 
         trees = []
         for fields in zip(
-            *(re.findall(f"(?m)^{name}=(.*)", self.text) for name in _TREE), strict=True
+            *(re.findall(f"\n{name}=(.*)", self.text) for name in _TREE), strict=True
         ):
             feature, threshold, left, right, leaves = (np.array(f.split(), float) for f in fields)
             children = np.array([left, right])  # leaf n is written as -1 - n
             children = np.where(children < 0, len(feature) - 1 - children, children)
             trees.append(
-                Tree(
+                (
                     np.append(feature, np.full(len(leaves), -1)),
                     np.append(threshold, leaves),
                     np.hstack([children, np.zeros((2, len(leaves)))]),
                 )
             )
-        return Forest(trees).total
+        return Forest(Trees.of(trees)).total
 
     def margin(self, x: np.ndarray) -> np.ndarray:
         return self._predict(x)

@@ -30,13 +30,18 @@ def decide(layout: Layout, settings: Settings, observed: Observed | None = None)
     return Registry.update(layout, lambda r: r.judging(judgement, "gate" if earned else None))
 
 
+def due(layout: Layout, settings: Settings, registry: Registry) -> bool:
+    """Whether there is a challenger that hasn't been judged on the ledger as it is."""
+    judged = registry.judgement and registry.judgement.ledger
+    return registry.challenger is not None and judged != layout.stamp(settings.data)
+
+
 def current(
     layout: Layout, settings: Settings, registry: Registry, observed: Observed | None = None
 ) -> Judgement:
     """The stored judgement, unless the ledger has grown since or is at hand anyway."""
-    stored = registry.judgement
-    if stored and not observed and stored.ledger == layout.stamp(settings.data):
-        return stored
+    if registry.judgement and not observed and not due(layout, settings, registry):
+        return registry.judgement
     champion, challenger = registry.require("champion"), registry.require("challenger")
     return judge(observed or Observed(layout, settings), champion, challenger)
 
@@ -68,7 +73,7 @@ def judge(observed: Observed, champion: Version, challenger: Version) -> Judgeme
     if basis == "new_data":
         scores = [observed.scores.probability(version, rows) for version in pair]
     draws, costs = intervals.draw(cases.card, observed.settings.seed), observed.settings.policy
-    traffic = [observed.scores.detector(version).manifest.traffic for version in pair]
+    traffic = [observed.scores.manifest(version).traffic for version in pair]
     old, new = (
         measure(cases, score, draws, version.threshold, usual, costs)
         for version, score, usual in zip(pair, scores, traffic, strict=True)

@@ -1,5 +1,6 @@
 """The ledger as it is known now, and what each registered detector makes of it."""
 
+import threading
 from functools import cache, cached_property
 
 import numpy as np
@@ -7,16 +8,17 @@ import pandas as pd
 
 from fraudops.config.layout import Layout
 from fraudops.config.registry import Version
-from fraudops.config.settings import DAY, Settings
+from fraudops.config.settings import DAY, Roles, Settings
 from fraudops.data import feed
 from fraudops.data.history import History
 from fraudops.data.ledger import Ledger
 from fraudops.data.splits import Timeline
 from fraudops.detector.calibration import sigmoid
-from fraudops.detector.detector import HELD_OUT, Detector
+from fraudops.detector.detector import HELD_OUT, Detector, Manifest
 from fraudops.evaluation import intervals
 from fraudops.evaluation.metrics import Cases
 from fraudops.features import matrix
+from fraudops.monitoring.memory import Memory
 
 _AHEAD = 28 * DAY
 
@@ -25,22 +27,42 @@ class Scores:
     """The whole ledger, and each detector's probabilities for it, computed once.
 
     No feature sees the future, so a row's probability is the same whenever it is computed.
+    The monitor and the gate read the ledger and score its rows only through this class.
     """
 
     def __init__(self, layout: Layout, settings: Settings) -> None:
         self.ledger, roles = Ledger(layout.ledger), settings.data
-        kinds = self.ledger.kinds(roles)
-        columns = [name for name in kinds if name not in (roles.label, roles.label_time, roles.id)]
-        self.history, self.position = History.of(*self.ledger.read(roles, columns), roles)
-        self.faults = feed.inspect(self.ledger, self.history, layout.expectations)
-        self._known: dict[str, np.ndarray] = {}
+        self.history = self._read(roles)
+        self.manifest = cache(lambda version: Manifest.load(version.folder(layout)))
         self.detector = cache(lambda version: Detector.load(version.folder(layout)))
+        self._layout, self._roles = layout, roles
+        self._known: dict[Version, np.ndarray] = {}
+        self._lock = threading.Lock()
+
+    def _read(self, roles: Roles) -> History:
+        columns = [name for name in self.ledger.columns(roles) if name != roles.id]
+        table, labels = self.ledger.read(roles, columns)
+        for name in roles.entities:  # several passes group by these, which codes make cheap
+            table[name] = pd.Categorical.from_codes(*pd.factorize(table[name]), validate=False)
+        return History.of(table, labels, roles)[0]
+
+    @cached_property
+    def faults(self) -> feed.Faults:
+        return feed.inspect(self.ledger, self.history, self._layout.expectations)
+
+    @cached_property
+    def _memory(self) -> Memory:
+        return Memory(self._layout, self._roles, self.ledger, self.history)
 
     def probability(self, version: Version, rows: np.ndarray) -> np.ndarray:
+        with self._lock:
+            return self._probability(version, rows)
+
+    def _probability(self, version: Version, rows: np.ndarray) -> np.ndarray:
         time = self.history.time
-        if version.digest not in self._known:
-            self._known[version.digest] = np.full(len(time), np.nan)
-        known = self._known[version.digest]
+        if version not in self._known:
+            self._known[version] = self._memory.recall(version)
+        known = self._known[version]
         if len(missing := rows[np.isnan(known[rows])]):
             # Most of the cost is the pass over the history, so the days to come are scored too.
             ahead = np.arange(missing.max(), np.searchsorted(time, time[missing.max()] + _AHEAD))
@@ -49,6 +71,18 @@ class Scores:
             features = matrix.build(detector.manifest.spec, table, self.history, wanted)
             known[wanted] = sigmoid(detector.logit(features))
         return known[rows]
+
+    def remember(self) -> None:
+        """Keep them for the next check. Only the workspace's writer may call this."""
+        for version, known in self._known.items():
+            self._memory.keep(version, known)
+
+
+def held_out(layout: Layout, version: Version, part: str) -> pd.DataFrame:
+    """By each row's number in the ledger."""
+    with np.load(version.folder(layout) / HELD_OUT) as saved:
+        columns = {name: saved[f"{part}_{name}"] for name in ("probability", "weight")}
+        return pd.DataFrame(columns, saved[f"{part}_row"])
 
 
 class Observed:
@@ -72,10 +106,9 @@ class Observed:
 
     def held_out(self, version: Version, part: str) -> pd.DataFrame:
         """The `validation` or `test` rows' probabilities from fits that hadn't seen them."""
-        with np.load(version.folder(self.layout) / HELD_OUT) as saved:
-            columns = {n: saved[f"{part}_{n}"] for n in ("probability", "weight")}
-            table = pd.DataFrame(columns, self.scores.position[saved[f"{part}_row"]])
-        return table[table.index < len(self.clock)].sort_index()
+        saved = held_out(self.layout, version, part)
+        places = np.flatnonzero(np.isin(self.history.arrival, saved.index, kind="table"))
+        return saved.loc[self.history.arrival[places]].set_axis(places)
 
     def cases(
         self, rows: np.ndarray, label: np.ndarray | None = None, by_day: bool = False
@@ -91,7 +124,7 @@ class Observed:
             ]
         return Cases(
             label,
-            self.history.column(self.roles.weight, rows, 1.0),
+            self.history.column(self.roles.weight, rows, 1.0) * self.history.represented(rows),
             self.history.column(self.roles.amount, rows, np.nan),
             self.history.time[rows],
             intervals.units(intervals.episodes(parties, label)),

@@ -1,0 +1,45 @@
+"""What the gate sees on Spark: every fraud, and a sample that is dense where it looks."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from fraudops.config.registry import Registry, Version
+from fraudops.config.settings import Roles, Settings
+from fraudops.data import feed
+from fraudops.data.history import History
+from fraudops.data.splits import Split, Splits
+from fraudops.detector.calibration import sigmoid
+from fraudops.distributed.cluster import Cluster
+from fraudops.monitoring.observed import Scores, held_out
+
+
+class Sampled(Scores):
+    def __init__(self, cluster: Cluster, settings: Settings, registry: Registry) -> None:
+        self._cluster, self._settings = cluster, settings
+        self._pair = [registry.require(role) for role in ("champion", "challenger")]
+        super().__init__(cluster.layout, settings)
+
+    def _read(self, roles: Roles) -> History:
+        layout, ledger = self._cluster.layout, self.ledger
+        self._parts = self._cluster.read(ledger, roles)
+        through = max(version.trained_through for version in self._pair)
+
+        def unseen(sample: History) -> Splits:
+            rows = np.flatnonzero(sample.clock(roles) >= through)
+            return Splits([Split(rows, rows[:0])], [], rows[:0])
+
+        validated = held_out(layout, self._pair[0], "validation").index.to_numpy()
+        sound = self._parts.map(lambda p: feed.inspect(ledger, p, layout.expectations).unlabel(p))
+        return replace(sound, keeping=validated).outline(self._settings, unseen)
+
+    @cached_property
+    def faults(self) -> feed.Faults:
+        """None is left, as the executors took the broken rows' labels."""
+        return feed.Faults(np.zeros(len(self.history.time), bool), {})
+
+    def probability(self, version: Version, rows: np.ndarray) -> np.ndarray:
+        detector = self.detector(version)
+        features = self._parts.features(detector.manifest.spec, self.history, rows)
+        return sigmoid(detector.logit(features))
