@@ -8,7 +8,7 @@ stages:
     cmd: ${stage} plan
     always_changed: true
     outs:
-      - data/plan: {cache: false, persist: true}
+      - data/plan: {persist: true}
 
   validate:
     cmd: ${stage} validate
@@ -47,10 +47,11 @@ stages:
     deps: [data/plan/evaluate.json, data/validation.json, data/snapshot, data/preprocess, data/train]
     params: [seed, pipelines, policy, report]
     outs: [data/evaluate]
-    metrics:
-      - data/metrics.json: {cache: false}
+    metrics: [data/metrics.json]
 
   register:  # mirrors the results into MLflow; running it again changes nothing
     cmd: ${stage} register
     always_changed: true
     deps: [data/evaluate]
+    outs:  # a copy of the ledger and the registry, for `dvc push`
+      - data/shared: {persist: true}

@@ -58,3 +58,12 @@ schedule:  # cron expressions in UTC, or null; `fraudops up` reads them as it st
   monitor: "0 * * * *"  # ingest the inbox, monitor, and retrain if that is due
   reoptimise: "30 2 1 * *"
   inbox: data/inbox
+
+team:  # shared servers; passwords go in the environment, never here
+  enabled: true  # false: work without them for now
+  name: fraudops  # there, of the model, the experiment, the deployments and the studies
+  mlflow: null  # a tracking server, such as http://127.0.0.1:5000
+  mlflow_database: null  # `fraudops up` starts that server on postgresql://user@host/mlflow
+  prefect: null  # a Prefect server, such as http://127.0.0.1:4200
+  prefect_database: null  # `fraudops up` starts its own on postgresql://user@host/prefect
+  optuna_database: null  # such as postgresql://user@host/optuna

@@ -11,6 +11,8 @@ import fraudops
 # Both must come before Prefect loads: opening a workspace switches telemetry off.
 workspace = fraudops.Workspace(Path(__file__).parents[1])
 os.environ.setdefault("PREFECT_HOME", str(workspace.layout.local / "prefect"))
+if server := workspace.layout.settings().team.prefect_api:
+    os.environ.setdefault("PREFECT_API_URL", server)
 
 from prefect import flow, get_run_logger, task  # noqa: E402
 from prefect.cache_policies import NO_CACHE  # noqa: E402

@@ -14,7 +14,7 @@ import fraudops
 from fraudops.features.matrix import hashes
 
 # Where transactions belong: the ledger, what feeds it, and the stages' data with DVC's copy of it.
-DATA = r"data/(ledger|rejected|snapshot|decisions\.db)|\.dvc/cache"
+DATA = r"data/(ledger|rejected|snapshot|shared/data/ledger|decisions\.db)|\.dvc/cache"
 PLANTED = rb"(?<![\d.])(4929\d{12}|3782\d{11})(?!\d)|Holder \d+"
 
 

@@ -138,20 +138,21 @@ class Workspace:
         from fraudops.config.registry import Registry
         from fraudops.tracking import store
 
-        self.layout.settings()
+        team = self.layout.settings().team
         store.relocate(self.layout)
         registry = Registry.load(self.layout)
-        roles = {role: registry.find(role) for role in ("champion", "challenger")}
         checks = self.layout.monitor / "checks.json"
         last = read_json(checks)["checks"][-1] if checks.exists() else None
         return {
-            **{role: version and version.model_dump() for role, version in roles.items()},
+            **{
+                role: version and version.model_dump() for role, version in registry.aliases.items()
+            },
             "live": registry.explanation(),
             "changes": [change.model_dump() for change in registry.changes],
             "last_check": last
             and {k: last[k] for k in ("verdict", "now", "time", "model_version")},
             "data_hash": self.layout.data_hash(),
-            "tracking_uri": store.uri(self.layout),
+            "tracking_uri": team.mlflow or store.uri(self.layout),
         }
 
     def backtest(

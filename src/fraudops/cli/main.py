@@ -95,7 +95,8 @@ def _up(workspace: api.Workspace, **ports: int) -> None:
     log.info("Starting Prefect and MLflow...")
     with _until_stopped(), workspace.up(**ports) as services:
         print(f"Prefect: {services.prefect}\nMLflow:  {services.mlflow}\nTrain with:")
-        print(f"  PREFECT_API_URL={services.prefect}/api prefect deployment run train/fraudops")
+        command = f"prefect deployment run {services.deployment}"
+        print(f"  PREFECT_API_URL={services.prefect}/api {command}")
         print("Ctrl-C stops them.", flush=True)
         services.wait()
 

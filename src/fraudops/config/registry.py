@@ -3,6 +3,8 @@
 MLflow's registry mirrors it. Scoring reads only this file, so it needs neither MLflow nor a lock.
 """
 
+import hashlib
+import re
 from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
@@ -104,6 +106,25 @@ class Registry(Strict):
             return found
         hint = "See `fraudops status`." if self.versions else "Train one with `fraudops run`."
         raise InputError(f"This workspace has no {model!r} detector. {hint}")
+
+    @property
+    def aliases(self) -> dict[str, Version | None]:
+        return {alias: self.find(alias) for alias in ("champion", "challenger")}
+
+    @property
+    def history(self) -> str:
+        """Names the versions and the changes of champion so far. Both lists only ever grow."""
+        return self._history(len(self.versions), len(self.changes))
+
+    def follows(self, history: str) -> bool:
+        """Whether this registry has that history, or once had."""
+        counts = re.match(r"(\d+)-(\d+)-", history)
+        return bool(counts and self._history(int(counts[1]), int(counts[2])) == history)
+
+    def _history(self, versions: int, changes: int) -> str:
+        events = [version.digest for version in self.versions[:versions]]
+        events += [f"{c.time} {c.action} {c.champion}" for c in self.changes[:changes]]
+        return f"{versions}-{changes}-{hashlib.sha256(repr(events).encode()).hexdigest()[:16]}"
 
     def predecessor(self, ledger: str) -> Version | None:
         """The last champion that was trained before the ledger had this stamp."""

@@ -15,6 +15,7 @@ from pydantic import (
     model_validator,
 )
 
+from fraudops.config.team import Team
 from fraudops.errors import InputError
 
 FORMAT = 1
@@ -200,6 +201,7 @@ class Settings(Strict):
     monitor: MonitorSettings = MonitorSettings()
     retrain: RetrainSettings = RetrainSettings()
     schedule: Schedule = Schedule()
+    team: Team = Field(default_factory=dict, validate_default=True)  # type: ignore[assignment]
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -11,7 +11,7 @@ from typing import Any
 from fraudops.config.layout import replacing
 from fraudops.errors import FraudopsError, InputError
 from fraudops.lifecycle.creation import link_command
-from fraudops.stages import PER_PIPELINE, Run, plan
+from fraudops.stages import PER_PIPELINE, Run, plan, sharing
 
 log = logging.getLogger(__name__)
 _SPARE_LOCK, _EMPTY_LOCK = "dvc.lock.before", b"schema: '2.0'\nstages: {}\n"
@@ -112,11 +112,12 @@ def _dvc_errors() -> Iterator[None]:
 @contextmanager
 def opened(run: Run) -> Iterator[Graph]:
     """The graph, for as long as this process is the workspace's writer."""
-    plan.check(run)
     from dvc.repo import Repo
 
     logging.getLogger("dvc").setLevel(logging.ERROR)
     with run.layout.writing():
+        sharing.adopt(run.layout)
+        plan.check(run)
         link_command(run.layout)
         with suppress(FileNotFoundError):
             (run.layout.local / _SPARE_LOCK).replace(run.layout.root / "dvc.lock")

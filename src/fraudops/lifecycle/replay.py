@@ -87,6 +87,7 @@ def _at(layout: Layout, settings: Settings, now: int) -> Settings:
     content = settings.model_dump(mode="json")
     content["data"]["now"] = pd.Timestamp(now, unit="us").isoformat()
     content["retrain"]["promotion"] = "automatic"
+    content["team"] = {"enabled": False}  # a rehearsal must not reach the team's servers
     (layout.root / "params.yaml").write_text(yaml.safe_dump(content))
     return layout.settings()
 

@@ -9,7 +9,7 @@ from fraudops.config.layout import Layout, read_json, write_json
 from fraudops.config.registry import Registry, timestamp
 from fraudops.config.settings import Settings
 from fraudops.errors import InputError
-from fraudops.tracking.aliases import mirror_aliases
+from fraudops.tracking import updates
 
 log = logging.getLogger(__name__)
 _KEPT_CHECKS = 2000
@@ -21,7 +21,6 @@ def monitor(layout: Layout) -> dict[str, Any]:
     from fraudops.monitoring import gate, verdict
     from fraudops.monitoring.observed import Observed
     from fraudops.report import monitoring
-    from fraudops.tracking.mirror import Mirror
 
     settings = layout.settings()
     Registry.load(layout).require("champion")
@@ -29,7 +28,6 @@ def monitor(layout: Layout) -> dict[str, Any]:
         journal.drain(layout, settings.data)
         observed = Observed(layout, settings)
         result = verdict.check(observed, gate.decide(layout, settings, observed))
-        mirror_aliases(layout)
 
         path = layout.monitor / "checks.json"
         record: Any = read_json(path) if path.exists() else {"told": "ok", "checks": []}
@@ -46,7 +44,7 @@ def monitor(layout: Layout) -> dict[str, Any]:
         monitoring.write(result, record["checks"], Registry.load(layout), report)
         for signal in result["signals"]:
             del signal["series"]
-        Mirror(layout).log_check(result, report)
+        updates.mirror_check(layout, settings.team, result, report)
     return {**result, "report": str(report)}
 
 
@@ -85,10 +83,10 @@ def promote(layout: Layout, force: bool) -> None:
             "To promote it all the same, add --force."
         )
     Registry.update(layout, lambda latest: latest.judging(judgement, "promote"))
-    mirror_aliases(layout)
+    updates.mirror_registry(layout, settings.team)
 
 
 def rollback(layout: Layout) -> None:
-    layout.settings()
+    team = layout.settings().team
     Registry.update(layout, Registry.rolling_back)
-    mirror_aliases(layout)
+    updates.mirror_registry(layout, team)

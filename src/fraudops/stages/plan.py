@@ -12,8 +12,9 @@ from fraudops.data import journal
 from fraudops.data.ledger import Ledger
 from fraudops.detector.detector import BEST_TRIALS
 from fraudops.errors import InputError, unknown
-from fraudops.stages import Run
+from fraudops.stages import Run, sharing
 from fraudops.stages.fingerprint import fingerprint
+from fraudops.tracking import databases, updates
 from fraudops.tuning import recipes
 
 
@@ -29,7 +30,11 @@ def check(run: Run) -> None:
 
 
 def main(run: Run) -> None:
+    sharing.adopt(run.layout)
     check(run)
+    if database := run.settings.team.optuna_database:
+        databases.require(database, "optuna_database")
+    updates.require_server(run.layout, run.settings.team)
     journal.drain(run.layout, run.settings.data)
 
     def write(stage: str, *modules: str, **options: Any) -> None:

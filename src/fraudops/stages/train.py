@@ -36,6 +36,7 @@ def main(run: Run, name: str) -> None:
                 run.budget,
                 seconds,
                 plan["weigh_recent"],
+                team=run.settings.team,
             )
             save_arrays(out, {"validation": trained.validation, "test": trained.tests[0]})
             if trained.member:
@@ -52,6 +53,7 @@ def _study_folder(run: Run, name: str, prepared: Path) -> Path:
     """
     digest = hashlib.sha256(run.recipes[name].model_dump_json().encode())
     digest.update(run.settings.model_dump_json(include={"seed", "search"}).encode())
+    digest.update(b"database" if run.settings.team.optuna_database else b"")
     for path in [run.path("plan", f"train@{name}.json"), *sorted(prepared.rglob("*.npy"))]:
         digest.update(path.read_bytes())
     folder = run.path("studies", name, digest.hexdigest()[:16])

@@ -1,50 +1,95 @@
 """Runs and models in MLflow. Each step can be repeated after an interruption."""
 
+import os
 import re
-import shutil
 import time
-from importlib.metadata import version as installed
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import mlflow
-import pandas as pd
 from mlflow.entities import Metric, Param, RunTag
+from mlflow.exceptions import MlflowException
 
-from fraudops.config.layout import Layout, read_json, replacing, write_json
-from fraudops.config.registry import model_folder
+from fraudops.config.layout import Layout, replacing
+from fraudops.config.registry import Registry, Version, model_folder
 from fraudops.config.settings import Settings
-from fraudops.errors import FraudopsError
-from fraudops.tracking import pyfunc, store
-from fraudops.tracking.store import DIGEST_TAG, NAME
+from fraudops.config.team import NAME, Team
+from fraudops.errors import FraudopsError, InputError
+from fraudops.tracking import store
+from fraudops.tracking.store import DIGEST_TAG
 
 _WITH_INTERVALS = ("ap", "roc_auc", "money_saved")
 _TRIAL_STATUS = {"complete": "FINISHED", "pruned": "KILLED", "fail": "FAILED"}
+_HISTORY_TAG = "fraudops.history"  # of the registry that the model last followed
+
+
+@contextmanager
+def server_errors(team: Team) -> Iterator[None]:
+    try:
+        yield
+    except (MlflowException, OSError) as error:  # an upload raises the errors of `requests`
+        if not team.mlflow:
+            raise
+        cause: BaseException = error
+        while deeper := cause.__cause__ or cause.__context__:
+            cause = deeper
+        why = " ".join(str(cause).split())[:300]
+        raise FraudopsError(f"team.mlflow: can't use the server at {team.mlflow}: {why}") from None
+
+
+@contextmanager
+def _impatient() -> Iterator[None]:
+    """MLflow retries a dead server for minutes, and takes its limits only from the environment."""
+    limits = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1", "MLFLOW_HTTP_REQUEST_TIMEOUT": "10"}
+    added = {name: value for name, value in limits.items() if name not in os.environ}
+    os.environ.update(added)
+    try:
+        yield
+    finally:
+        for name in added:
+            del os.environ[name]
+
+
+def _pages(search: Callable[..., Any], *arguments: Any) -> list[Any]:
+    found = list(page := search(*arguments))
+    while page.token:
+        found += (page := search(*arguments, page_token=page.token))
+    return found
 
 
 class Mirror:
-    def __init__(self, layout: Layout) -> None:
-        layout.mlruns.mkdir(exist_ok=True)
-        if not store.database(layout).exists():
-            # MLflow can't open a store whose making was cut short.
-            with replacing(store.database(layout)) as draft:
-                mlflow.MlflowClient(f"sqlite:///{draft}")
-        store.relocate(layout)
-        self.layout = layout
-        self.client = mlflow.MlflowClient(store.uri(layout), store.uri(layout))
-        if found := self.client.get_experiment_by_name(NAME):
+    """The team's tracking server or, without one, the workspace's own store."""
+
+    def __init__(self, layout: Layout, team: Team) -> None:
+        self.layout, self.shared = layout, bool(team.mlflow)
+        self.name = team.name if self.shared else NAME
+        if not self.shared:
+            layout.mlruns.mkdir(exist_ok=True)
+            if not store.database(layout).exists():
+                # MLflow can't open a store whose making was cut short.
+                with replacing(store.database(layout)) as draft:
+                    mlflow.MlflowClient(f"sqlite:///{draft}")
+            store.relocate(layout)
+        uri = team.mlflow or store.uri(layout)
+        self.client = mlflow.MlflowClient(uri, uri)
+        with _impatient():
+            self._model(Registry.load(layout))
+        if found := self.client.get_experiment_by_name(self.name):
             self.experiment = found.experiment_id
             if found.lifecycle_stage == "deleted":
                 self.client.restore_experiment(self.experiment)
         else:
             kind = {"mlflow.experimentKind": "custom_model_development"}  # the UI opens on runs
-            self.experiment = self.client.create_experiment(NAME, store.artifacts(layout), kind)
+            artifacts = None if self.shared else store.artifacts(layout)
+            self.experiment = self.client.create_experiment(self.name, artifacts, kind)
 
-    def log(self, entry: dict[str, Any], settings: Settings, data_hash: str, results: Path) -> str:
-        """One run for a line of the leaderboard, with its trials nested. Returns the run's id."""
+    def log(self, entry: dict[str, Any], settings: Settings, data_hash: str, results: Path) -> None:
+        """One run for a line of the leaderboard, with its trials nested."""
         for run in self._runs(f"tags.`{DIGEST_TAG}` = '{entry['digest']}'"):
             if run.info.status == "FINISHED":
-                return run.info.run_id
+                return
             for part in [*self._runs(f"tags.mlflow.parentRunId = '{run.info.run_id}'"), run]:
                 self.client.delete_run(part.info.run_id)
 
@@ -75,7 +120,6 @@ class Mirror:
         for artifact in (results / "plots" / f"{name}.svg", results / "report.html"):
             self.client.log_artifact(parent, str(artifact))
         self.client.set_terminated(parent)
-        return parent
 
     def log_check(self, result: dict[str, Any], report: Path) -> None:
         """Each champion has one monitoring run, and each check is a step of it."""
@@ -95,7 +139,7 @@ class Mirror:
         self.client.set_terminated(run_id)
 
     def _runs(self, condition: str) -> list[Any]:
-        return self.client.search_runs([self.experiment], condition, max_results=50_000)
+        return _pages(self.client.search_runs, [self.experiment], condition)
 
     def _start(
         self, name: str, tags: dict[str, str], params: dict[str, Any], metrics: dict[str, float]
@@ -109,31 +153,54 @@ class Mirror:
         )
         return run_id
 
-    def register(self, source: Path, digest: str, run_id: str, sample: pd.DataFrame) -> int:
-        """Store the detector, prove that it loads back and scores, and register it."""
-        folder = model_folder(self.layout, digest)
-        shutil.rmtree(folder, ignore_errors=True)
-        mlflow.pyfunc.save_model(
-            folder,
-            loader_module=pyfunc.__name__,
-            data_path=str(source),
-            pip_requirements=[f"fraudops=={installed('fraudops')}"],
-        )
-        scored = mlflow.pyfunc.load_model(str(folder)).predict(sample)
-        if not scored["fraud_probability"].between(0, 1).all():
-            raise FraudopsError("The stored detector doesn't give probabilities.")
+    def follow_registry(self) -> None:
+        """Add the versions that MLflow lacks, in order, and move the aliases."""
+        client, name, registry = self.client, self.name, Registry.load(self.layout)
+        if not (model := self._model(registry)):
+            tags = {_HISTORY_TAG: registry.history}
+            model = client.create_registered_model(name, tags, "Card-fraud detector")
+        elif model.tags.get(_HISTORY_TAG) != registry.history:
+            client.set_registered_model_tag(name, _HISTORY_TAG, registry.history)
+        entries = _pages(client.search_model_versions, f"name = '{name}'")
+        numbers = {entry.tags.get("digest"): int(entry.version) for entry in entries}
+        newest = max((v.version for v in registry.versions if v.digest in numbers), default=0)
+        for version in registry.versions:
+            # An older one that is missing was deleted in MLflow, and stays so unless it is in use.
+            wanted = version.version > newest or version in registry.aliases.values()
+            if wanted and version.digest not in numbers:
+                numbers[version.digest] = self._register(version)
+        for alias, holder in registry.aliases.items():
+            if not holder and alias in model.aliases:
+                client.delete_registered_model_alias(name, alias)
+            elif holder and int(model.aliases.get(alias, 0)) != numbers[holder.digest]:
+                client.set_registered_model_alias(name, alias, str(numbers[holder.digest]))
 
-        if not self.client.search_registered_models(f"name = '{NAME}'"):
-            self.client.create_registered_model(NAME, description="Card-fraud detector")
-        found = self.client.search_model_versions(f"name = '{NAME}' and tag.digest = '{digest}'")
-        entry = (
-            found[0]
-            if found
-            else self.client.create_model_version(
-                NAME, str(folder), run_id, tags={"digest": digest}
+    def _model(self, registry: Registry) -> Any:
+        """The registered model, if there is one. On a server it may be another workspace's."""
+        try:
+            model = self.client.get_registered_model(self.name)
+        except MlflowException as error:
+            if error.error_code == "RESOURCE_DOES_NOT_EXIST":
+                return None
+            raise
+        if self.shared and not registry.follows(model.tags.get(_HISTORY_TAG, "")):
+            raise InputError(
+                f"The model {self.name!r} on the tracking server has versions or promotions that "
+                "this workspace lacks. If it is a colleague's copy of this workspace, pull their "
+                "work. Otherwise choose a name of your own, as team.name in params.yaml."
             )
-        )
-        number = int(entry.version)
-        manifest = folder / "data" / "detector" / "detector.json"
-        write_json(manifest, read_json(manifest) | {"version": number})
-        return number
+        return model
+
+    def _register(self, version: Version) -> int:
+        source, tags = str(model_folder(self.layout, version.digest)), {"digest": version.digest}
+        if runs := self._runs(f"tags.`{DIGEST_TAG}` = '{version.digest}'"):
+            run_id = runs[0].info.run_id
+        else:  # it was trained before this store was in use
+            params = {"pipeline": version.pipeline, "data_hash": version.data_hash}
+            metrics = version.model_dump(include={"validation_ap", "test_ap", "threshold"})
+            run_id = self._start(f"version {version.version}", tags, params, metrics)
+            self.client.set_terminated(run_id)
+        if self.shared:
+            self.client.log_artifacts(run_id, source, "model")
+            source = f"{self.client.get_run(run_id).info.artifact_uri}/model"
+        return int(self.client.create_model_version(self.name, source, run_id, tags).version)

@@ -24,6 +24,9 @@ class Scorer:
             return self.detector.score(rows, None)
         return self.detector.score(rows, Ledger(home.ledger), home.settings())
 
+    def get_raw_model(self) -> Detector:
+        return self.detector
+
 
 def _load_pyfunc(data_path: str) -> Scorer:
     """History and policy come from FRAUDOPS_WORKSPACE, or the workspace holding the model."""

@@ -5,8 +5,8 @@ from contextlib import closing
 from pathlib import Path
 
 from fraudops.config.layout import Layout
+from fraudops.config.team import NAME
 
-NAME = "fraudops"  # of the experiment, and of the registered model
 DIGEST_TAG = "fraudops.digest"
 _PATH_COLUMNS = (
     ("experiments", "artifact_location"),
@@ -44,9 +44,13 @@ def mirrored(layout: Layout) -> set[str]:
     return set(_query(layout, sql, DIGEST_TAG))
 
 
-def aliased(layout: Layout, alias: str) -> int | None:
-    sql = "SELECT version FROM registered_model_aliases WHERE name = ? AND alias = ?"
-    return next(map(int, _query(layout, sql, NAME, alias)), None)
+def aliased(layout: Layout, alias: str) -> str | None:
+    """The digest of the detector that has the alias."""
+    sql = (
+        "SELECT value FROM registered_model_aliases JOIN model_version_tags USING (name, version) "
+        "WHERE name = ? AND alias = ? AND key = 'digest'"
+    )
+    return next(iter(_query(layout, sql, NAME, alias)), None)
 
 
 def relocate(layout: Layout) -> None:

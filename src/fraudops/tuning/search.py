@@ -11,17 +11,18 @@ from typing import Any
 import numpy as np
 import optuna
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
-from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import FrozenTrial, TrialState
 from tqdm import tqdm
 
 from fraudops.config.environment import cores
 from fraudops.config.recipe import Range, Recipe
+from fraudops.config.team import Team
 from fraudops.errors import FraudopsError
 from fraudops.evaluation.metrics import at_threshold, average_precision
 from fraudops.models.base import Job
 from fraudops.tuning.folds import Fold
 from fraudops.tuning.samplers import SAMPLERS
+from fraudops.tuning.storage import locate
 from fraudops.tuning.unit_cube import ENDED
 
 _FOLDS_AT_ONCE = 2  # fixed, so that pruning decides the same on any machine
@@ -40,18 +41,16 @@ class Outcome:
 class Search:
     """A study kept in `folder`. After an interruption it goes on as if there had been none."""
 
-    def __init__(self, recipe: Recipe, folds: list[Fold], job: Job, folder: Path) -> None:
+    def __init__(
+        self, recipe: Recipe, folds: list[Fold], job: Job, folder: Path, team: Team | None = None
+    ) -> None:
         self.recipe, self.folds, self.job, self.folder = recipe, folds, job, folder
         self.space = {name: _distribution(values) for name, values in recipe.dimensions.items()}
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / "journal.log.lock").unlink(missing_ok=True)  # a workspace has only one writer
-        with (folder / "journal.log").open("a+b") as journal:  # a full disk leaves half a line
-            journal.seek(0)
-            journal.truncate(journal.read().rfind(b"\n") + 1)
+        name, storage = locate(folder, team)
         self.study = optuna.create_study(
-            study_name="search",
-            storage=JournalStorage(JournalFileBackend(str(folder / "journal.log"))),
+            study_name=name,
+            storage=storage,
             direction="maximize",
             pruner=optuna.pruners.MedianPruner(n_startup_trials=3),
             load_if_exists=True,

@@ -13,6 +13,7 @@ import numpy as np
 from fraudops.config.environment import cores
 from fraudops.config.recipe import Recipe
 from fraudops.config.settings import Settings
+from fraudops.config.team import Team
 from fraudops.detector.member import Member
 from fraudops.errors import FraudopsError
 from fraudops.features.spec import STEP_WIDTH
@@ -47,6 +48,7 @@ def train(
     budget: Budget,
     seconds: float,
     weigh_recent: bool = False,
+    team: Team | None = None,
 ) -> Trained:
     end, leader = time.monotonic() + seconds, budget.leader
     steps = dataset.spec.steps if recipe.sequence else 0
@@ -71,7 +73,7 @@ def train(
 
     trials = settings.search.trials or recipe.trials
     trials *= 1 if seconds == math.inf else _TRIALS_UNDER_BUDGET
-    outcome = Search(recipe, folds, job, study_folder).run(name, trials, search_deadline)
+    outcome = Search(recipe, folds, job, study_folder, team).run(name, trials, search_deadline)
     affordable = (end - time.monotonic()) / seconds_per_row(outcome.fit_seconds)
     limit = int(min(most_rows, max(affordable, 1.5 * fold_rows)))
     params = dict(outcome.params)
