@@ -1,17 +1,25 @@
 PYTHON ?= python3
 BIN := .venv/bin
 DEMO := build/demo
+INSTALL := $(BIN)/python infra/install.py --quiet --compile-bytecode --constraint constraints.txt --editable
 
 .PHONY: install demo test lint bench
 
 install: .venv/installed
 
-.venv/installed: pyproject.toml constraints.txt
+$(BIN)/uv:
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev,boosters,postgres,spark]'
+	$(BIN)/pip install --quiet uv
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) '.[dev,boosters,postgres,spark]'
+	touch $@ .venv/core
+
+.venv/core: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) .
 	touch $@
 
-demo: install
+demo: .venv/core
 	rm -rf $(DEMO) && mkdir -p $(DEMO)
 	$(BIN)/fraudops simulate -o $(DEMO)/transactions.csv --rows 40000 --fraud-rate 0.02
 	$(BIN)/fraudops init $(DEMO) --data $(DEMO)/transactions.csv
