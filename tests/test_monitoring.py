@@ -4,6 +4,7 @@ import json
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import mlflow
@@ -56,10 +57,12 @@ def test_a_check_scores_only_what_is_new_or_has_another_past(copied, past, futur
     def scored():
         """How many rows weren't remembered. All must be as batch scoring has them now."""
         scores, counts = Scores(layout, layout.settings()), []
-        build, rows = scores.features, np.arange(len(past), len(scores.history.time))
-        scores.features = lambda spec, some: counts.append(len(some)) or build(spec, some)
+        detector, rows = scores.detector(champion), np.arange(len(past), len(scores.history.time))
+        counting = SimpleNamespace(manifest=detector.manifest)
+        counting.logit = lambda features: counts.append(len(features)) or detector.logit(features)
+        scores.detector = lambda version: counting
         ids = scores.ledger.read(layout.settings().data)[0]["transaction_id"]
-        table = future.loc[ids[np.argsort(scores.position)[rows]].astype(int)]
+        table = future.loc[ids[scores.history.arrival[rows]].astype(int)]
         expected = copied.score(table.drop(columns=["is_fraud", "label_time"]))
         found = scores.probability(champion, rows)
         np.testing.assert_allclose(found, expected["fraud_probability"], atol=1e-12)

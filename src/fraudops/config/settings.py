@@ -16,6 +16,7 @@ from pydantic import (
     model_validator,
 )
 
+from fraudops.config.team import Team
 from fraudops.errors import InputError
 
 FORMAT = 1
@@ -220,6 +221,7 @@ class Settings(Strict):
     schedule: Schedule = Schedule()
     spark: SparkSettings = SparkSettings()
     stream: StreamSettings = StreamSettings()
+    team: Team = Field(default_factory=dict, validate_default=True)  # type: ignore[assignment]
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -1,28 +1,28 @@
 """What the gate sees on Spark: every fraud, and a sample that is dense where it looks."""
 
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
+from fraudops.config.layout import Layout
 from fraudops.config.registry import Registry, Version
 from fraudops.config.settings import Roles, Settings
 from fraudops.data import feed
 from fraudops.data.history import History
 from fraudops.data.splits import Split, Splits
 from fraudops.detector.calibration import sigmoid
-from fraudops.distributed.cluster import Cluster
 from fraudops.monitoring.observed import Scores, held_out
+from fraudops.tuning.engine import Engine
 
 
 class Sampled(Scores):
-    def __init__(self, cluster: Cluster, settings: Settings, registry: Registry) -> None:
-        self._cluster, self._settings = cluster, settings
-        self._pair = [registry.require(role) for role in ("champion", "challenger")]
-        super().__init__(cluster.layout, settings)
+    def __init__(self, layout: Layout, settings: Settings, cluster: Engine) -> None:
+        self._layout, self._settings, self._cluster = layout, settings, cluster
+        self._pair = [Registry.load(layout).require(role) for role in ("champion", "challenger")]
+        super().__init__(layout, settings)
 
     def _read(self, roles: Roles) -> History:
-        layout, ledger = self._cluster.layout, self.ledger
+        layout, ledger = self._layout, self.ledger
         self._parts = self._cluster.read(ledger, roles)
         through = max(version.trained_through for version in self._pair)
 
@@ -32,7 +32,7 @@ class Sampled(Scores):
 
         validated = held_out(layout, self._pair[0], "validation").index.to_numpy()
         sound = self._parts.map(lambda p: feed.inspect(ledger, p, layout.expectations).unlabel(p))
-        return replace(sound, keeping=validated).outline(self._settings, unseen)
+        return sound.outline(self._settings, unseen, validated)
 
     @cached_property
     def faults(self) -> feed.Faults:

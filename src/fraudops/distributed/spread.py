@@ -45,7 +45,6 @@ class Span(NamedTuple):
 class Spread:
     pieces: Pieces
     partition_rows: int
-    keeping: np.ndarray | None = None  # the numbers of rows that every outline has
 
     @classmethod
     def of(cls, arrived: Pieces, roles: Roles, partition_rows: int) -> Self:
@@ -59,12 +58,14 @@ class Spread:
     def each(self, work: Callable[[History], Result]) -> list[Result]:
         return self.pieces.each(work)
 
-    def outline(self, settings: Settings, split: Splitter | None = None) -> History:
+    def outline(
+        self, settings: Settings, split: Splitter | None = None, keeping: np.ndarray | None = None
+    ) -> History:
         limit, rows = _SPARE * settings.split.max_rows, sum(self.each(lambda part: len(part.time)))
         if rows <= limit:
             return History.joined(self.each(lambda part: part))
         spans = [Span(-np.inf, np.inf, limit / rows)]
-        sample = History.joined(self.each(partial(_thinned, spans, self.keeping, settings.seed)))
+        sample = History.joined(self.each(partial(_thinned, spans, keeping, settings.seed)))
         if not (split and settings.data.time):
             return sample
         # The first sample shows where the splits fall, and the second is dense there.
@@ -79,7 +80,7 @@ class Spread:
         if len(fitted):
             spans.append(_around(sample, fitted, limit / sample.represented(fitted).sum()))
         del sample
-        return History.joined(self.each(partial(_thinned, spans, self.keeping, settings.seed)))
+        return History.joined(self.each(partial(_thinned, spans, keeping, settings.seed)))
 
     def features(self, spec: FeatureSpec, outline: History, rows: np.ndarray) -> Features:
         built, blocks = Builder(spec).begin(

@@ -12,7 +12,7 @@ from fraudops.config.layout import Layout, read_json, write_json
 from fraudops.config.registry import Registry, timestamp
 from fraudops.config.settings import Settings
 from fraudops.errors import InputError
-from fraudops.tracking.aliases import mirror_aliases
+from fraudops.tracking import updates
 
 log = logging.getLogger(__name__)
 _KEPT_CHECKS = 2000
@@ -34,7 +34,6 @@ def monitor(layout: Layout) -> dict[str, Any]:
         observed = Observed(layout, settings)
         result = verdict.check(observed, gate.decide(layout, settings, observed))
         observed.scores.remember()
-        mirror_aliases(layout)
 
         path = layout.monitor / "checks.json"
         record: Any = read_json(path) if path.exists() else {"told": "ok", "checks": []}
@@ -53,10 +52,9 @@ def monitor(layout: Layout) -> dict[str, Any]:
         for signal in result["signals"]:
             del signal["series"]
         findings = hashlib.sha256(json.dumps(result).encode()).hexdigest()
-        if record.get("logged") != findings:
-            from fraudops.tracking.mirror import Mirror  # takes seconds to load
-
-            Mirror(layout).log_check(result, report)
+        if record.get("logged") == findings:  # MLflow takes seconds to load
+            updates.mirror_registry(layout, settings.team)
+        elif updates.mirror_check(layout, settings.team, result, report):
             write_json(path, record | {"logged": findings})
     return {**result, "report": str(report)}
 
@@ -111,10 +109,10 @@ def promote(layout: Layout, force: bool) -> None:
             "To promote it all the same, add --force."
         )
     Registry.update(layout, lambda latest: latest.judging(judgement, "promote"))
-    mirror_aliases(layout)
+    updates.mirror_registry(layout, settings.team)
 
 
 def rollback(layout: Layout) -> None:
-    layout.settings()
+    team = layout.settings().team
     Registry.update(layout, Registry.rolling_back)
-    mirror_aliases(layout)
+    updates.mirror_registry(layout, team)

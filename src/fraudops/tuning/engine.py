@@ -29,8 +29,13 @@ class Parts(Protocol):
 
     def each(self, work: Callable[[History], Result]) -> list[Result]: ...
 
-    def outline(self, settings: Settings, split: Splitter | None = None) -> History:
-        """All of it, or a weighted sample with every fraud and the whole of `split`'s tests."""
+    def outline(
+        self, settings: Settings, split: Splitter | None = None, keeping: np.ndarray | None = None
+    ) -> History:
+        """All of it, or a weighted sample that is dense where `split` fits.
+
+        A sample has every fraud, the whole of the tests, and the rows numbered in `keeping`.
+        """
 
     def features(self, spec: FeatureSpec, outline: History, rows: np.ndarray) -> Features:
         """For these rows of an outline, from the whole history."""
@@ -48,7 +53,9 @@ class Whole:
     def each(self, work: Callable[[History], Result]) -> list[Result]:
         return [work(self.history)]
 
-    def outline(self, settings: Settings, split: Splitter | None = None) -> History:
+    def outline(
+        self, settings: Settings, split: Splitter | None = None, keeping: np.ndarray | None = None
+    ) -> History:
         return self.history
 
     def features(self, spec: FeatureSpec, outline: History, rows: np.ndarray) -> Features:

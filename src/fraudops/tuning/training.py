@@ -11,6 +11,7 @@ import numpy as np
 
 from fraudops.config.recipe import Recipe
 from fraudops.config.settings import Settings
+from fraudops.config.team import Team
 from fraudops.data.splits import Split
 from fraudops.detector.member import Member
 from fraudops.errors import FraudopsError
@@ -49,6 +50,7 @@ def train(
     seconds: float,
     weigh_recent: bool = False,
     engine: Engine = HERE,
+    team: Team | None = None,
 ) -> Trained:
     end, leader = time.monotonic() + seconds, budget.leader
     steps = dataset.spec.steps if recipe.sequence else 0
@@ -73,7 +75,8 @@ def train(
 
     trials = settings.search.trials or recipe.trials
     trials *= 1 if seconds == math.inf else _TRIALS_UNDER_BUDGET
-    outcome = Search(recipe, folds, job, study_folder).run(name, trials, search_deadline, engine)
+    search = Search(recipe, folds, job, study_folder, team)
+    outcome = search.run(name, trials, search_deadline, engine)
     affordable = (end - time.monotonic()) / seconds_per_row(outcome.fit_seconds)
     limit = int(min(most_rows, max(affordable, 1.5 * fold_rows)))
     params = dict(outcome.params)
