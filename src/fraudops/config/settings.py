@@ -221,7 +221,7 @@ class Settings(Strict):
     schedule: Schedule = Schedule()
     spark: SparkSettings = SparkSettings()
     stream: StreamSettings = StreamSettings()
-    team: Team = Field(default_factory=dict, validate_default=True)  # type: ignore[assignment]
+    team: Team = Field(default_factory=dict, validate_default=True)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
