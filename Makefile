@@ -27,8 +27,17 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Needs FRAUDOPS_DATA. The peers get their own environment, as their pins conflict with ours.
-bench: install
-	$(PYTHON) -m venv build/peers
-	build/peers/bin/pip install --quiet --requirement benchmarks/peers.txt
-	$(BIN)/python benchmarks/automl.py --peers build/peers/bin/python
+# Needs FRAUDOPS_DATA; docs/performance.md gives the options. The peers' pins conflict with ours, so
+# they get environments of their own.
+PEERS ?= build/peers
+MONITORS ?= build/monitoring_peers
+
+bench: install $(PEERS) $(MONITORS)
+	@$(BIN)/python benchmarks/bench.py --peers $(PEERS)/bin/python --monitors $(MONITORS)/bin/python \
+		$(if $(ONLY),--only $(ONLY)) $(if $(SEED),--seed $(SEED)) $(if $(SCALE),--scale $(SCALE)) \
+		$(if $(FULL),--full) $(if $(RESUME),--resume)
+
+build/peers build/monitoring_peers: build/%: benchmarks/%.txt
+	$(PYTHON) -m venv --clear $@
+	$@/bin/pip install --quiet --requirement $< || { rm -r $@; exit 1; }
+	touch $@

@@ -6,15 +6,16 @@ python benchmarks/monitoring.py replay
 """
 
 import argparse
-import json
 import os
-import subprocess
 import tempfile
 from pathlib import Path
 
+import monitoring_peers
 import numpy as np
 import pandas as pd
 import yaml
+from inputs import LEDGER_DAYS, day_of
+from measure import best, call
 
 import fraudops
 from fraudops.config.registry import Registry
@@ -27,11 +28,6 @@ DAY = pd.Timedelta("1D")
 
 def simulated(days, seed, **options):
     return fraudops.simulate(ROWS_A_DAY * days, days=days, seed=seed, **options)
-
-
-def day_of(table):
-    time = table.select_dtypes("datetime").iloc[:, 0]
-    return (time - time.min().normalize()) // DAY
 
 
 def prepared(folder, table, trials):
@@ -67,13 +63,13 @@ def checks(workspace, table, days):
         yield verdict.check(observed, registry)
 
 
-def stream(workspace, table, path):
+def stream(workspace, table, days, path):
     """What the peers watch: the champion's columns, its scores, and its test as the reference."""
     layout, settings = workspace.layout, workspace.layout.settings()
     observed, champion = Observed(layout, settings), Registry.load(layout).require("champion")
     spec, day = observed.scores.detector(champion).manifest.spec, day_of(table).to_numpy()
     tested = observed.held_out(champion, "test")["probability"]
-    new = np.flatnonzero((day >= TRAINED_DAYS) & (day < TRAINED_DAYS + WATCHED_DAYS))
+    new = np.flatnonzero(np.isin(day, days))
     rows = np.append(tested.index, new)
     observed.history.table[[*spec.numbers, *spec.categories]].iloc[rows].assign(
         score=np.append(tested, observed.scores.probability(champion, new)),
@@ -81,6 +77,26 @@ def stream(workspace, table, path):
         time=table[settings.data.time].to_numpy()[rows],
         reference=np.arange(len(rows)) < len(tested),
     ).to_parquet(path)
+
+
+def speed_rows(bench):
+    days = range(LEDGER_DAYS, LEDGER_DAYS + 3)
+    for size in bench.sizes:
+        given = f"{size.rows // LEDGER_DAYS:,} rows, after {size.rows:,}"
+        with bench.row("Monitoring a day, in-process", given, "Evidently", 2, 10) as row:
+            root, path = size.copy(), size.folder / "stream.parquet"
+            row.ours = call(daily, root, [size.days(day, day + 1) for day in days])
+            stream(fraudops.Workspace(root), size.table(), days, path)
+            row.peer = call(monitoring_peers.evidently, path, python=bench.options.monitors)
+
+
+def daily(root, files):
+    """The first day loads the libraries, and isn't counted on either side."""
+    workspace, seconds = fraudops.Workspace(root), []
+    for file in files:
+        workspace.ingest(file)
+        seconds.append(best(workspace.monitor)[0])
+    return {"seconds": float(np.median(seconds[1:]))}
 
 
 def alarms(scratch, options):
@@ -92,15 +108,13 @@ def alarms(scratch, options):
     for name, table in streams.items():
         workspace = trained(scratch / name, table, options.trials)
         workspace.ingest(table[day_of(table) >= TRAINED_DAYS])
-        results = list(checks(workspace, table, range(TRAINED_DAYS, TRAINED_DAYS + WATCHED_DAYS)))
+        days = range(TRAINED_DAYS, TRAINED_DAYS + WATCHED_DAYS)
+        results = list(checks(workspace, table, days))
         raised = [r["evidence"][0]["message"] for r in results if r["verdict"] != "ok"]
         row = {"fraudops": len(raised)}
         if options.peers:
-            stream(workspace, table, scratch / "stream.parquet")
-            script = Path(__file__).with_name("monitoring_peers.py")
-            row |= json.loads(
-                subprocess.check_output([options.peers, script, scratch / "stream.parquet"])
-            )
+            stream(workspace, table, days, path := scratch / "stream.parquet")
+            row |= call(monitoring_peers.alarms, path, python=options.peers).facts
         print(name, row, *raised, sep="\n  ", flush=True)
 
 

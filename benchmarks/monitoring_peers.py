@@ -1,45 +1,53 @@
-"""On how many days of a stream Evidently and NannyML raise an alarm, with their defaults."""
+"""Evidently and NannyML on a stream's days, with their defaults. Runs in their own environment."""
 
-import json
 import os
-import sys
+import statistics
 import time
 import warnings
 
-os.environ |= {"DO_NOT_TRACK": "1", "NML_DISABLE_USAGE_LOGGING": "1"}
-warnings.simplefilter("ignore")
-
-import nannyml  # noqa: E402
-import pandas as pd  # noqa: E402
-from evidently import Report  # noqa: E402
-from evidently.presets import DataDriftPreset  # noqa: E402
-
-table = pd.read_parquet(sys.argv[1])
-table = table.astype(dict.fromkeys(table.select_dtypes("string"), object))
-reference, new = table[table["reference"]], table[~table["reference"]]
-columns = list(table.columns.drop(["label", "time", "reference"]))
-
-drifted, started = [], time.perf_counter()
-for _, day in new.groupby(new["time"].dt.date):
-    report = Report([DataDriftPreset()]).run(day[columns], reference[columns])
-    drifted.append(report.dict()["metrics"][0]["value"]["share"])
-seconds = (time.perf_counter() - started) / len(drifted)
+import pandas as pd
 
 
-def alerts(calculator):
-    results = calculator.fit(reference).calculate(new).filter(period="analysis").to_df()
-    return results.xs("alert", axis=1, level=-1).astype(bool).any(axis=1)
+def _read(path):
+    """The reference, the new rows, and the columns to watch."""
+    os.environ |= {"DO_NOT_TRACK": "1", "NML_DISABLE_USAGE_LOGGING": "1"}
+    warnings.simplefilter("ignore")
+    table = pd.read_parquet(path)
+    table = table.astype(dict.fromkeys(table.select_dtypes("string"), object))
+    columns = list(table.columns.drop(["label", "time", "reference"]))
+    return table[table["reference"]], table[~table["reference"]], columns
 
 
-daily = {"timestamp_column_name": "time", "chunk_period": "D"}
-drift = alerts(nannyml.UnivariateDriftCalculator(columns, **daily))
-scored = {"y_true": "label", "y_pred_proba": "score", "problem_type": "classification_binary"}
-decay = alerts(nannyml.PerformanceCalculator(metrics=["average_precision"], **scored, **daily))
-counts = {
-    "Evidently, a column": sum(share > 0 for share in drifted),
-    "Evidently, the data set": sum(share >= 0.5 for share in drifted),
-    "Evidently's seconds a day": round(seconds, 2),
-    "NannyML, a column": int(drift.sum()),
-    "NannyML, AP": int(decay.sum()),
-}
-print(json.dumps(counts))
+def evidently(path):
+    """Each day's share of drifted columns, and the median seconds of a day after the first."""
+    reference, new, columns = _read(path)
+    from evidently import Report
+    from evidently.presets import DataDriftPreset
+
+    drifted, seconds = [], []
+    for _, day in new.groupby(new["time"].dt.date):
+        started = time.perf_counter()
+        report = Report([DataDriftPreset()]).run(day[columns], reference[columns])
+        drifted.append(report.dict()["metrics"][0]["value"]["share"])
+        seconds.append(time.perf_counter() - started)
+    return {"seconds": statistics.median(seconds[1:]), "drifted": drifted}
+
+
+def alarms(path):
+    """On how many days each raises an alarm."""
+    (reference, new, columns), drifted = _read(path), evidently(path)["drifted"]
+    import nannyml
+
+    def alerts(calculator):
+        results = calculator.fit(reference).calculate(new).filter(period="analysis").to_df()
+        return int(results.xs("alert", axis=1, level=-1).astype(bool).any(axis=1).sum())
+
+    daily = {"timestamp_column_name": "time", "chunk_period": "D"}
+    scored = {"y_true": "label", "y_pred_proba": "score", "problem_type": "classification_binary"}
+    decay = nannyml.PerformanceCalculator(metrics=["average_precision"], **scored, **daily)
+    return {
+        "Evidently, a column": sum(share > 0 for share in drifted),
+        "Evidently, the data set": sum(share >= 0.5 for share in drifted),
+        "NannyML, a column": alerts(nannyml.UnivariateDriftCalculator(columns, **daily)),
+        "NannyML, AP": alerts(decay),
+    }

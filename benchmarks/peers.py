@@ -1,13 +1,8 @@
-"""Fit one AutoML tool and score a test file. Runs in the peers' own environment.
+"""Fit one AutoML tool and score a test file. Runs in the peers' own environment."""
 
-python peers.py TOOL TRAIN TEST LABEL SECONDS OUT
-"""
-
-import sys
 import tempfile
 import time
 
-import numpy as np
 import pandas as pd
 
 
@@ -19,7 +14,8 @@ def autogluon(train, test, label, seconds):
         started = time.perf_counter()
         model.fit(train, time_limit=seconds)
         took = time.perf_counter() - started
-        return model.predict_proba(test)[1].to_numpy(), took
+        # Its best model is the ensemble, which it fits last.
+        return model.predict_proba(test)[1].to_numpy(), took, took
 
 
 def flaml(train, test, label, seconds):
@@ -30,11 +26,10 @@ def flaml(train, test, label, seconds):
     features = train.drop(columns=label)
     model.fit(features, train[label], metric="ap", time_budget=seconds, seed=0, verbose=0)
     took = time.perf_counter() - started
-    return model.predict_proba(test)[:, 1], took
+    return model.predict_proba(test)[:, 1], took, model.time_to_find_best_model
 
 
-if __name__ == "__main__":
-    tool, train, test, label, seconds, out = sys.argv[1:]
-    fit = {"autogluon": autogluon, "flaml": flaml}[tool]
-    scores, took = fit(pd.read_parquet(train), pd.read_parquet(test), label, int(seconds))
-    np.savez(out, scores=scores, seconds=took)
+def fit(tool, train, test, label, seconds):
+    tables = pd.read_parquet(train), pd.read_parquet(test)
+    scores, took, to_best = {"autogluon": autogluon, "flaml": flaml}[tool](*tables, label, seconds)
+    return {"seconds": took, "to_best": to_best, "scores": scores.tolist()}

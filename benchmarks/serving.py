@@ -9,7 +9,6 @@ import itertools
 import json
 import os
 import selectors
-import shutil
 import signal
 import socket
 import subprocess
@@ -21,24 +20,26 @@ import urllib.request
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import inputs
 import numpy as np
 import pandas as pd
 import psutil
-import yaml
+import scoring
+import tasks
+from measure import BIN, Measured, free_port, high_water
 
 import fraudops
 from fraudops.config.registry import Registry
 from fraudops.data.ledger import Ledger
-from fraudops.detector import context
-from fraudops.detector.detector import Detector
-from fraudops.features import matrix
 
 LAST_WEEK = "2018-08-29"
 LEFT_OUT = ["TX_FRAUD", "TX_FRAUD_SCENARIO"]
+CLIENTS = (1, 16)
+WARMING = 300  # requests that aren't timed
 
 
 def handbook():
-    table = pd.read_parquet(Path(os.environ["FRAUDOPS_DATA"], "handbook.parquet"))
+    table = pd.read_parquet(tasks.shared("handbook.parquet"))
     late = table["TX_DATETIME"] >= LAST_WEEK
     return table[~late], table[late].drop(columns=LEFT_OUT)
 
@@ -50,11 +51,12 @@ def bodies(table):
 @contextmanager
 def started(module, *arguments):
     """A server's port and process, and the seconds until it answered."""
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
+    # MLflow looks for uvicorn on the PATH.
+    env = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
     command, began = [sys.executable, "-m", module, *arguments, f"--port={port}"], time.monotonic()
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen(command, start_new_session=True, **quiet) as process:
+    with subprocess.Popen(command, env=env, start_new_session=True, **quiet) as process:
         try:
             while process.poll() is None:
                 with suppress(OSError), urllib.request.urlopen(f"http://127.0.0.1:{port}/health"):
@@ -100,28 +102,29 @@ def exchange(port, path, contents, clients=1):
                 ask(key.fileobj)
 
 
-def timed(name, port, path, contents, clients=1, only=None):
-    began = time.perf_counter()
+def timed(server, path, contents, clients):
+    """The seconds a request, with what was `answered` and the seconds until it was `ready`."""
+    (port, process, ready), began = server, time.perf_counter()
     answered = list(exchange(port, path, contents, clients))
-    rate = len(answered) / (time.perf_counter() - began)
-    groups = {f"{name}, {clients} clients, {rate:,.0f} a second": answered}
-    if only:
-        groups["  alerts alone"] = [pair for pair in answered if only not in pair[1]]
-    for title, pairs in groups.items():
-        p50, p99 = np.quantile([seconds * 1000 for seconds, _ in pairs], [0.5, 0.99])
-        print(f"{title}: p50 {p50:.2f} ms, p99 {p99:.2f} ms, of {len(pairs):,}", flush=True)
+    seconds = (time.perf_counter() - began) / len(answered)
+    family = [process, *psutil.Process(process.pid).children(recursive=True)]
+    memory = sum(high_water(member.pid) for member in family)
+    return Measured(seconds, memory, {"answered": answered, "ready": ready})
+
+
+def latency(answered):
+    p50, p99 = np.quantile([seconds * 1000 for seconds, _ in answered], [0.5, 0.99])
+    return f"p50 {p50:.2f} ms, p99 {p99:.2f} ms"
 
 
 def prepare(folder):
     workspace = fraudops.init(folder, handbook()[0])
-    settings = yaml.safe_load((folder / "params.yaml").read_text())
-    settings["search"]["trials"], settings["retrain"]["promotion"] = 1, "manual"
-    (folder / "params.yaml").write_text(yaml.safe_dump(settings))
+    inputs.edit(folder, inputs.one_trial)
     for pipeline in ("gbdt", "ann"):
         workspace.run(pipeline)
 
 
-def bare(workspace, week, folder):
+def bare(workspace, table, folder):
     """The champion's own model for MLflow to serve, and its features ready made."""
     import mlflow
 
@@ -132,34 +135,56 @@ def bare(workspace, week, folder):
         def predict(self, context, model_input, params=None):
             return self.model.margin(np.asarray(model_input, np.float32))
 
-    layout = workspace.layout
-    detector = Detector.load(Registry.load(layout).require("champion").folder(layout))
-    spec, (member,) = detector.manifest.spec, detector.members.values()
-    table = context.typed(week, spec, None, spec.roles.notation)
-    features = matrix.build(spec, table, *context.place(table, spec, Ledger(layout.ledger)))
-    mlflow.pyfunc.save_model(folder, python_model=Margin(member.model), pip_requirements=[])
-    rows = member.encoder.transform(features).astype(float).round(6).tolist()
-    return [json.dumps({"inputs": [row]}).encode() for row in rows]
+    model, _, x = scoring.champion(workspace, table)
+    mlflow.pyfunc.save_model(folder, python_model=Margin(model), pip_requirements=[])
+    return [json.dumps({"inputs": [row]}).encode() for row in x.astype(float).round(6).tolist()]
+
+
+def side_by_side(workspace, table):
+    """Ours and MLflow's, for each number of clients, which each get a share of the rows."""
+
+    def load(server, path, contents):
+        list(exchange(server[0], path, contents[:WARMING]))
+        shares = np.array_split(np.array(contents[WARMING:], object), len(CLIENTS))
+        return [timed(server, path, *pair) for pair in zip(shares, CLIENTS, strict=True)]
+
+    with tempfile.TemporaryDirectory() as folder:
+        ready = bare(workspace, table, folder)
+        with started("mlflow", "models", "serve", "-m", folder, "--env-manager=local") as server:
+            peer = load(server, "/invocations", ready)
+    with ours(workspace) as server:
+        own = load(server, "/score", bodies(table))
+    return dict(zip(CLIENTS, zip(own, peer, strict=True), strict=True))
+
+
+def speed_rows(bench):
+    from scipy.stats import spearmanr
+
+    for size in bench.sizes:
+        table = pd.read_parquet(size.future())[: WARMING + bench.scaled(6000, 400)]
+        both = inputs.once(lambda s=size, t=table: side_by_side(fraudops.Workspace(s.copy()), t))
+        for clients in CLIENTS:
+            work = f"HTTP, a request, with {clients} asking"
+            with bench.row(work, size.name, "`mlflow models serve`", 2, 5) as row:
+                own, peer = both()[clients]
+                row.ours, row.peer = (Measured(side.seconds, side.memory) for side in (own, peer))
+                row.note = latency(own.facts["answered"])
+                # One client's answers are in order. Calibration keeps a model's ranks.
+                own, peer = ([json.loads(a) for _, a in s.facts["answered"]] for s in both()[1])
+                scores = [a["fraud_probability"] for a in own], [a["predictions"][0] for a in peer]
+                row.require(spearmanr(*scores)[0] > 0.999, "the two sides rank differently")
+        with bench.row("`serve`, until it answers", size.name, "`mlflow models serve`") as row:
+            row.ours, row.peer = (Measured(s.facts["ready"], s.memory) for s in both()[1])
 
 
 def speed(workspace, week):
-    contents = iter(bodies(week))
-    for kind in ("tree", "network"):
-        folder = workspace.layout.root / kind
-        ready = bare(workspace, week[:5000], folder)
-        with started("mlflow", "models", "serve", "-m", folder, "--env-manager=local") as (
-            port,
-            *_,
-        ):
-            list(exchange(port, "/invocations", ready[:300]))
-            for clients in (1, 16):
-                timed(f"{kind}, MLflow", port, "/invocations", ready, clients)
-        with ours(workspace) as (port, _, seconds):
-            print(f"fraudops started in {seconds:.1f} s")
-            list(exchange(port, "/score", itertools.islice(contents, 300)))
-            for clients in (1, 16):
-                part = itertools.islice(contents, 15_000)
-                timed(f"{kind}, fraudops", port, "/score", part, clients, only=b'"approve"')
+    for kind, table in {"tree": week[:30_000], "network": week[30_000:60_000]}.items():
+        for clients, sides in side_by_side(workspace, table).items():
+            for name, side in zip(("fraudops", "MLflow"), sides, strict=True):
+                rate, answered = f"{1 / side.seconds:,.0f} a second", side.facts["answered"]
+                print(f"{kind}, {name}, {clients} clients: {rate}, {latency(answered)}")
+            alerts = [pair for pair in sides[0].facts["answered"] if b'"approve"' not in pair[1]]
+            print(f"  fraudops's {len(alerts):,} alerts alone: {latency(alerts)}", flush=True)
         if kind == "tree":
             workspace.promote(force=True)
 
@@ -235,6 +260,5 @@ if __name__ == "__main__":
     if options.what == "prepare":
         sys.exit(prepare(options.folder))
     with tempfile.TemporaryDirectory() as scratch:
-        unneeded = shutil.ignore_patterns("cache", "preprocess", "resample", "train")
-        root = shutil.copytree(options.folder, Path(scratch, "w"), symlinks=True, ignore=unneeded)
+        root = inputs.copy(options.folder, Path(scratch, "w"))
         globals()[options.what](fraudops.Workspace(root), handbook()[1])

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
-from sklearn.model_selection import train_test_split
 
-from fraudops.data.simulator import simulate
+from fraudops import simulate
 
 WEEK = pd.Timedelta("7D")
 # file: (label, columns that are ids or give the label away, which no tool is shown)
@@ -36,14 +35,16 @@ def load(name, split):
     return _plain(name, split) if name in PLAIN else _history(name, split)
 
 
-def _shared(file):
+def shared(file):
     return Path(os.environ["FRAUDOPS_DATA"]) / file
 
 
 def _plain(name, split):
     """A stratified 70/30 split, seeded by its number."""
+    from sklearn.model_selection import train_test_split
+
     label, hidden = PLAIN[name]
-    table = pd.read_csv(_shared(f"{name}.csv")).drop(columns=hidden)
+    table = pd.read_csv(shared(f"{name}.csv")).drop(columns=hidden)
     table[label] = table[label].isin([1, "Y"]).astype(int)
     train, test = train_test_split(table, test_size=0.3, stratify=table[label], random_state=split)
     return Task(label, train, test, {"raw": (train, test)})
@@ -52,7 +53,7 @@ def _plain(name, split):
 def _history(name, split):
     """One test week. Peers train on the four weeks that end one label delay before it."""
     if name == "handbook":
-        table = pd.read_parquet(_shared("handbook.parquet"))
+        table = pd.read_parquet(shared("handbook.parquet"))
         table = table.drop(columns=["TX_FRAUD_SCENARIO", "TX_TIME_SECONDS", "TX_TIME_DAYS"])
         key, time, card, shop, amount, label = table.columns
         start = pd.Timestamp("2018-08-08") + 2 * split * WEEK
@@ -64,25 +65,28 @@ def _history(name, split):
     test = table[time].between(start, start + WEEK, inclusive="left")
     raw = table.drop(columns=key)
     book = table.drop(columns=[key, time, card, shop])
-    book = book.join(_book_features(table, time, card, shop, amount, label))
+    # The first training row's longest window reaches back 37 days.
+    needed = table[table[time].between(start - 11 * WEEK, start + WEEK)]
+    book = book.join(_book_features(needed, time, card, shop, amount, label))
     variants = {"raw": (raw[learn], raw[test]), "book": (book[learn], book[test])}
     return Task(label, table[table[time] < start], table[test], variants)
 
 
+def rolling(table, time, by, column, days):
+    """Each row's count and sum over its entity's last days, the row included."""
+    ordered = table.sort_values([by, time], kind="stable")
+    window = ordered.groupby(by, observed=True).rolling(f"{days}D", on=time)[column]
+    return (pd.Series(s.to_numpy(), ordered.index) for s in (window.count(), window.sum()))
+
+
 def _book_features(table, time, card, shop, amount, label):
     """The features that the Fraud Detection Handbook describes, with a 7-day label delay."""
-
-    def rolling(by, column, days):
-        ordered = table.sort_values([by, time], kind="stable")
-        window = ordered.groupby(by, observed=True).rolling(f"{days}D", on=time)[column]
-        return (pd.Series(s.to_numpy(), ordered.index) for s in (window.count(), window.sum()))
-
     out = {"weekend": table[time].dt.day_of_week >= 5, "night": table[time].dt.hour <= 6}
-    young, young_frauds = rolling(shop, label, 7)
+    young, young_frauds = rolling(table, time, shop, label, 7)
     for days in (1, 7, 30):
-        count, total = rolling(card, amount, days)
+        count, total = rolling(table, time, card, amount, days)
         out[f"card_count_{days}"], out[f"card_mean_{days}"] = count, total / count
-        count, frauds = rolling(shop, label, 7 + days)
+        count, frauds = rolling(table, time, shop, label, 7 + days)
         out[f"shop_count_{days}"] = count - young
         out[f"shop_risk_{days}"] = ((frauds - young_frauds) / (count - young)).fillna(0)
     return pd.DataFrame(out).astype(float)
