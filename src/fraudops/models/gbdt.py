@@ -1,9 +1,10 @@
 """Gradient-boosted trees: "LightGBM: A Highly Efficient Gradient Boosting Decision Tree"."""
 
+import hashlib
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cache, cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,16 +17,45 @@ _TREE = ("split_feature", "threshold", "left_child", "right_child", "leaf_value"
 # Linear leaves, splits on categories, and zeros taken as missing: only LightGBM can follow these.
 _EXOTIC = re.compile(r"(?m)^(is_linear=1|num_cat=[1-9]|decision_type=.*\b[46]\b)")
 _BINNED_ROWS = 4000
+_FEW_COLUMNS = 0.6  # up to this `feature_fraction`, histograms are quicker made column by column
 _DEFAULTS = {
     "objective": "binary",
     "max_bin": 127,
-    "feature_pre_filter": False,
     "bagging_freq": 1,
     "max_delta_step": 2.0,  # with few frauds, one unbounded Newton step can wreck the fit
     "deterministic": True,
-    "force_row_wise": True,
     "verbosity": -1,
 }
+
+
+@cache
+def _known() -> dict[str, str]:
+    """Every name of a hyperparameter, and its main one. LightGBM has no public list of them."""
+    import lightgbm
+
+    aliases = lightgbm.basic._ConfigAliases._get_all_param_aliases() | {"num_iterations": []}
+    return {"trees": "trees"} | {name: main for main, names in aliases.items() for name in names}
+
+
+def _bins(x: np.ndarray, y: np.ndarray, options: dict[str, Any]) -> Any:
+    """Fraud lives in the tails, which bins of equal size blur. So the bins are cut on a sample in
+    which frauds are as common as legitimate rows. A fold's trials share them."""
+    import lightgbm
+
+    rng = np.random.default_rng(options["seed"])
+    even = x[np.concatenate([rng.choice(np.flatnonzero(y == k), _BINNED_ROWS) for k in (0, 1)])]
+    binning = lightgbm.Dataset(even, params=options).get_params()
+    binning |= {name: options[name] for name in ("seed", "num_threads", "verbosity")}
+    kept = _shelf(hashlib.sha256(even.tobytes()).digest(), repr(binning))
+    if not kept:
+        kept.append(lightgbm.Dataset(even, params=binning).construct())
+    return kept[0]
+
+
+@lru_cache(16)
+def _shelf(*key: object) -> list[Any]:
+    """A place for one set of bins, by a key that holds none of their rows."""
+    return []
 
 
 @dataclass
@@ -40,21 +70,20 @@ class Gbdt(Model):
     ) -> Self:
         import lightgbm
 
-        # LightGBM would pass over these in silence.
-        aliases = lightgbm.basic._ConfigAliases._get_all_param_aliases()
-        del aliases["num_iterations"]
-        known = {"trees", *(name for names in aliases.values() for name in names)}
-        for name in params.keys() - known:
-            raise unknown("hyperparameter", name, ["trees", *aliases])
-        options = {**_DEFAULTS, **params, "seed": job.seed, "num_threads": job.threads}
+        for name in params.keys() - _known().keys():  # LightGBM would pass over it in silence
+            raise unknown("hyperparameter", name, dict.fromkeys(_known().values()))
+        # Filtering would tie the bins to one trial's `min_data_in_leaf`.
+        fixed = {"seed": job.seed, "num_threads": job.threads, "feature_pre_filter": False}
+        options = _DEFAULTS | params | fixed
+        by_column = options.setdefault(
+            "force_col_wise",
+            not params.get("force_row_wise") and params.get("feature_fraction", 1) <= _FEW_COLUMNS,
+        )
+        options.setdefault("force_row_wise", not by_column)
         trees = options.pop("trees", 100)
-        # Fraud lives in the tails, which bins of equal size blur. So the bins are cut on a sample
-        # in which frauds are as common as legitimate rows.
-        rng = np.random.default_rng(job.seed)
-        even = np.concatenate([rng.choice(np.flatnonzero(y == k), _BINNED_ROWS) for k in (0, 1)])
-        bins = lightgbm.Dataset(x[even], y[even], params=options)
-        data = lightgbm.Dataset(x, y, reference=bins, weight=weight, params=options)
         try:
+            bins = _bins(x, y, options)
+            data = lightgbm.Dataset(x, y, reference=bins, weight=weight, params=options)
             booster = lightgbm.Booster(options, data)
             for _ in range(trees):
                 booster.update()
