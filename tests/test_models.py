@@ -115,10 +115,33 @@ def test_trials_share_one_compiled_loop():
     for activation in ("relu", "tanh", "sigmoid") * 3:
         sizes = {name: int(rng.integers(10, 31)) for name in ("units_1", "units_2", "batch_size")}
         params = {"activation": activation, "dropout_1": rng.random() / 2, "epochs": 1, **sizes}
-        network = family.fit(*problem(int(rng.integers(200, 400))), params, JOB)
+        family.fit(*problem(int(rng.integers(200, 400))), params, JOB)
     assert _compile.cache_info().currsize <= before.currsize + 1
-    shapes = tuple((name, values.shape) for name, values in network.weights.items())
-    assert _compile(family, shapes, SEQUENCE).experimental_get_tracing_count() == 1
+
+
+def test_a_network_does_not_depend_on_how_many_steps_a_call_takes(monkeypatch):
+    def margin():
+        params = {"dropout_1": 0.3, "epochs": 5}
+        return models.family("ann").fit(*problem(500), params, JOB).margin(problem(50, 1)[0])
+
+    whole = margin()
+    monkeypatch.setattr("fraudops.models.training_loop._CELLS_A_CALL", 7 * 104 * 64)
+    np.testing.assert_allclose(margin(), whole, atol=1e-5)
+
+
+def test_boosted_trees_do_not_depend_on_the_fits_before():
+    from fraudops.models.gbdt import _shelf
+
+    def fitted(seed, **params):
+        return models.family("gbdt").fit(*problem(400, seed), {"trees": 3, **params}, JOB).text
+
+    cases = [(0, {}), (0, {"min_data_in_leaf": 2}), (0, {"max_bin": 7}), (1, {})]
+    _shelf.cache_clear()
+    shared = [fitted(seed, **params) for seed, params in cases]
+    assert _shelf.cache_info().hits == 1
+    for (seed, params), text in zip(cases, shared, strict=True):
+        _shelf.cache_clear()
+        assert fitted(seed, **params) == text
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ def read(name: str, w: Weights, x: Tensor, run: Pass, order: range) -> list[tupl
     """
     states: list[tuple[Tensor, Tensor]] = []
     for t in order:
-        z, memory = x[:, t::STEPS] @ w[f"{name}_in_{t}"] + w[f"{name}_bias"], 0.0
+        z, memory = x[:, t::STEPS] @ w[f"{name}_in_{t}"] + w[f"{name}_bias"], None
         if states:
             z, memory = z + states[-1][0] @ w[f"{name}_loop"], states[-1][1]
         output, memory = Lstm.cell(z, memory, run)

@@ -12,6 +12,8 @@ class Lstm(Rnn):
     @classmethod
     def cell(cls, z: Tensor, memory: Tensor, run: Pass) -> tuple[Tensor, Tensor]:
         admit, keep, new, emit = run.ops.split(z, 4, 1)
-        # The 1 is the usual starting bias of the forget gate.
-        memory = run.sigmoid(keep + 1) * memory + run.sigmoid(admit) * run.activate(new)
-        return run.sigmoid(emit) * run.activate(memory), memory
+        state = run.sigmoid(admit) * run.activate(new)
+        if memory is not None:
+            # The 1 is the usual starting bias of the forget gate.
+            state = run.sigmoid(keep + 1) * memory + state
+        return run.sigmoid(emit) * run.activate(state), state

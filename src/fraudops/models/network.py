@@ -6,7 +6,7 @@ narrower ones are masks: every trial then fits the same compiled loop.
 """
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -20,7 +20,6 @@ Weights = dict[str, Tensor]
 
 # a, b, c, d in a * tanh(b * x) + c + d * relu(x), which makes the activation a tensor too
 ACTIVATIONS = {"relu": (0, 0, 0, 1), "tanh": (1, 1, 0, 0), "sigmoid": (0.5, 0.5, 0.5, 0)}
-CHUNK = 250  # steps per call of the compiled loop
 _BOUNDED_ROWS = 50_000  # `max_steps` is for this many rows; more get more, in proportion
 _SETTLING_ROWS = 1024
 DEFAULTS: dict[str, Any] = {
@@ -169,14 +168,10 @@ def round_up(size: int, multiple: int) -> int:
     return -(-int(size) // multiple) * multiple
 
 
-def _batches(rows: int, params: dict[str, Any], job: Job) -> Iterator[np.ndarray]:
-    """Shuffled epochs laid end to end, as arrays of [step, row number]."""
+def _batches(rows: int, params: dict[str, Any], job: Job) -> np.ndarray:
+    """Shuffled epochs laid end to end, as [step, row number]."""
     rng, size = np.random.default_rng(job.seed), min(params["batch_size"], rows)
     most = params["max_steps"] * max(rows, _BOUNDED_ROWS) // _BOUNDED_ROWS
     steps = min(-(-params["epochs"] * rows // size), most)
     epochs = [rng.permutation(rows) for _ in range(-(-steps * size // rows))]
-    order = np.concatenate(epochs)[: steps * size].reshape(steps, size)
-    for first in range(0, steps, CHUNK):
-        yield order[first : first + CHUNK]
-        if job.overdue:
-            return
+    return np.concatenate(epochs)[: steps * size].reshape(steps, size)

@@ -14,7 +14,7 @@ class Rnn(Network):
 
     @classmethod
     def cell(cls, z: Tensor, memory: Tensor, run: Pass) -> tuple[Tensor, Tensor]:
-        """The output and the new memory, given the gates' summed inputs."""
+        """The output and the new memory, from the gates' inputs. The first memory is None."""
         return run.activate(z), memory
 
     @classmethod
@@ -38,7 +38,7 @@ class Rnn(Network):
     @classmethod
     def _layer(cls, inputs: list[Tensor], w: Weights, layer: int, run: Pass) -> list[Tensor]:
         outputs: list[Tensor] = []
-        memory = 0.0
+        memory = None
         for z in inputs:
             if outputs:
                 z = z + outputs[-1] @ w[f"loop_{layer + 1}"]
