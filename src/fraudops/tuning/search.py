@@ -125,9 +125,11 @@ class Search:
             return margin, value, ap, seconds
 
         results: list[tuple[np.ndarray, float, float, float]] = []
-        with ThreadPoolExecutor(min(cores(), _FOLDS_AT_ONCE)) as pool:
-            for first in range(0, len(self.folds), _FOLDS_AT_ONCE):
-                results += pool.map(check, self.folds[first : first + _FOLDS_AT_ONCE])
+        # With nothing to prune, an odd fold joins two others: alone, it would leave a core idle.
+        at_once = _FOLDS_AT_ONCE + (0 if self.recipe.prune else len(self.folds) % _FOLDS_AT_ONCE)
+        with ThreadPoolExecutor(at_once if cores() > 1 else 1) as pool:
+            for first in range(0, len(self.folds), at_once):
+                results += pool.map(check, self.folds[first : first + at_once])
                 margins, values, aps, seconds = zip(*results, strict=True)
                 trial.report(float(np.mean(values)), first)
                 early = self.recipe.prune and len(results) < len(self.folds)
