@@ -73,7 +73,7 @@ def command_rows(bench):
                 row.ours = on("promote", "--force")()
             timed("`rollback`", size, on("rollback"))
             start = size.table()["time"].min() + pd.Timedelta(days=LEDGER_DAYS - 15)
-            timed("`replay`, nine days", size, on("replay", f"--start={start:%Y-%m-%d}"))
+            timed("`replay`, eight days", size, on("replay", f"--start={start:%Y-%m-%d}"))
             with bench.row("`audit`", size.name) as row:
                 payment = pd.read_parquet(size.future())[-1:]
                 with serving.ours(fraudops.Workspace(root)) as (port, *_):
@@ -81,9 +81,10 @@ def command_rows(bench):
                 row.ours = on("audit", payment["transaction_id"].item())()
     with bench.row("`up`, until all answer", bench.small.name) as row:
         row.ours = call(start_services, bench.small.copy())
-    with bench.row("`reproduce knn`, one seed", "`small_card.csv`") as row:
+    with bench.row("`reproduce tp_ert`, one table, two trials", "`small_card.csv`") as row:
         root = fraudops.init(bench.scratch / "paper", tasks.shared("small_card.csv")).layout.root
-        row.ours = cli("-C", root, "reproduce", "knn", "--seeds=1")
+        short = ["--tables=optimisers", "--trials=2", "--seeds=1"]
+        row.ours = cli("-C", root, "reproduce", "tp_ert", *short)
 
 
 def start_services(root):

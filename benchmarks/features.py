@@ -30,8 +30,9 @@ def speed_rows(bench):
                 timed = {way.__name__: call(way, path) for way in ways}
                 way = min(timed, key=lambda way: timed[way].seconds)
                 row.peer, row.peer_name = timed[way], f"{name} (`{way}`)" if ways[1:] else name
-                results = (np.load(f"{path}.{side}.npy") for side in ("product", way))
-                row.require(np.allclose(*results, rtol=1e-5, atol=1e-3), "the sums differ")
+                for way in timed:
+                    results = (np.load(f"{path}.{side}.npy") for side in ("product", way))
+                    row.require(np.allclose(*results, rtol=1e-5, atol=1e-3), f"{way} differs")
         for file in size.folder.glob("rolling.*"):
             file.unlink()
 
