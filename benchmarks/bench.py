@@ -12,7 +12,8 @@ from pathlib import Path
 from pkgutil import resolve_name
 
 import table
-from inputs import Input
+from inputs import Input, once
+from measure import cli
 
 from fraudops.config import environment
 
@@ -57,6 +58,11 @@ class Bench:
         print(table.line(row.cells()), file=sys.stderr, flush=True)
         self.keep(finished=False)
 
+    @once
+    def warm(self):
+        """Numba compiles its kernels at their first use in an installation, which no row times."""
+        cli("-C", self.tiny.workspace(), "score", self.tiny.future(), "-o", self.scratch / "w.csv")
+
     def keep(self, finished):
         record = {"finished": finished, "rows": [asdict(row) for row in self.rows]}
         self.kept.with_suffix(".new").write_text(json.dumps(record, indent=1))
@@ -69,6 +75,7 @@ class Bench:
             return [table.Row.load(row) for row in record["rows"]]
         started = time.perf_counter()
         try:
+            self.warm()
             resolve_name(GROUPS[name])(self)
         except Exception:
             with self.row(f"The rest of the group `{name}`", ""):
