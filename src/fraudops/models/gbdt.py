@@ -33,7 +33,8 @@ def _known() -> dict[str, str]:
     """Every name of a hyperparameter, and its main one. LightGBM has no public list of them."""
     import lightgbm
 
-    aliases = lightgbm.basic._ConfigAliases._get_all_param_aliases() | {"num_iterations": []}
+    aliases = lightgbm.basic._ConfigAliases._get_all_param_aliases()
+    del aliases["num_iterations"]
     return {"trees": "trees"} | {name: main for main, names in aliases.items() for name in names}
 
 
@@ -74,7 +75,7 @@ class Gbdt(Model):
             raise unknown("hyperparameter", name, dict.fromkeys(_known().values()))
         # Filtering would tie the bins to one trial's `min_data_in_leaf`.
         fixed = {"seed": job.seed, "num_threads": job.threads, "feature_pre_filter": False}
-        options = _DEFAULTS | params | fixed
+        options: dict[str, Any] = _DEFAULTS | params | fixed
         by_column = options.setdefault(
             "force_col_wise",
             not params.get("force_row_wise") and params.get("feature_fraction", 1) <= _FEW_COLUMNS,
