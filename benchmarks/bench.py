@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import signal
 import sys
 import tempfile
 import time
@@ -99,6 +100,7 @@ def main():
     if strangers := set(names := options.only.split(",")) - set(GROUPS):
         parser.error(f"{min(strangers)} is no group. Choose from {', '.join(GROUPS)}.")
     environment.prepare()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that children end too
     folder = options.out / f"seed-{options.seed}-scale-{options.scale:g}{'-full' * options.full}"
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.resolve()) as scratch:
