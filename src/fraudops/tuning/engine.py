@@ -78,7 +78,9 @@ class Engine:
         return 1
 
     def map(self, work: Callable[[Any], Result], items: Iterable[Any]) -> list[Result]:
-        with ThreadPoolExecutor(self.width) as pool:
+        items = list(items)
+        odd = len(items) == self.width + 1 > 2  # left to the end, it would have one core to itself
+        with ThreadPoolExecutor(self.width + odd) as pool:
             return list(pool.map(work, items))
 
     def read(self, ledger: Ledger, roles: Roles) -> Parts:

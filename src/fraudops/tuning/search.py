@@ -123,12 +123,13 @@ class Search:
 
     def _cross_validate(self, trial: optuna.Trial, end: float, engine: Engine) -> Validated:
         results: list[tuple[np.ndarray, float, float, float]] = []
-        for first in range(0, len(self.folds), FITS_AT_ONCE):
+        step = FITS_AT_ONCE if self.recipe.prune else len(self.folds)
+        for first in range(0, len(self.folds), step):
             check = partial(_check, self.recipe, trial.params, self.job, end - time.monotonic())
-            results += engine.map(check, self.folds[first : first + FITS_AT_ONCE])
+            results += engine.map(check, self.folds[first : first + step])
             margins, values, aps, seconds = zip(*results, strict=True)
             trial.report(float(np.mean(values)), first)
-            early = self.recipe.prune and len(results) < len(self.folds)
+            early = len(results) < len(self.folds)
             if time.monotonic() > end or (early and trial.should_prune()):
                 raise optuna.TrialPruned
         trial.set_user_attr("ap", float(np.mean(aps)))
