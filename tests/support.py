@@ -89,6 +89,12 @@ def contents(folder):
     return {path: hashlib.md5(path.read_bytes()).hexdigest() for path in files}
 
 
+def needs(condition, why):
+    """Skip for want of a program. CI installs them all, so there its absence is a failure."""
+    if not condition:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(why)
+
+
 def shared(name):
     path = Path(os.environ.get("FRAUDOPS_DATA", "/nonexistent")) / name
     if not path.exists():
