@@ -62,7 +62,12 @@ class Layout:
         files = {path.stem: path for path in sorted((self.root / "pipelines").glob("*.yaml"))}
         if name not in files:
             raise unknown("pipeline", name, files)
-        return load_yaml(Recipe, files[name])
+        recipe = load_yaml(Recipe, files[name])
+        *module, attribute = (recipe.estimator or "").replace(":", ".").split(".")
+        own = self.root / f"{'/'.join(module)}.py"
+        if not own.is_file():
+            return recipe
+        return recipe.model_copy(update={"estimator": f"{own}:{attribute}"})
 
     def batches(self) -> int:
         return len(list(self.ledger.glob(self.BATCHES)))

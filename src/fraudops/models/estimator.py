@@ -1,8 +1,18 @@
-"""Any scikit-learn classifier, named in the recipe and stored with skops."""
+"""Any scikit-learn classifier, named in the recipe and stored with skops.
 
+A class from a file in the workspace is stored with that file's text, so that a later edit can't
+change a detector, and a detector needs nothing from outside its folder.
+"""
+
+import hashlib
+import sys
+import threading
 from dataclasses import dataclass
+from importlib.machinery import ModuleSpec
+from importlib.util import module_from_spec
 from pathlib import Path
 from pkgutil import resolve_name
+from types import ModuleType
 from typing import Any, Self
 
 import numpy as np
@@ -11,13 +21,37 @@ from fraudops.errors import InputError
 from fraudops.models.base import Job, Model
 
 _SMALLEST = 1e-6  # a probability of 0 or 1 has no log-odds
+_IMPORTING = threading.Lock()  # folds are fitted side by side
 
 
 def find_class(name: str | None) -> type:
+    """`name` is `package.Class` or, for a file of the user's, `path.py:Class`."""
+    file, _, attribute = (name or "").rpartition(":")
     try:
+        if file.endswith(".py"):
+            return getattr(_own_module(Path(file)), attribute)
         return resolve_name(name or "")
-    except (ImportError, AttributeError, ValueError) as error:
-        raise InputError(f"Can't import the estimator {name!r}: {error}") from None
+    except Exception as error:  # importing runs the user's code
+        raise InputError(
+            f"Can't import the estimator {name!r}: {error}. Name an installed class, or one in a "
+            "file of the workspace: `mine.Model` is the class Model in mine.py."
+        ) from None
+
+
+def _own_module(path: Path) -> ModuleType:
+    """Named after its text, as the champion and the challenger may hold two editions of a file."""
+    source = path.read_bytes()
+    name = f"own_{hashlib.sha256(source).hexdigest()[:16]}"
+    with _IMPORTING:
+        if name not in sys.modules:
+            module = sys.modules[name] = module_from_spec(ModuleSpec(name, None))
+            vars(module)["__source__"] = source
+            try:
+                exec(compile(source, path, "exec"), vars(module))
+            except BaseException:
+                del sys.modules[name]
+                raise
+    return sys.modules[name]
 
 
 @dataclass
@@ -55,8 +89,11 @@ class Estimator(Model):
     def save(self, folder: Path) -> None:
         import skops.io
 
+        module = type(self.estimator).__module__
         skops.io.dump(self.estimator, folder / "estimator.skops")
-        (folder / "estimator.txt").write_text(type(self.estimator).__module__.partition(".")[0])
+        (folder / "estimator.txt").write_text(module.partition(".")[0])
+        if source := vars(sys.modules[module]).get("__source__"):
+            (folder / "estimator.py").write_bytes(source)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -71,4 +108,7 @@ class Estimator(Model):
         )
         needed = skops.io.get_untrusted_types(file=folder / "estimator.skops")
         trusted = [name for name in needed if name.partition(".")[0] in packages]
+        if (folder / "estimator.py").exists():
+            _own_module(folder / "estimator.py")
+            trusted = needed  # the class may wrap any library, and its code has just run anyway
         return cls(skops.io.load(folder / "estimator.skops", trusted=trusted))

@@ -12,6 +12,7 @@ from fraudops.data import journal
 from fraudops.data.ledger import Ledger
 from fraudops.detector.detector import BEST_TRIALS
 from fraudops.errors import InputError, unknown
+from fraudops.models.estimator import find_class
 from fraudops.stages import Run
 from fraudops.stages.fingerprint import fingerprint
 from fraudops.tuning import recipes
@@ -46,12 +47,14 @@ def main(run: Run) -> None:
     write("evaluate", pipelines=list(run.recipes))
     budget = run.budget.seconds and {"seconds": run.budget.seconds, "shared": list(run.recipes)}
     for name, recipe in run.recipes.items():
-        classes = filter(None, [models.FAMILIES[recipe.model], recipe.estimator])
-        modules = [path.replace(":", ".").rpartition(".")[0] for path in classes]
+        # The module of a class from the workspace is named after its text.
+        estimator = find_class(recipe.estimator).__module__ if recipe.estimator else None
+        modules = filter(None, [models.FAMILIES[recipe.model].rpartition(".")[0], estimator])
         write(f"resample@{name}", budget=budget, attempt=_attempt(run, "resample", name))
         write(
             f"train@{name}",
             *modules,
+            estimator=estimator,
             budget=budget,
             attempt=_attempt(run, "train", name),
             start=warm.get(name, []),
