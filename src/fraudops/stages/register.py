@@ -3,6 +3,7 @@
 Running it again changes nothing.
 """
 
+import hashlib
 import logging
 from typing import Any
 
@@ -23,7 +24,8 @@ def main(run: Run) -> None:
     store.relocate(layout)
     known = {version.digest: version for version in Registry.load(layout).versions}
     version = known.get(leaderboard[0]["digest"])
-    if not version or not {entry["digest"] for entry in leaderboard} <= store.mirrored(layout):
+    logged = {_costed(run, entry)["digest"] for entry in leaderboard}
+    if not version or not logged <= store.mirrored(layout):
         version = _mirror(run, leaderboard, version)
     Registry.update(layout, lambda registry: registry.offering(version))
     registry = gate.decide(layout, run.settings)
@@ -31,12 +33,18 @@ def main(run: Run) -> None:
     log.info(registry.explanation())
 
 
+def _costed(run: Run, entry: dict[str, Any]) -> dict[str, Any]:
+    """Other costs give the same detector other money figures, and so an MLflow run of their own."""
+    costs = hashlib.sha256(run.settings.policy.model_dump_json().encode()).hexdigest()[:8]
+    return entry | {"digest": f"{entry['digest']}-{costs}"}
+
+
 def _mirror(run: Run, leaderboard: list[dict[str, Any]], version: Version | None) -> Version:
     from fraudops.tracking.mirror import Mirror  # MLflow is slow to load
 
     mirror, best, results = Mirror(run.layout), leaderboard[0], run.path("evaluate")
     data_hash = str(run.layout.data_hash())
-    run_ids = [mirror.log(entry, run.settings, data_hash, results) for entry in leaderboard]
+    run_ids = [mirror.log(_costed(run, e), run.settings, data_hash, results) for e in leaderboard]
     if version:
         return version
     transactions = pq.ParquetFile(run.path("snapshot", "transactions.parquet"))
