@@ -1,5 +1,6 @@
 """One pipeline's Optuna study."""
 
+import logging
 import math
 import time
 from collections.abc import Callable
@@ -24,6 +25,8 @@ from fraudops.tuning.folds import Fold
 from fraudops.tuning.samplers import SAMPLERS
 from fraudops.tuning.unit_cube import ENDED
 
+log = logging.getLogger(__name__)
+_SECONDS_A_LINE = 5
 _FOLDS_AT_ONCE = 2  # fixed, so that pruning decides the same on any machine
 _TIE = 1e-6  # the part that AP has in another objective, to break its ties
 
@@ -68,6 +71,7 @@ class Search:
 
     def run(self, name: str, trials: int, deadline: Callable[["Search"], float]) -> Outcome:
         """Run until there are this many trials or, once one is complete, until the deadline."""
+        next_line = 0.0
         with tqdm(
             desc=name, total=trials, initial=len(self.ended), leave=False, disable=None
         ) as bar:
@@ -75,6 +79,9 @@ class Search:
                 end = deadline(self) if self.best else math.inf
                 if time.monotonic() >= end:
                     break
+                if bar.disable and time.monotonic() >= next_line:  # no terminal, so no bar
+                    log.info("%s: trial %d of %d", name, len(self.ended) + 1, trials)
+                    next_line = time.monotonic() + _SECONDS_A_LINE
                 self._try(self._ask(trials), replace(self.job, deadline=end))
                 if self.best:
                     bar.set_postfix_str(f"best {self.recipe.objective} {self.best.value:.3f}")
