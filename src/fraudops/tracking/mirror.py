@@ -1,5 +1,6 @@
 """Runs and models in MLflow. Each step can be repeated after an interruption."""
 
+import logging
 import re
 import shutil
 import time
@@ -113,6 +114,8 @@ class Mirror:
         """Store the detector, prove that it loads back and scores, and register it."""
         folder = model_folder(self.layout, digest)
         shutil.rmtree(folder, ignore_errors=True)
+        # It warns of an environment without pip, such as uv makes, though nothing here needs pip.
+        logging.getLogger("mlflow.utils.environment").setLevel(logging.ERROR)
         mlflow.pyfunc.save_model(
             folder,
             loader_module=pyfunc.__name__,
