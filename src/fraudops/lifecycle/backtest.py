@@ -123,6 +123,7 @@ def backtest(run: Run, protocol: Protocol) -> dict[str, Any]:
         "notes": notes,
     }
     if baseline is not None:
+        summary["left_out"] = dataset.left_out | {baseline.name: "the baseline"}
         gain = intervals.combine([means[chosen], means[BASELINE]], lambda v: v[0] - v[1])
         summary["gain_over_baseline"] = intervals.estimates(gain)
     return summary
