@@ -3,9 +3,11 @@
 import errno
 import json
 import logging
+import shlex
 import shutil
 import signal
 import sys
+import sysconfig
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
@@ -95,7 +97,8 @@ def _up(workspace: api.Workspace, **ports: int) -> None:
     log.info("Starting Prefect and MLflow...")
     with _until_stopped(), workspace.up(**ports) as services:
         print(f"Prefect: {services.prefect}\nMLflow:  {services.mlflow}\nTrain with:")
-        print(f"  PREFECT_API_URL={services.prefect}/api prefect deployment run train/fraudops")
+        prefect = shlex.quote(str(Path(sysconfig.get_path("scripts"), "prefect")))
+        print(f"  PREFECT_API_URL={services.prefect}/api {prefect} deployment run train/fraudops")
         print("Ctrl-C stops them.", flush=True)
         services.wait()
 
