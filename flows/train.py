@@ -3,6 +3,7 @@
 Run it once with `python flows/train.py`, or serve it with `fraudops up`.
 """
 
+import logging
 import os
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import fraudops
 # Both must come before Prefect loads: opening a workspace switches telemetry off.
 workspace = fraudops.Workspace(Path(__file__).parents[1])
 os.environ.setdefault("PREFECT_HOME", str(workspace.layout.local / "prefect"))
+logging.getLogger("fraudops.tuning").setLevel(logging.INFO)  # a search's progress
 
 from prefect import flow, get_run_logger, task  # noqa: E402
 from prefect.cache_policies import NO_CACHE  # noqa: E402
