@@ -6,6 +6,31 @@ from typing import Any, NoReturn
 
 from fraudops.errors import InputError
 
+# What `COMMAND --help` adds to the command's one line.
+_MORE = {
+    "init": "Each role is a column's name. Those that you don't give are inferred and printed.",
+    "run": "Only stages that are out of date run. The first detector becomes champion, and a "
+    "later one is the challenger until it proves better or you promote it.",
+    "score": "Writes the id, fraud_probability, decision, model_version and an alert's reasons. "
+    "It changes nothing in the workspace.",
+    "ingest": "For a late label, the id and the label are enough. A file goes in whole or not at "
+    "all, and ingesting it again changes nothing.",
+    "monitor": "The verdict is ok, drift, degraded or bad_data, and the exit code is 0 for each. "
+    "A summary goes to stderr, and a report to data/monitor/report.html.",
+    "promote": "A running scorer takes it up within seconds.",
+    "rollback": "The one that leaves becomes the challenger, and only `promote` brings it back.",
+    "replay": "Each week of the ledger costs a training run. No detector is registered.",
+    "backtest": "Each test window gets models fitted on what was known before it. It needs a time "
+    "column, and changes nothing in the workspace.",
+    "reproduce": "It registers nothing, and writes under data/reproduce/.",
+    "serve": "POST /score takes a transaction or a list, and /docs describes the API. Each "
+    "decision is recorded for `audit`. Ctrl-C stops it.",
+    "audit": "It shows the inputs, the reasons, the detector's version and the data's hash.",
+    "up": "The flows then run on the schedules in params.yaml. Everything listens on 127.0.0.1, "
+    "and Ctrl-C stops it.",
+    "simulate": "The same seed gives the same table. Its fraud is more regular than real fraud.",
+}
+
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
@@ -14,24 +39,36 @@ class _Parser(argparse.ArgumentParser):
 
 def parser() -> argparse.ArgumentParser:
     """An option that isn't given is left out, so that defaults stand once, in the Python API."""
-    top = _Parser(prog="fraudops", description="Train, register and run card-fraud detectors.")
-    top.add_argument("-C", dest="workspace", default=".", metavar="DIR", help="the workspace")
+    top = _Parser(
+        prog="fraudops",
+        description="Train, register and run card-fraud detectors.",
+        epilog="Begin with init, run and score. `fraudops COMMAND --help` says more about each.",
+    )
+    where: dict[str, Any] = {"dest": "workspace", "metavar": "DIR"}
+    where["help"] = "the workspace (default: the current folder)"
+    top.add_argument("-C", default=".", **where)
     commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, purpose: str, reports: bool = True) -> argparse.ArgumentParser:
         sub = commands.add_parser(
-            name, help=purpose, description=purpose, argument_default=argparse.SUPPRESS
+            name,
+            help=purpose,
+            description=f"{purpose} {_MORE.get(name, '')}",
+            argument_default=argparse.SUPPRESS,
         )
+        sub.add_argument("-C", **where)
         if reports:
             sub.add_argument("--json", action="store_true", help="print the result as JSON")
         return sub
 
     def training(sub: argparse.ArgumentParser, default: str = "those in params.yaml") -> None:
-        sub.add_argument("--pipelines", metavar="A,B", help=f"default: {default}")
-        sub.add_argument("--budget", metavar="120s", help="bound the whole run's time")
+        sub.add_argument(
+            "--pipelines", metavar="A,B", help=f"names from pipelines/ (default: {default})"
+        )
+        sub.add_argument("--budget", metavar="120s", help="bound the time (default: count trials)")
 
     init = command("init", "Make a workspace from a table of labelled transactions.")
-    init.add_argument("folder", metavar="DIR")
+    init.add_argument("folder", metavar="DIR", help="the folder to make it in")
     init.add_argument("--data", required=True, metavar="FILE", help="a file, folder or pattern")
     for role, meaning in {
         "label": "1 for fraud, 0 for legitimate",
@@ -41,32 +78,40 @@ def parser() -> argparse.ArgumentParser:
         "label-time": "when its label became known",
         "weight": "how many real transactions the row stands for",
     }.items():
-        init.add_argument(f"--{role}", metavar="C", help=meaning)
+        init.add_argument(f"--{role}", metavar="COLUMN", help=meaning)
     init.add_argument(
         "--time-unit", choices=["ns", "us", "ms", "s", "h", "d"], help="if times are numbers"
     )
-    init.add_argument("--date-order", choices=["day_first", "month_first"])
+    init.add_argument(
+        "--date-order", choices=["day_first", "month_first"], help="if 01/02/2025 is ambiguous"
+    )
     init.add_argument("--decimal", choices=["point", "comma"], help="if 1,234 is ambiguous")
     init.add_argument("--label-delay", metavar="7d", help="how long labels take to be known")
-    many: dict[str, Any] = {"action": "append", "metavar": "C"}
-    init.add_argument("--entity", dest="entities", help="a card, then a merchant, ...", **many)
-    init.add_argument("--ignore", help="never a feature", **many)
+    many: dict[str, Any] = {"action": "append", "metavar": "COLUMN"}
+    init.add_argument(
+        "--entity",
+        dest="entities",
+        help="whose history to follow; repeat it, the card first",
+        **many,
+    )
+    init.add_argument(
+        "--ignore", help="never a feature, such as your current scores; repeatable", **many
+    )
 
     training(command("run", "Validate, tune every pipeline, evaluate and register the best."))
 
     score = command("score", "Score a file: one row out per row in.", reports=False)
-    score.add_argument("data", metavar="FILE", type=Path)
+    score.add_argument("data", metavar="FILE", type=Path, help="transactions, labelled or not")
     score.add_argument("-o", dest="out", required=True, type=Path, help="CSV or Parquet")
     score.add_argument("--model", help="champion (the default), challenger or a version")
 
     command("status", "Show the champion, the challenger, the data's version and the last verdict.")
 
     ingest = command("ingest", "Add new transactions, new labels or both to the ledger.")
-    ingest.add_argument("data", metavar="FILE", type=Path)
+    ingest.add_argument("data", metavar="FILE", type=Path, help="a file, folder or pattern")
 
     monitor = command("monitor", "Give a verdict on the champion, as JSON.")
     monitor.add_argument("--retrain", action="store_true", help="and retrain, if that is due")
-    monitor.set_defaults(json=True)
     training(monitor)
 
     promote = command("promote", "Make the challenger the champion.")
@@ -74,50 +119,66 @@ def parser() -> argparse.ArgumentParser:
     command("rollback", "Restore the previous champion.")
 
     replay = command("replay", "Compare never, weekly and triggered retraining over the ledger.")
-    replay.add_argument("--start", metavar="DATE", help="default: two fifths in")
+    replay.add_argument("--start", metavar="DATE", help="the first day (default: two fifths in)")
     training(replay, "the first in params.yaml")
 
     backtest = command("backtest", "Retrain and test over rolling windows of the ledger.")
     backtest.add_argument("--train", metavar="7d", help="the length of a training window")
     backtest.add_argument("--test", metavar="7d", help="the length of a test window")
     backtest.add_argument("--folds", type=int, metavar="4", help="how many test windows")
-    backtest.add_argument("--first-test", metavar="DATE", help="default: as late as labels allow")
+    backtest.add_argument(
+        "--first-test", metavar="DATE", help="where tests begin (default: as late as labels allow)"
+    )
     training(backtest)
-    backtest.add_argument("--baseline", metavar="C", help="a column of your current scores")
-    backtest.add_argument("--k", type=int, metavar="100", help="cards checked in a day")
-    backtest.add_argument("--fpr", type=float, metavar="0.005", help="report recall at this rate")
+    backtest.add_argument(
+        "--baseline", metavar="COLUMN", help="your current scores, higher for fraud"
+    )
+    backtest.add_argument(
+        "--k", type=int, metavar="100", help="cards checked in a day, for card precision"
+    )
+    backtest.add_argument(
+        "--fpr", type=float, metavar="0.005", help="the false-positive rate for recall"
+    )
     backtest.add_argument(
         "--keep-known-cards", action="store_true", help="also test cards with a known fraud"
     )
 
     reproduce = command("reproduce", "Measure a paper's protocol beside the leak-free one.")
-    reproduce.add_argument("pipeline", metavar="PIPELINE")
+    reproduce.add_argument(
+        "pipeline", metavar="PIPELINE", help="one whose recipe has a `paper` section"
+    )
     reproduce.add_argument("--trials", type=int, metavar="N", help="in each search")
     reproduce.add_argument("--seeds", type=int, metavar="N", help="how often to repeat it")
     reproduce.add_argument("--tables", metavar="A,B", help="which of the paper's comparisons")
 
     serve = command("serve", "Score transactions over HTTP.", reports=False)
-    serve.add_argument("--port", type=int, metavar="8000")
+    serve.add_argument("--port", type=int, metavar="8000", help="0 takes any free port")
     serve.add_argument("--host", metavar="127.0.0.1", help="any other needs FRAUDOPS_API_KEY")
     serve.add_argument("--shadow", action="store_true", help="record the challenger's scores too")
 
     audit = command("audit", "Show a past decision of the HTTP scorer.")
-    audit.add_argument("id", metavar="ID")
+    audit.add_argument("id", metavar="ID", help="the transaction's id, or the decision_id")
 
     up = command("up", "Start Prefect's server, the deployments and MLflow's UI.", reports=False)
-    up.add_argument("--prefect-port", type=int, metavar="4200")
-    up.add_argument("--mlflow-port", type=int, metavar="5000")
+    up.add_argument("--prefect-port", type=int, metavar="4200", help="for Prefect's UI and API")
+    up.add_argument("--mlflow-port", type=int, metavar="5000", help="for MLflow's UI and API")
 
     simulate = command("simulate", "Write simulated card transactions.", reports=False)
     simulate.add_argument("-o", dest="out", required=True, type=Path, help="CSV or Parquet")
-    simulate.add_argument("--rows", type=int, metavar="100000")
-    simulate.add_argument("--days", type=int, metavar="120")
-    simulate.add_argument("--seed", type=int, metavar="0")
-    simulate.add_argument("--fraud-rate", type=float, metavar="0.01")
-    simulate.add_argument("--drift", help="amount, category, fraud_rate or pattern")
-    simulate.add_argument("--drift-day", type=int, metavar="N", help="default: two thirds in")
+    simulate.add_argument("--rows", type=int, metavar="100000", help="how many transactions")
+    simulate.add_argument("--days", type=int, metavar="120", help="how many days they span")
+    simulate.add_argument("--seed", type=int, metavar="0", help="of the random numbers")
+    simulate.add_argument(
+        "--fraud-rate", type=float, metavar="0.01", help="roughly the share of fraud"
+    )
+    simulate.add_argument(
+        "--drift", metavar="KIND", help="what changes: amount, category, fraud_rate or pattern"
+    )
+    simulate.add_argument(
+        "--drift-day", type=int, metavar="N", help="when (default: two thirds in)"
+    )
 
     stage = command("stage", "Run one stage. dvc.yaml calls this.", reports=False)
-    stage.add_argument("name")
-    stage.add_argument("pipeline", nargs="*", default=[])
+    stage.add_argument("name", help="as in dvc.yaml")
+    stage.add_argument("pipeline", nargs="*", default=[], help="for resample and train")
     return top

@@ -1,6 +1,8 @@
 """Each command's result, for a person to read."""
 
+import json
 import shlex
+import sys
 from collections.abc import Iterable
 from typing import Any
 
@@ -41,7 +43,11 @@ def init(result: Result) -> None:
     for role, value in result.items():
         if value or role in ("id", "time", "amount", "entities"):
             print(f"{role:12} {(', '.join(value) if isinstance(value, list) else value) or '-'}")
-    print(f"\nThese roles are in params.yaml. Next: fraudops -C {shlex.quote(folder)} run")
+    print(
+        "\nThese roles are in params.yaml. Any other column may become a feature: list under "
+        "data.ignore\nyour current system's scores, and whatever is known only after a payment."
+        f"\nNext: fraudops -C {shlex.quote(folder)} run"
+    )
 
 
 def run(result: Result) -> None:
@@ -95,6 +101,17 @@ def ingest(result: Result) -> None:
     )
     if result["unknown_columns"]:
         print(f"Not in the ledger, so not kept: {', '.join(result['unknown_columns'])}.")
+
+
+def monitor(result: Result) -> None:
+    """JSON is what this command promises. The gist follows, or it would scroll away."""
+    print(json.dumps(result, indent=1), flush=True)
+    retrain = result["retrain"]
+    state = "done" if retrain["done"] else "due" if retrain["due"] else "not due"
+    lines = [f"Verdict on version {result['model_version']}: {result['verdict']}."]
+    lines += [*(finding["message"] for finding in result["evidence"]), *result["notes"]]
+    lines += [f"Retraining is {state}: {retrain['reason']}.", result["live"]]
+    print(*lines, f"Report: {result['report']}", sep="\n", file=sys.stderr)
 
 
 def audit(result: Result) -> None:
@@ -156,5 +173,9 @@ def backtest(result: Result) -> None:
         rows.append([f"{chosen} - baseline", "", *cells(gain)])
     _table(["mean of the windows", "validation AP", *titles.values()], rows)
     print(f"Windows before the first test chose {chosen}. Brackets are 95% intervals, by card.")
+    if gain:
+        money = gain["money_saved"]
+        unsure = ", which could be chance" if money["low"] <= 0 <= money["high"] else ""
+        print(f"Gain over the baseline, in money a window: {_ranged(gain, 'money_saved')}{unsure}.")
     for note in result["notes"]:
         print(note)
