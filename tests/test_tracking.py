@@ -33,7 +33,7 @@ def test_each_pipeline_has_a_run_with_its_trials_nested(trained):
         nested = [r for r in every if r.data.tags.get("mlflow.parentRunId") == run.info.run_id]
         assert len(nested) == (0 if entry["pipeline"] == "blend" else 2)
         files = {artifact.path for artifact in client(trained).list_artifacts(run.info.run_id)}
-        assert files == {"report.html", f"{entry['pipeline']}.svg"}
+        assert files == {"report.html", "curves.svg"}
     assert not parents
 
 

@@ -19,6 +19,8 @@ _STYLE: Any = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.grid": True,
+    "axes.axisbelow": True,
+    "axes.titley": 1.0,  # or each drawing measures every tick to place the title
     "grid.alpha": 0.25,
     "legend.frameon": False,
 }
@@ -35,7 +37,10 @@ def plot(
             with matplotlib.rc_context(_STYLE):
                 figure = Figure(figsize=(4.8 * panels, 3.3))
                 figure.subplots_adjust(left / panels, 0.15, 0.98, 0.91, wspace=0.22)
-                draw(*figure.subplots(1, panels, squeeze=False)[0], *arguments)
+                row = figure.subplots(1, panels, squeeze=False)[0]
+                for axes in row:
+                    axes.locator_params(nbins=5)  # ticks take most of the time
+                draw(*row, *arguments)
                 text = io.StringIO()
                 blank = dict.fromkeys(["Date", "Creator", "Format", "Type"])
                 figure.savefig(text, format="svg", metadata=blank)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from fraudops.detector import policy
 from fraudops.detector.detector import Manifest
+from fraudops.evaluation import intervals
 from fraudops.evaluation.metrics import Cases
 from fraudops.report import plots
 from fraudops.report.drawing import write_page
@@ -22,6 +23,7 @@ class Evidence:
     """The test rows, and what the report shows about them."""
 
     cases: Cases
+    draws: np.ndarray
     scores: dict[str, np.ndarray]  # the chosen pipeline's first
     manifest: Manifest
     importance: dict[str, float]
@@ -42,9 +44,8 @@ def write(summary: dict[str, Any], evidence: Evidence, folder: Path) -> None:
     ]
     if np.ptp(cases.time):
         figures.append(plots.over_time(cases, score, alerted))
-    (folder / "plots").mkdir()
-    for name, own in evidence.scores.items():
-        (folder / "plots" / f"{name}.svg").write_text(plots.curves(cases, {name: own}), "utf-8")
+    curves = plots.curves(cases, evidence.scores)
+    (folder / "curves.svg").write_text(curves, "utf-8")
 
     write_page(
         "training.html",
@@ -53,10 +54,22 @@ def write(summary: dict[str, Any], evidence: Evidence, folder: Path) -> None:
         best=best,
         costs=costs,
         checks=evidence.checks,
-        curves=plots.curves(cases, evidence.scores),
+        curves=curves,
+        lead=_lead(evidence),
         figures=figures,
         segment=evidence.segment is not None and _by_segment(evidence.segment, cases, alerted),
     )
+
+
+def _lead(evidence: Evidence) -> intervals.Estimate | None:
+    """The chosen pipeline's test AP less the runner-up's, on the same draws."""
+    if len(evidence.scores) < 2:
+        return None
+    first, second = (
+        intervals.ranked(evidence.cases, score, evidence.draws).average_precision()
+        for score in list(evidence.scores.values())[:2]
+    )
+    return intervals.estimates({"ap": first - second})["ap"]
 
 
 def _by_segment(values: pd.Series, cases: Cases, alerted: np.ndarray) -> dict[str, Any]:

@@ -21,8 +21,10 @@ def curves(pr: Any, roc: Any, cases: Cases, scores: dict[str, np.ndarray]) -> No
         recall, alarms = ranking.recall[shown], ranking.false_positive_rate[shown]
         pr.plot(recall, ranking.precision[shown], drawstyle="steps-pre", label=name)
         roc.plot([0, *alarms, 1], [0, *recall, 1], label=name)
-    pr.set(title="Precision and recall", xlabel="Recall", ylabel="Precision", ylim=(0, 1.02))
-    roc.set(title="ROC", xlabel="False-positive rate", ylabel="Recall", ylim=(0, 1.02))
+    caught = "Recall: share of frauds caught"
+    pr.set(title="Precision and recall", xlabel=caught, ylim=(0, 1.02))
+    pr.set_ylabel("Precision: share of alerts that are fraud")
+    roc.set(title="ROC", xlabel="False-positive rate", ylabel=caught, ylim=(0, 1.02))
     roc.legend(loc="lower right")
 
 
@@ -53,10 +55,11 @@ def money(axes: Any, cases: Cases, score: np.ndarray, costs: Policy, saved: floa
         above = np.cumsum(np.bincount(band, each, len(thresholds) + 1)[::-1])[::-1][1:]
         axes.plot(thresholds, above, label=f"{policy.DECISIONS[decision]} above the threshold")
     axes.axhline(saved, color="black", linestyle="--", label="the policy, which weighs the amount")
-    axes.set(title="Money against threshold", xlabel="Threshold", ylabel="Money saved")
-    axes.set_ylim(bottom=min(0, saved))
+    axes.set(title="Money against threshold", xlabel="Threshold probability", ylabel="Money saved")
+    bottom, top = min(0, saved), max(1, *(max(line.get_ydata()) for line in axes.lines))
+    axes.set_ylim(bottom, top + 0.45 * (top - bottom))  # room for the legend
     axes.yaxis.set_major_formatter("{x:,.0f}")
-    axes.legend(loc="lower center")
+    axes.legend(loc="upper right")
 
 
 @plot(left=0.58)
@@ -80,7 +83,9 @@ def over_time(axes: Any, cases: Cases, score: np.ndarray, alerted: np.ndarray) -
     day, *series = zip(*points, strict=True)
     for values, name in zip(series, ("average precision", "share of frauds alerted"), strict=True):
         axes.plot(day, values, "o-", label=name)
-    axes.set(title="Over time", xlabel="Days into the test period", ylabel="Score", ylim=(0, 1.02))
+    axes.set(
+        title="Over time", xlabel="Days into the test period", ylabel="AP, or share", ylim=(0, 1.02)
+    )
     axes.legend(loc="lower left")
 
 
@@ -94,5 +99,5 @@ def search(axes: Any, leaderboard: list[dict[str, Any]]) -> None:
             steps = [*number, len(entry["trials"])], np.maximum.accumulate([*ap, 0])
             axes.step(*steps, where="post", color=f"C{colour}", label=entry["pipeline"])
     axes.set(title="Search history", xlabel="Trial", ylabel="Validation AP, and the best so far")
-    axes.xaxis.get_major_locator().set_params(integer=True)
+    axes.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
     axes.legend(loc="lower right")

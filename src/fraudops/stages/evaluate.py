@@ -89,6 +89,7 @@ def main(run: Run) -> None:
     write_json(run.path("metrics.json"), {name: best[name]["value"] for name in best})
     evidence = page.Evidence(
         cases=cases,
+        draws=draws,
         scores=scores,
         manifest=detector.manifest,
         importance=_importance(detector, dataset),

@@ -73,7 +73,7 @@ class Mirror:
                 measured | {"seconds": trial["seconds"]},
             )
             self.client.set_terminated(child, _TRIAL_STATUS[trial["state"]])
-        for artifact in (results / "plots" / f"{name}.svg", results / "report.html"):
+        for artifact in (results / "curves.svg", results / "report.html"):
             self.client.log_artifact(parent, str(artifact))
         self.client.set_terminated(parent)
         return parent
