@@ -11,15 +11,17 @@ install: .venv/installed
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev,boosters,postgres,spark]'
 	touch $@
 
+# A short search. The flow trains; `run` then finds its work up to date, and prints the leaderboard.
 demo: install
 	rm -rf $(DEMO) && mkdir -p $(DEMO)
-	$(BIN)/fraudops simulate -o $(DEMO)/transactions.csv --rows 40000 --fraud-rate 0.02
+	$(BIN)/fraudops simulate -o $(DEMO)/transactions.csv --rows 30000 --fraud-rate 0.03
 	$(BIN)/fraudops init $(DEMO) --data $(DEMO)/transactions.csv
+	sed -i 's/trials: null/trials: 3/' $(DEMO)/params.yaml
 	$(BIN)/python $(DEMO)/flows/train.py
 	$(BIN)/fraudops -C $(DEMO) run
 
 test: install
-	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadfile
+	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: install
 	$(BIN)/ruff check .

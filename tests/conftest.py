@@ -12,6 +12,14 @@ environment.prepare()
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
 
+# A worker takes a file at a time. These go first, so that none is left running alone at the end.
+LONGEST = ("docs", "graph", "faults", "retraining", "papers", "serving", "models", "tracking")
+
+
+def pytest_collection_modifyitems(items):
+    turn = {f"test_{name}.py": number for number, name in enumerate(LONGEST)}
+    items.sort(key=lambda item: turn.get(item.path.name, len(turn)))
+
 
 @pytest.fixture(scope="session")
 def simulated():

@@ -8,7 +8,7 @@ import socket
 import subprocess
 import sysconfig
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import httpx
@@ -35,9 +35,10 @@ def call(program, *arguments, cwd=None, env=None, code=0):
     return done
 
 
-def free_ports():
-    with socket.create_server(("127.0.0.1", 0)) as a, socket.create_server(("127.0.0.1", 0)) as b:
-        return a.getsockname()[1], b.getsockname()[1]
+def free_ports(count=2):
+    with ExitStack() as held:
+        taken = [held.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [server.getsockname()[1] for server in taken]
 
 
 def records(table):
@@ -81,6 +82,13 @@ def edit(path, **changes):
 def make(folder, table, pipelines=("gbdt",), trials=2, **roles):
     workspace = fraudops.init(folder, table, **roles)
     edit(folder / "params.yaml", pipelines=list(pipelines), search={"trials": trials})
+    return workspace
+
+
+def make_small(folder, table, *arguments, **options):
+    """With few trees, for a test to which the detector's quality is no matter."""
+    workspace = make(folder, table, *arguments, **options)
+    edit(folder / "pipelines/gbdt.yaml", space={"trees": 20, "learning_rate": 0.2})
     return workspace
 
 
