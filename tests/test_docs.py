@@ -55,7 +55,7 @@ def run(commands, folder):
 
 
 def test_the_readme_leads_from_a_file_to_scores(tmp_path, past, future):
-    past[-5000:].to_csv(tmp_path / "transactions.csv", index=False)
+    past[-7000:].to_csv(tmp_path / "transactions.csv", index=False)
     future.drop(columns=["is_fraud", "label_time"]).to_csv(tmp_path / "new.csv", index=False)
     lines = "".join(blocks("README.md")).splitlines()
     first, *others = (line for line in lines if not line.startswith("make "))

@@ -67,6 +67,7 @@ def link_command(layout: Layout) -> None:
 def _write_settings(path: Path, reading: roles.Reading) -> None:
     editor = YAML()  # keeps the comments
     editor.width = 200
+    editor.preserve_quotes = True  # a schedule that is edited to begin with * needs them
     editor.representer.add_representer(
         type(None), lambda r, _: r.represent_scalar("tag:yaml.org,2002:null", "null")
     )
