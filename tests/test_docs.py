@@ -105,14 +105,14 @@ def test_the_tutorial_leads_to_a_promotion_and_back(tmp_path):
     assert "for lack of labels" in said
     assert json.loads((folder / "verdict.json").read_text())["verdict"] == "ok"
     assert re.search(r'"decision":"(review|decline)".*rolled back.*jewellery', said, re.DOTALL)
-    assert workspace.status()["champion"]["version"] == 1
+    assert workspace.status()["changes"][-1]["action"] == "rollback"
     check_that_the_command_learns_what_the_flow_did(workspace)
 
 
 def check_the_promotion(workspace, scorer, mlflow):
     status = workspace.status()
-    assert [change["action"] for change in status["changes"]] == ["first", "gate"]
-    assert status["champion"]["ledger"] != "batch 1"
+    assert status["changes"][-1]["action"] == "gate"
+    assert status["champion"]["data_hash"] != status["changes"][0]["data_hash"]
     version = status["champion"]["version"]
     alias = mlflow.get("registered-models/alias?name=fraudops&alias=champion").json()
     assert alias["model_version"]["version"] == str(version)
@@ -124,6 +124,10 @@ def check_prefect(prefect):
     by_name = {task["name"]: task for task in tasks}
     assert len(by_name) == 9
     assert by_name["train@bayes"]["task_inputs"]["wait_for"]
+    flows = prefect.post("flow_runs/filter", json={"sort": "START_TIME_ASC"}).json()
+    scheduled, started, *_ = (flow for flow in flows if flow["state_type"] == "COMPLETED")
+    assert scheduled["auto_scheduled"]
+    assert started["parent_task_run_id"]  # the monitor asked for the retraining
     deployments = prefect.post("deployments/filter", json={}).json()
     crons = {s["schedule"]["cron"] for d in deployments for s in d["schedules"]}
     assert crons == {"* * * * *", "30 2 1 * *"}

@@ -14,6 +14,7 @@ import pytest
 from support import BIN, call, edit, make
 
 import fraudops
+from fraudops.cli.main import main
 from fraudops.data.ledger import Ledger
 
 JOBS = ("run", "ingest", "promote", "first run", "flow")
@@ -54,13 +55,12 @@ class Course:
         assert any(self.scored(workspace).equals(scores) for scores in expected)
         done = {path: finished(path) for path in workspace.layout.data.glob("studies/*/*/*.log")}
         promoted = self.job == "promote" and not workspace.status()["challenger"]
-        call(
-            *(
-                ("fraudops", "-C", workspace.layout.root, "run")
-                if promoted
-                else self.command(workspace)
-            )
-        )
+        program, *arguments = self.command(workspace)
+        if program == "fraudops":  # in this process, which has the libraries loaded
+            again = ["-C", workspace.layout.root, "run"] if promoted else arguments
+            assert main(list(map(str, again))) == 0
+        else:
+            call(program, *arguments)
         assert ledger(workspace).equals(self.ledgers[1])
         assert self.scored(workspace).equals(self.scores[1])
         for path, trials in done.items():
@@ -86,7 +86,7 @@ def course(tmp_path_factory, past, decayed):
         return fraudops.Workspace(shutil.copytree(workspace.layout.root, folder, symlinks=True))
 
     fresh = make(tmp_path_factory.mktemp("fresh"), past[-7000:], trials=4)
-    edit(fresh.layout.root / "pipelines/gbdt.yaml", space={"trees": 40})
+    edit(fresh.layout.root / "pipelines/gbdt.yaml", space={"trees": 20})
     decayed.to_parquet(fresh.layout.root / "new.parquet")
     (trained := copy(fresh, "trained")).run()
 

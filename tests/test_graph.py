@@ -13,9 +13,9 @@ from support import call, edit, make
 import fraudops
 
 
-def repro(workspace, **options):
+def repro(workspace):
     """The stages that `dvc repro` ran."""
-    done = call("dvc", "repro", cwd=workspace.layout.root, **options)
+    done = call("dvc", "repro", cwd=workspace.layout.root)
     return set(re.findall(r"Running stage '(.+)'", done.stdout + done.stderr))
 
 
@@ -35,14 +35,45 @@ def test_dvc_repro_gives_the_same_detector_as_the_command(trained, past, future,
 
 
 def test_editing_one_pipeline_reruns_it_and_what_follows(copied, future):
-    assert repro(copied) == ALWAYS
+    assert run(copied) == ALWAYS
     champion = copied.score(future)
     edit(copied.layout.root / "pipelines/gbdt.yaml", resamplers=["undersample"])
-    assert repro(copied) == ALWAYS | {"resample@gbdt", "train@gbdt", "evaluate"}
+    assert run(copied) == ALWAYS | {"resample@gbdt", "train@gbdt", "evaluate"}
     status = copied.status()
     assert (status["champion"]["version"], status["challenger"]["version"]) == (1, 2)
     assert copied.score(future).equals(champion)
     assert set(copied.score(future, model="challenger")["model_version"]) == {2}
+
+
+OWN = """from sklearn.naive_bayes import GaussianNB
+class Bayes(GaussianNB):
+    def predict_proba(self, x):
+        return super().predict_proba(x.clip(-{0}, {0}))
+"""
+
+
+def test_a_class_in_the_workspace_is_kept_with_its_detector_and_an_edit_retrains(copied, future):
+    root, rows = copied.layout.root, future[:300]
+    recipe = "model: estimator\nestimator: mine.Bayes\nspace: {var_smoothing: 0.1}"
+    (root / "pipelines/bayes.yaml").write_text(recipe)
+    edit(root / "params.yaml", pipelines=["bayes"])
+    with pytest.raises(fraudops.InputError, match=r"bayes\.yaml.*No module named 'mine'"):
+        copied.run()
+    (root / "mine.py").write_text(OWN.format(3))
+    copied.run()
+    before = copied.score(rows, model=2)
+
+    (root / "mine.py").write_text(OWN.format(1))
+    assert repro(copied) == ALWAYS | {"train@bayes", "evaluate"}
+    (root / "mine.py").unlink()
+    assert copied.score(rows, model=2).equals(before)
+    after = copied.score(rows, model=3)["fraud_probability"]
+    assert not after.equals(before["fraud_probability"])
+
+    rows.to_parquet(root / "rows.parquet")
+    out = root / "scores.parquet"
+    call("fraudops", "-C", root, "score", root / "rows.parquet", "-o", out, "--model=2")
+    assert pd.read_parquet(out)["fraud_probability"].tolist() == list(before["fraud_probability"])
 
 
 def test_changed_code_reruns_only_the_stages_behind_it(copied, tmp_path):
@@ -50,8 +81,9 @@ def test_changed_code_reruns_only_the_stages_behind_it(copied, tmp_path):
     shutil.copytree(Path(fraudops.__file__).parent, package)
     with (package / "models/gbdt.py").open("a") as source:
         source.write("\nCHANGED = True\n")
-    ran = repro(copied, env={"PYTHONPATH": str(package.parent)})
-    assert ran == ALWAYS | {"train@gbdt", "evaluate"}
+    env = {"PYTHONPATH": str(package.parent)}
+    said = call("fraudops", "-C", copied.layout.root, "run", env=env).stderr
+    assert set(re.findall(r"(\S+): [\d.]+ s", said)) == ALWAYS | {"train@gbdt", "evaluate"}
 
 
 def test_the_pipelines_option_holds_for_one_run_and_a_failure_costs_only_itself(copied):
@@ -75,7 +107,10 @@ def test_a_spent_budget_still_gives_a_detector_and_is_not_mistaken_for_a_full_ru
     results = copied.run(budget="1s")
     assert [entry["pipeline"] for entry in results["leaderboard"]] == ["gbdt"]
     assert results["not_trained"]["ann"]["status"] == "skipped"
-    assert {"train@gbdt", "train@ann"} <= run(copied)
+    with copied.graph() as graph:
+        graph.run("plan")
+    stale = json.loads(call("dvc", "status", "--json", cwd=copied.layout.root).stdout)
+    assert {"train@gbdt", "train@ann"} <= stale.keys()
 
 
 def test_a_stage_that_the_user_adds_runs_too(copied):

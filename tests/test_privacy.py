@@ -8,9 +8,10 @@ import zipfile
 import numpy as np
 import pandas as pd
 import pytest
-from support import BIN, call, edit, records, serving
+from support import BIN, edit, needs, records, serving
 
 import fraudops
+from fraudops.cli.main import main
 from fraudops.features.matrix import hashes
 
 # Where transactions belong: the ledger, what feeds it, and the stages' data with DVC's copy of it.
@@ -34,17 +35,19 @@ def unpacked(path):
         return b"".join(map(archive.read, archive.namelist()))
 
 
-def test_planted_card_numbers_are_found_only_in_the_data(tmp_path, past, decayed):
+def test_planted_card_numbers_are_found_only_in_the_data(tmp_path, past, decayed, capfd):
     root, new = tmp_path / "w", planted(decayed)
     planted(past[-7000:]).to_csv(tmp_path / "past.csv", index=False)
     new[:-100].to_csv(tmp_path / "new.csv", index=False)
     new.assign(amount=new["card_id"] + "!").to_csv(tmp_path / "bad.csv", index=False)
 
     def said(*arguments, code=0):
-        done = call("fraudops", "-C", root, *arguments, code=code)
-        return done.stdout + done.stderr
+        assert main(["-C", str(root), *map(str, arguments)]) == code
+        return "".join(capfd.readouterr())
 
-    told = call("fraudops", "init", root, "--data", tmp_path / "past.csv").stdout
+    told = said("init", root, "--data", tmp_path / "past.csv")
+    edit(root / "pipelines/gbdt.yaml", space={"trees": 20})
+    edit(root / "pipelines/tp_ert.yaml", space={"n_estimators": 10})
     edit(root / "params.yaml", pipelines=["gbdt", "tp_ert"], search={"trials": 1})
     told += said("run") + said("ingest", tmp_path / "new.csv")
     told += said("ingest", tmp_path / "bad.csv", code=2)
@@ -55,14 +58,19 @@ def test_planted_card_numbers_are_found_only_in_the_data(tmp_path, past, decayed
         told += client.post("/score", json=rows[0] | {"amount": "x" + rows[0]["card_id"]}).text
         told += client.get(f"/{rows[0]['card_id']}").text + client.get("/metrics").text
     told += client.log + said("monitor") + said("status", "--json")
+    assert "Column 'amount'" in told  # so the messages were caught
     assert not re.search(PLANTED, told.encode())
 
     secrets = pd.concat([new[name].astype("str") for name in ("card_id", "funding")]).unique()
-    hashed = b"|".join(str(value).encode() for value in hashes(secrets))
+    hashed = [str(value).encode() for value in hashes(secrets)]
+
+    def holds(content):
+        numbers = b" ".join(re.findall(rb"[-\d]{%d,}" % min(map(len, hashed)), content))
+        return re.search(PLANTED, content) or any(value in numbers for value in hashed)
+
     files = (path for path in root.rglob("*") if path.is_file() and not path.is_symlink())
-    holders = [
-        str(p.relative_to(root)) for p in files if re.search(PLANTED + b"|" + hashed, unpacked(p))
-    ]
+    holders = [str(path.relative_to(root)) for path in files if holds(unpacked(path))]
+    assert holds(b"[" + hashed[0] + b"]")
     assert any(name.startswith("data/rejected") for name in holders)  # so the search can find them
     assert [name for name in holders if not re.match(DATA, name)] == []
 
@@ -72,8 +80,8 @@ def test_planted_card_numbers_are_found_only_in_the_data(tmp_path, past, decayed
 
 
 def test_training_and_monitoring_try_no_address_at_all(copied, future, tmp_path):
-    if not shutil.which("strace"):
-        pytest.skip("strace is not installed")
+    needs(shutil.which("strace"), "strace is not installed")
+    edit(copied.layout.root / "pipelines/gbdt.yaml", space={"trees": 20})
     copied.ingest(future.assign(amount=future["amount"] * 3))
     trace = ["strace", "--seccomp-bpf", "-f", "-e", "trace=connect,sendto,sendmmsg"]
     command = [BIN / "fraudops", "-C", copied.layout.root, "monitor", "--retrain"]

@@ -6,7 +6,7 @@ import mlflow
 import numpy as np
 import pandas as pd
 import pytest
-from support import call, contents, edit, make
+from support import call, contents, edit, make_small
 
 import fraudops
 from fraudops.config.layout import read_json
@@ -98,14 +98,14 @@ def test_a_worse_detector_from_the_same_data_is_judged_on_validation_and_needs_f
 
 
 def test_a_leaking_column_that_stops_coming_does_not_become_a_feature(tmp_path, past, future):
-    workspace = make(tmp_path, past[:6000].assign(outcome=past["is_fraud"] * 2), trials=1)
+    workspace = make_small(tmp_path, past[:6000].assign(outcome=past["is_fraud"] * 2), trials=1)
     assert "gives the label away" in workspace.run()["left_out"]["outcome"]
     workspace.ingest(past[6000:9000])
     assert "came without it" in workspace.run()["left_out"]["outcome"]
 
 
 def test_replay_shows_that_retraining_pays_and_changes_nothing(tmp_path, past, decayed):
-    workspace = make(tmp_path, pd.concat([past[-9000:], decayed]), trials=1)
+    workspace = make_small(tmp_path, pd.concat([past[-9000:], decayed]), trials=1)
     before = contents(workspace.layout.ledger)
     result = workspace.replay(start=str(decayed["time"].min().date() + pd.Timedelta("4D")))
     never, weekly, triggered = result["strategies"].values()
