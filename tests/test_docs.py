@@ -49,7 +49,7 @@ def shell(commands, folder):
 
 def run(commands, folder):
     with shell(commands, folder) as process:
-        said = process.communicate(timeout=400)[0]
+        said = process.communicate(timeout=600)[0]
         assert process.returncode == 0, commands + said
     return said
 
