@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from support import edit, make, make_small
+from support import edit, make
 
 import fraudops
 from fraudops.config.settings import DAY, Policy
@@ -61,11 +61,7 @@ def test_after_undersampling_probabilities_are_true_and_the_policy_beats_a_thres
     table = fraudops.simulate(900_000, days=140, seed=5, fraud_rate=0.02)
     past, future = table[:660_000], table[660_000:]  # frauds cluster, so a small table is noisy
     workspace = make(tmp_path, past, trials=1)
-    edit(
-        tmp_path / "pipelines/gbdt.yaml",
-        resamplers=["undersample"],
-        space={"trees": 60, "learning_rate": 0.12},
-    )
+    edit(tmp_path / "pipelines/gbdt.yaml", resamplers=["undersample"])
     workspace.run()
     scored = workspace.score(future)
     assert scored["fraud_probability"].sum() == pytest.approx(future["is_fraud"].sum(), rel=0.1)
@@ -87,9 +83,7 @@ def test_weights_restore_the_true_fraud_rate_of_a_sampled_table(tmp_path):
     )
     past, future = table[:80_000], table[80_000:]
     sampled = past[(past["is_fraud"] == 1) | (np.arange(len(past)) % 10 == 0)]
-    workspace = make_small(
-        tmp_path, sampled.assign(w=10 - 9 * sampled["is_fraud"]), trials=1, weight="w"
-    )
+    workspace = make(tmp_path, sampled.assign(w=10 - 9 * sampled["is_fraud"]), trials=1, weight="w")
     workspace.run()
     predicted = workspace.score(future)["fraud_probability"].sum()
     assert predicted == pytest.approx(future["is_fraud"].sum(), rel=0.15)
