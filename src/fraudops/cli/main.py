@@ -3,9 +3,11 @@
 import errno
 import json
 import logging
+import shlex
 import shutil
 import signal
 import sys
+import sysconfig
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -106,7 +108,8 @@ def _up(workspace: api.Workspace, **ports: int) -> None:
     log.info("Starting Prefect and MLflow...")
     with _until_stopped(), workspace.up(**ports) as services:
         print(f"Prefect: {services.prefect}\nMLflow:  {services.mlflow}\nTrain with:")
-        command = f"prefect deployment run {services.deployment}"
+        prefect = shlex.quote(str(Path(sysconfig.get_path("scripts"), "prefect")))
+        command = f"{prefect} deployment run {services.deployment}"
         print(f"  PREFECT_API_URL={services.prefect}/api {command}")
         print("Ctrl-C stops them.", flush=True)
         services.wait()

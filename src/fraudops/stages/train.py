@@ -7,6 +7,7 @@ from pathlib import Path
 from fraudops.config.layout import read_json, write_json
 from fraudops.detector.member import Member
 from fraudops.stages import Run
+from fraudops.tuning import recipes
 from fraudops.tuning.attempt import attempt
 from fraudops.tuning.dataset import Dataset, save_arrays
 from fraudops.tuning.folds import Fold
@@ -14,6 +15,7 @@ from fraudops.tuning.training import train
 
 
 def main(run: Run, name: str) -> None:
+    recipes.check(name, run.recipes[name])  # this loads a class of the user's, for Spark to return
     run.engine.open()  # a cluster that is down is no fault of this pipeline
     dataset, out = Dataset.load(run.path("preprocess")), run.output("train", name)
     seconds = run.budget.share(name, run.recipes, dataset.test_rows)

@@ -117,7 +117,7 @@ class Mirror:
                 measured | {"seconds": trial["seconds"]},
             )
             self.client.set_terminated(child, _TRIAL_STATUS[trial["state"]])
-        for artifact in (results / "plots" / f"{name}.svg", results / "report.html"):
+        for artifact in (results / "curves.svg", results / "report.html"):
             self.client.log_artifact(parent, str(artifact))
         self.client.set_terminated(parent)
 
@@ -193,7 +193,7 @@ class Mirror:
 
     def _register(self, version: Version) -> int:
         source, tags = str(model_folder(self.layout, version.digest)), {"digest": version.digest}
-        if runs := self._runs(f"tags.`{DIGEST_TAG}` = '{version.digest}'"):
+        if runs := self._runs(f"tags.`{DIGEST_TAG}` LIKE '{version.digest}%'"):
             run_id = runs[0].info.run_id
         else:  # it was trained before this store was in use
             params = {"pipeline": version.pipeline, "data_hash": version.data_hash}

@@ -1,5 +1,6 @@
 """A detector, stored as an MLflow model in the workspace."""
 
+import logging
 import shutil
 from importlib.metadata import version as installed
 from pathlib import Path
@@ -18,6 +19,8 @@ def save(layout: Layout, detector: Path, version: Version, sample: Features) -> 
     """Store the detector, and prove that it loads back and scores."""
     folder = model_folder(layout, version.digest)
     shutil.rmtree(folder, ignore_errors=True)
+    # It warns of an environment without pip, such as uv makes, though nothing here needs pip.
+    logging.getLogger("mlflow.utils.environment").setLevel(logging.ERROR)
     mlflow.pyfunc.save_model(
         folder,
         loader_module=pyfunc.__name__,

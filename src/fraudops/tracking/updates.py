@@ -1,5 +1,6 @@
 """Bringing MLflow up to date with the workspace. MLflow is slow to load, so only if need be."""
 
+import hashlib
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -26,7 +27,12 @@ def require_server(layout: Layout, team: Team) -> None:
 
 
 def mirror_results(layout: Layout, settings: Settings, results: Path) -> None:
-    leaderboard = read_json(results / "summary.json")["leaderboard"]
+    # Other costs give the same detector other money figures, and so a run of their own.
+    costs = hashlib.sha256(settings.policy.model_dump_json().encode()).hexdigest()[:8]
+    leaderboard = [
+        entry | {"digest": f"{entry['digest']}-{costs}"}
+        for entry in read_json(results / "summary.json")["leaderboard"]
+    ]
     store.relocate(layout)
     logged = {entry["digest"] for entry in leaderboard} <= store.mirrored(layout)
     if settings.team.mlflow or not (logged and _aliased(layout)):

@@ -1,5 +1,6 @@
 """One pipeline's Optuna study."""
 
+import logging
 import math
 import time
 from collections.abc import Callable
@@ -26,6 +27,8 @@ from fraudops.tuning.samplers import IN_TURN, SAMPLERS
 from fraudops.tuning.storage import locate
 from fraudops.tuning.unit_cube import ENDED
 
+log = logging.getLogger(__name__)
+_SECONDS_A_LINE = 5
 _TIE = 1e-6  # the part that AP has in another objective, to break its ties
 
 Validated = tuple[float, np.ndarray]  # a trial's objective, and its margins
@@ -72,6 +75,7 @@ class Search:
     ) -> Outcome:
         """Run until there are this many trials or, once one is complete, until the deadline."""
         running: dict[Future[Validated], optuna.Trial] = {}
+        next_line = 0.0
         at_once = 1 if self.recipe.sampler in IN_TURN else engine.trials_at_once
         bar = tqdm(desc=name, total=trials, initial=len(self.ended), leave=False, disable=None)
         with bar, ThreadPoolExecutor(at_once) as pool:
@@ -80,6 +84,9 @@ class Search:
                 turn = min(set(range(len(taken) + 1)) - taken)
                 end = deadline(self) if self.best else math.inf
                 if len(running) < at_once and turn < trials and time.monotonic() < end:
+                    if bar.disable and time.monotonic() >= next_line:  # no terminal, so no bar
+                        log.info("%s: trial %d of %d", name, turn + 1, trials)
+                        next_line = time.monotonic() + _SECONDS_A_LINE
                     trial = self._ask(turn, trials)
                     running[pool.submit(self._cross_validate, trial, end, engine)] = trial
                 elif running:
