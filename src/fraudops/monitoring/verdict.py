@@ -11,6 +11,7 @@ from fraudops.monitoring import drift, performance
 from fraudops.monitoring.observed import Observed
 
 VERDICTS = ("bad_data", "degraded", "drift")  # the first that has a finding wins
+_SLIPPED = 0.75  # of a figure's tested value: worth a note, though it is no finding
 _LONGEST_WAIT = 8  # cooldowns
 
 
@@ -56,6 +57,13 @@ def _notes(observed: Observed, champion: Version, measured: performance.Performa
             f"Decay can't be judged yet: {measured.frauds:,} frauds have matured since the "
             f"champion was trained, and it takes {observed.settings.monitor.min_frauds}."
         )
+    for name, title in performance.WATCHED.items() if measured.metrics else ():
+        now, before = measured.metrics[name]["value"], measured.tested[name]["value"]
+        if now < _SLIPPED * before and not measured.falls:
+            notes.append(
+                f"{title} is {now:.2f}, and was {before:.2f} in the test. With {measured.frauds:,} "
+                "frauds, that could still be chance."
+            )
     mature = observed.history.time <= observed.now - observed.roles.delay - DAY
     label = observed.timeline.label[mature & (observed.clock > champion.trained_through)]
     if observed.roles.time and len(label) and (label < 0).mean() > 0.5:
