@@ -144,3 +144,12 @@ def test_the_inbox_takes_labels_before_their_rows_and_leaves_unfinished_files(wo
     assert [path.name for path in inbox.iterdir()] == ["more.csv.part"]
     assert len(list((workspace.layout.data / "ingested").iterdir())) == 2
     assert list(workspace.layout.data.glob("rejected/*/batch/broken.csv"))
+
+
+def test_a_one_line_script_survives_validation_with_pyspark_installed(tmp_path):
+    (tmp_path / "rules.yaml").write_text("- {type: expect_column_to_exist, column: a}")
+    code = (
+        "import pandas, pathlib; from fraudops.data.expectations import validate;"
+        "print(validate(pandas.DataFrame({'a': [1]}), pathlib.Path('rules.yaml'))[0]['passed'])"
+    )
+    assert call("python", "-c", code, cwd=tmp_path).stdout == "True\n"

@@ -41,6 +41,10 @@ def test_a_colleague_pulls_a_retraining_and_never_loses_their_ledger(copied, dec
     champion = mlflow.MlflowClient(uri, uri).get_model_version_by_alias("fraudops", "champion")
     assert int(champion.version) == 2
 
+    shutil.rmtree(clone.layout.mlruns / "detectors")
+    clone.stage("register")
+    assert len(clone.score(decayed[-5:], model=1)) == 5
+
     clone.ingest(decayed[-300:-200])
     copied.ingest(decayed[-200:])
     copied.stage("register")

@@ -158,8 +158,10 @@ class Workspace:
         """Compare ways to retrain over the ledger's past. Writes only its plot."""
         from fraudops.lifecycle.replay import replay
 
-        names = pipelines or self.layout.settings().pipelines[:1]
-        return replay(self.layout, start, lambda copy: Workspace(copy.root).run(names, budget))
+        names = _listed(pipelines or self.layout.settings().pipelines[:1])
+        return replay(
+            self.layout, start, names, lambda copy: Workspace(copy.root).run(names, budget)
+        )
 
     def status(self) -> dict[str, Any]:
         from fraudops.config.layout import read_json

@@ -2,8 +2,10 @@
 
 import json
 import os
+import shutil
+import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
@@ -88,6 +90,24 @@ class Layout:
             return next((out["md5"] for out in outs if out["path"] == "data/snapshot"), None)
         except (FileNotFoundError, yaml.YAMLError, KeyError, TypeError):  # or it is half written
             return None
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A temporary folder. It may hold card data, so what a killed process left goes too."""
+        from filelock import FileLock, Timeout
+
+        folder = self.local / "scratch" / uuid.uuid4().hex
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(f"{folder}.lock"):
+            for left in folder.parent.glob("*/"):
+                with suppress(Timeout), FileLock(f"{left}.lock", timeout=0):
+                    shutil.rmtree(left, ignore_errors=True)
+            folder.mkdir()
+            try:
+                yield folder
+            finally:
+                shutil.rmtree(folder)
+                Path(f"{folder}.lock").unlink()
 
     @contextmanager
     def writing(self) -> Iterator[None]:

@@ -46,6 +46,12 @@ class Recipe(Strict):
     start: tuple[Params, ...] = ()
     paper: dict[str, Any] = {}  # only `reproduce` reads it, and checks it
 
+    @model_validator(mode="after")
+    def _one_model(self) -> Self:
+        if self.estimator and self.model != "estimator":
+            raise ValueError("`estimator` goes with `model: estimator`.")
+        return self
+
     @property
     def dimensions(self) -> dict[str, Range | list[Value]]:
         """What the search chooses, the resampler included."""

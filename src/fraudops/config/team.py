@@ -4,7 +4,7 @@ import os
 import re
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictBool, model_validator
 
 NAME = "fraudops"
 ADDRESSES = ("mlflow", "mlflow_database", "prefect", "prefect_database", "optuna_database")
@@ -37,7 +37,7 @@ Database = Annotated[str, AfterValidator(_database)]
 class Team(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
 
-    enabled: bool = True
+    enabled: StrictBool = True
     name: str = Field(NAME, pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$")
     mlflow: Server | None = None
     mlflow_database: Database | None = None

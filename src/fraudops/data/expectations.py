@@ -1,15 +1,18 @@
 """The Great Expectations suite: derived once from the data, then the user's to edit."""
 
 import math
+import sys
 from collections.abc import Collection, Iterable
+from functools import cache
+from importlib import import_module
 from itertools import groupby
 from operator import attrgetter
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import pandas as pd
 import yaml
-from pydantic import RootModel
+from pydantic import RootModel, model_validator
 
 from fraudops.config.settings import Roles, Strict, load_yaml
 from fraudops.data.schema import Kind
@@ -26,6 +29,13 @@ FEWEST_FOR_MEDIAN = 30
 
 class Rule(Strict, extra="allow"):
     type: str
+
+    @model_validator(mode="after")
+    def _a_share(self) -> Self:
+        mostly = (self.model_extra or {}).get("mostly", 1)
+        if not (isinstance(mostly, int | float) and 0 <= mostly <= 1):
+            raise ValueError("`mostly` is a share, from 0 to 1.")
+        return self
 
 
 def load(path: Path) -> list[Rule]:
@@ -105,7 +115,7 @@ def validate(table: pd.DataFrame, path: Path, skip: Collection[str] = ()) -> lis
 
 
 def measure(table: pd.DataFrame, path: Path, skip: Collection[str]) -> list[Measured]:
-    import great_expectations as gx
+    gx = _library()
     from great_expectations.data_context.types.base import ProgressBarsConfig
     from great_expectations.exceptions import GreatExpectationsError
     from great_expectations.expectations.registry import get_expectation_impl
@@ -136,6 +146,19 @@ def measure(table: pd.DataFrame, path: Path, skip: Collection[str]) -> list[Meas
         result_format={"result_format": "BASIC", "partial_unexpected_count": 0},
     )
     return [_measured(result, table) for result in report.results]
+
+
+@cache
+def _library() -> Any:
+    """Great Expectations tries Spark Connect as it loads. Where that lacks a dependency, PySpark
+    takes `python -c` for its own doctests, and ends the process."""
+    connect = "pyspark.sql.connect"
+    hidden = sys.modules.setdefault(connect, None) is None  # type: ignore[arg-type]
+    try:
+        return import_module("great_expectations")
+    finally:
+        if hidden:
+            del sys.modules[connect]
 
 
 def _measured(result: Any, table: pd.DataFrame) -> Measured:

@@ -12,6 +12,7 @@ import numpy as np
 from fraudops.data import expectations
 from fraudops.data.history import History
 from fraudops.data.ledger import Ledger
+from fraudops.data.schema import kind_of
 
 _BLOCK = 200
 
@@ -47,7 +48,7 @@ def inspect(ledger: Ledger, history: History, rules: Path) -> Faults:
             size, mostly = blocks.size(), arguments.get("mostly", 1)
             failing = blocks.count() / size < [expectations.with_slack(mostly, n) for n in size]
             problem = "is missing too often"
-        elif rule.type == expectations.MEDIAN:
+        elif rule.type == expectations.MEDIAN and kind_of(history.table[name]) == "number":
             low, high = arguments.get("min_value") or 0, arguments.get("max_value") or np.inf
             median = blocks.median()[blocks.count() >= expectations.FEWEST_FOR_MEDIAN]
             failing = ~median.between(low, high)

@@ -189,8 +189,7 @@ def write_table(table: pd.DataFrame | Iterable[pd.DataFrame], path: Path) -> Non
             else:
                 stream = pa.RecordBatchReader.from_batches(first.schema, batches)
                 separator = "\t" if ".tsv" in map(str.lower, path.suffixes) else ","
-                with formats.duck() as db:
-                    db.from_arrow(stream).write_csv(str(draft), sep=separator, use_tmp_file=False)
+                formats.write_delimited(stream, draft, separator)
             stack.close()
 
 

@@ -60,6 +60,16 @@ def duck() -> "duckdb.DuckDBPyConnection":
     return db.execute("SET enable_progress_bar = false")
 
 
+def write_delimited(rows: pa.RecordBatchReader, path: Path, separator: str) -> None:
+    import duckdb
+
+    try:
+        with duck() as db:
+            db.from_arrow(rows).write_csv(str(path), sep=separator, use_tmp_file=False)
+    except duckdb.Error as error:
+        raise OSError(str(error).splitlines()[0]) from None
+
+
 def read_rows(file: pq.ParquetFile, rows: range, columns: list[str] | None = None) -> pa.Table:
     """These rows, from only the row groups that hold them."""
     sizes = [file.metadata.row_group(number).num_rows for number in range(file.num_row_groups)]

@@ -16,7 +16,7 @@ from fraudops.data.history import History
 from fraudops.data.ledger import Ledger
 from fraudops.distributed import session
 from fraudops.distributed.pieces import Pieces
-from fraudops.distributed.shipping import Shipper, scratch
+from fraudops.distributed.shipping import Shipper
 from fraudops.distributed.spread import Arrived, Spread
 from fraudops.errors import InputError
 from fraudops.tuning.engine import FITS_AT_ONCE, Engine, Result
@@ -47,7 +47,7 @@ class Cluster(Engine):
 
     @cached_property
     def _ship(self) -> Shipper:
-        return Shipper(self._open.enter_context(scratch(self.layout.local / "spark")))
+        return Shipper(self._open.enter_context(self.layout.scratch()))
 
     def open(self) -> None:
         _ = self.spark

@@ -3,12 +3,10 @@
 import gc
 import io
 import pickle
-import shutil
 import sys
 import uuid
 import weakref
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
@@ -17,7 +15,6 @@ from zipimport import zipimporter
 
 import cloudpickle
 import numpy as np
-from filelock import FileLock, Timeout
 
 from fraudops.config import environment
 
@@ -76,23 +73,6 @@ class Shipper:
             self._written[key] = path
             weakref.finalize(array, self._written.pop, key, None)
         return self._written[key]
-
-
-@contextmanager
-def scratch(parent: Path) -> Iterator[Path]:
-    """A folder for the arrays. They may be card data, so what a killed run left is removed too."""
-    parent.mkdir(parents=True, exist_ok=True)
-    name = uuid.uuid4().hex
-    with FileLock(parent / f"{name}.lock"):
-        for left in parent.glob("*/"):
-            with suppress(Timeout), FileLock(f"{left}.lock", timeout=0):
-                shutil.rmtree(left, ignore_errors=True)
-        (parent / name).mkdir()
-        try:
-            yield parent / name
-        finally:
-            shutil.rmtree(parent / name)
-            (parent / f"{name}.lock").unlink()
 
 
 def _mapped(path: Path) -> np.ndarray:

@@ -8,6 +8,7 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from fraudops.config.layout import Layout, replacing
+from fraudops.config.registry import Registry
 from fraudops.data import expectations, roles
 from fraudops.data.files import Source, read_table
 from fraudops.data.ledger import Ledger
@@ -24,6 +25,12 @@ def create(layout: Layout, data: Source, given: dict[str, Any]) -> roles.Reading
     root = layout.root
     if (layout.ledger / "ledger.json").exists():
         raise InputError(f"{root} is a workspace already, and has data. Choose another folder.")
+    if (layout.data / "shared").exists():
+        raise InputError(f"{root} has a ledger in data/shared. `fraudops run` takes it from there.")
+    if Registry.path(layout).exists() or layout.journal.exists():
+        raise InputError(
+            f"{root} has the detectors or decisions of other data. Choose another folder."
+        )
     graph = root / "dvc.yaml"
     if not (graph.is_file() and b"fraudops stage" in graph.read_bytes()):
         for name in _OWNED:

@@ -66,8 +66,7 @@ def _ready(path: Path) -> bool:
 
 def _needed_columns(layout: Layout, ledger: Ledger, roles: Roles) -> list[str]:
     """What a new transaction must have: its roles, and what the live detectors read."""
-    registry = Registry.load(layout)
-    live = list(filter(None, map(registry.find, ("champion", "challenger"))))
+    live = list(filter(None, Registry.load(layout).aliases.values()))
     read = [n for v in live for n in read_json(v.folder(layout) / "detector.json")["spec"]["kinds"]]
     if not live:
         read = [name for name in ledger.kinds(roles) if name not in roles.ignore]

@@ -6,7 +6,6 @@ monitor, the training graph and the gate are the ones that run in production.
 
 import logging
 import shutil
-import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -45,7 +44,9 @@ class _Course:
     verdicts: list[str] = field(default_factory=list)
 
 
-def replay(layout: Layout, start: str | None, train: Trainer) -> dict[str, Any]:
+def replay(
+    layout: Layout, start: str | None, pipelines: list[str], train: Trainer
+) -> dict[str, Any]:
     settings = layout.settings()
     if not settings.data.time:
         raise InputError("A replay needs a time column: set data.time in params.yaml.")
@@ -60,9 +61,8 @@ def replay(layout: Layout, start: str | None, train: Trainer) -> dict[str, Any]:
         )
     # A day's work is done just before midnight.
     nights = np.arange(first, end, DAY) - 1
-    layout.local.mkdir(exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix="replay-", dir=layout.local) as scratch:
-        origin = _scratch(layout, Path(scratch, "origin"))
+    with layout.scratch() as scratch:
+        origin = _scratch(layout, Path(scratch, "origin"), pipelines)
         log.info("Training the first detector, as of %s.", whole.moment(first))
         _at(origin, settings, nights[0])
         train(origin)
@@ -73,10 +73,15 @@ def replay(layout: Layout, start: str | None, train: Trainer) -> dict[str, Any]:
     return _summary(layout, whole, courses, nights)
 
 
-def _scratch(layout: Layout, root: Path) -> Layout:
+def _scratch(layout: Layout, root: Path, pipelines: list[str]) -> Layout:
     """A workspace with the user's recipes and rules, but not their own stages or remotes."""
     shutil.copytree(layout.root / "pipelines", root / "pipelines")
     shutil.copy(layout.expectations, root)
+    for name in pipelines:
+        own = Path((layout.recipe(name).estimator or "").rpartition(":")[0])
+        if own.suffix == ".py":
+            (root / own.relative_to(layout.root)).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(own, root / own.relative_to(layout.root))
     copy_template(root)
     scratch = Layout(root)
     shutil.copytree(layout.ledger, scratch.ledger)

@@ -3,6 +3,7 @@
 A server that the team runs elsewhere is used, and not started.
 """
 
+import logging
 import os
 import signal
 import socket
@@ -20,6 +21,7 @@ from fraudops.config.team import Team, with_driver
 from fraudops.errors import FraudopsError, InputError
 from fraudops.tracking import databases, store, updates
 
+log = logging.getLogger(__name__)
 _HOST = "127.0.0.1"
 _STARTUP_SECONDS = 240
 
@@ -101,7 +103,10 @@ def running(layout: Layout, prefect_port: int, mlflow_port: int) -> Iterator[Ser
         if "mlflow" in own:
             start_server("mlflow", *_mlflow_store(layout, team), "--workers", "1")
             services._await(lambda: _answers(f"{services.mlflow}/health"), "MLflow")
-        updates.require_server(layout, team)
+        try:
+            updates.require_server(layout, team)
+        except InputError as error:  # ingesting and monitoring can go on all the same
+            log.warning("Training will be refused. %s", error)
         if "prefect" in own:
             services._await(lambda: _answers(f"{api}/health"), "Prefect")
         # A deployment outlives its runner, so that it exists doesn't show that this one serves it.

@@ -73,6 +73,7 @@ class Gbdt(Model):
 
         for name in params.keys() - _known().keys():  # LightGBM would pass over it in silence
             raise unknown("hyperparameter", name, dict.fromkeys(_known().values()))
+        params = {_known()[name]: value for name, value in params.items()}  # an alias would lose
         # Filtering would tie the bins to one trial's `min_data_in_leaf`.
         fixed = {"seed": job.seed, "num_threads": job.threads, "feature_pre_filter": False}
         options: dict[str, Any] = _DEFAULTS | params | fixed

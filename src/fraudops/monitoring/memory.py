@@ -11,6 +11,7 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
+from fraudops.config.fingerprint import fingerprint
 from fraudops.config.layout import Layout, replacing
 from fraudops.config.registry import Registry, Version
 from fraudops.config.settings import Roles
@@ -22,7 +23,7 @@ class Memory:
     def __init__(self, layout: Layout, roles: Roles, ledger: Ledger, history: History) -> None:
         self._layout, self._folder = layout, layout.local / "scores"
         # A batch never changes, so its file and a number stand for a row's values.
-        settled = roles.model_dump_json(exclude={"now"})
+        settled = roles.model_dump_json(exclude={"now"}) + fingerprint("fraudops.detector.detector")
         held = {b: receipt.transactions for b, receipt in ledger.batches.items()}
         files = [(batch / "transactions.parquet").stat() for batch, count in held.items() if count]
         origins = [zlib.crc32(f"{settled} {f.st_size} {f.st_mtime_ns}".encode()) for f in files]
@@ -54,8 +55,7 @@ class Memory:
         self._folder.mkdir(parents=True, exist_ok=True)
         with replacing(self._folder / f"{version.digest}.npz") as draft:
             np.savez(draft, rows=rows, stamps=self._stamps(rows), probability=known[rows])
-        registry = Registry.load(self._layout)
-        live = {v.digest for v in map(registry.find, ("champion", "challenger")) if v}
+        live = {v.digest for v in Registry.load(self._layout).aliases.values() if v}
         for path in self._folder.iterdir():
             if path.stem not in live:
                 path.unlink()

@@ -1,10 +1,14 @@
 """Requests that wait together are decided as one batch, and recorded in one commit."""
 
 import asyncio
+import sqlite3
+from bisect import bisect
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import accumulate
 
 from fraudops.data.journal import Decision
+from fraudops.serving.contract import MOST_ROWS
 from fraudops.serving.scorer import Body, Scorer
 
 
@@ -24,8 +28,11 @@ class Queue:
     async def score(self, body: Body) -> list[Decision]:
         self._waiting.append(request := _Request(body))
         await asyncio.sleep(0)  # the requests that have already come join; none is waited for
-        if request.outcome is None:
-            batch, self._waiting = self._waiting, []
+        while request.outcome is None:
+            # Only so many, or the first to come would wait for all the others.
+            rows = accumulate(len(r.body) if isinstance(r.body, list) else 1 for r in self._waiting)
+            count = max(1, bisect(list(rows), MOST_ROWS))
+            batch, self._waiting = self._waiting[:count], self._waiting[count:]
             self._settle(batch)
         if isinstance(request.outcome, Exception):
             raise request.outcome
@@ -35,8 +42,9 @@ class Queue:
         try:
             answers, new = self._scorer.score([request.body for request in batch])
         except Exception as error:
-            if len(batch) == 1:
-                batch[0].outcome = error
+            if len(batch) == 1 or isinstance(error, sqlite3.OperationalError):  # no request's fault
+                for request in batch:
+                    request.outcome = error
             else:  # it left no trace, and one request's fault must not cost the others
                 for request in batch:
                     self._settle([request])

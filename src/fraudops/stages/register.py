@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 
 
 def main(run: Run) -> None:
+    sharing.adopt(run.layout)  # run alone after a pull, it must not publish over what came
     layout, best = run.layout, read_json(run.path("evaluate", "summary.json"))["leaderboard"][0]
     known = {version.digest: version for version in Registry.load(layout).versions}
     number = 1 + max((version.version for version in known.values()), default=0)

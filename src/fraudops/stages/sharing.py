@@ -11,6 +11,7 @@ from pathlib import Path
 
 from fraudops.config.layout import Layout, read_json, write_json
 from fraudops.config.registry import Registry, model_folder
+from fraudops.data import journal
 from fraudops.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -40,22 +41,34 @@ def adopt(layout: Layout) -> None:
         return
     if not read_json(copy.root / _SIZES).items() <= _sizes(copy).items():
         raise InputError("data/shared is incomplete. Run `dvc pull` again, or delete that folder.")
+    if (layout.ledger / "ledger.json").exists():  # what was served here must count as ours
+        journal.drain(layout, layout.settings().data)
     pairs = {path: layout.ledger / path.relative_to(copy.ledger) for path in _files(copy.ledger)}
     if any(own.exists() and not filecmp.cmp(path, own) for path, own in pairs.items()):
         raise _diverged("ledger", "data/ledger")
-    ours, theirs = Registry.load(layout), Registry.load(copy)
-    if not (ours.follows(theirs.history) or theirs.follows(ours.history)):
-        raise _diverged("registry", "mlruns/registry.json")
+    theirs = Registry.load(copy)
 
+    def later(ours: Registry) -> Registry:
+        if not (ours.follows(theirs.history) or theirs.follows(ours.history)):
+            raise _diverged("registry", "mlruns/registry.json")
+        return ours if ours.follows(theirs.history) else theirs
+
+    later(before := Registry.load(layout))
     # The header goes last, as it makes the ledger exist.
     parts = [*sorted({path.parent for path in pairs} - {copy.ledger}), copy.ledger / "ledger.json"]
     new = [part for part in parts if not (layout.ledger / part.name).exists()]
     for part in new:
         _place(part, layout.ledger / part.name)
-    for version in theirs.versions[len(ours.versions) :]:
-        _place(model_folder(copy, version.digest), model_folder(layout, version.digest))
-    if Registry.update(layout, lambda r: r if r.follows(theirs.history) else theirs) != ours or new:
-        log.info("Took what this workspace lacked of the ledger and the registry from data/shared.")
+    for version in theirs.versions:
+        if version.folder(copy).exists() and not version.folder(layout).exists():
+            _place(model_folder(copy, version.digest), model_folder(layout, version.digest))
+    # Once more under its lock, since a rollback doesn't wait for the writer.
+    if (after := Registry.update(layout, later)) != before:
+        log.warning(
+            "Took the registry from data/shared, as of its last run. %s", after.explanation()
+        )
+    if new:
+        log.info("Took what this workspace lacked of the ledger from data/shared.")
 
 
 def _copy(layout: Layout) -> Layout:

@@ -186,8 +186,8 @@ class Mirror:
         if self.shared and not registry.follows(model.tags.get(_HISTORY_TAG, "")):
             raise InputError(
                 f"The model {self.name!r} on the tracking server has versions or promotions that "
-                "this workspace lacks. If it is a colleague's copy of this workspace, pull their "
-                "work. Otherwise choose a name of your own, as team.name in params.yaml."
+                "this workspace lacks. If they come from a copy of this workspace, run and push "
+                "there, and pull here. Otherwise choose another team.name in params.yaml."
             )
         return model
 

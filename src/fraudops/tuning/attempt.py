@@ -21,6 +21,8 @@ def attempt(name: str, seconds: float) -> Iterator[dict[str, Any]]:
     except OSError:
         raise  # a full disk is every pipeline's problem
     except Exception as error:  # the model may be the user's own code
+        if type(error.__cause__ or error).__module__.startswith(("sqlalchemy", "psycopg2")):
+            raise FraudopsError("team.optuna_database failed. Run again to go on.") from error
         kind = "" if isinstance(error, FraudopsError) else f"{type(error).__name__}: "
         result.update(status="failed", reason=f"{kind}{error}")
         log.warning("Pipeline %s failed. %s", name, result["reason"])

@@ -2,9 +2,11 @@
 
 import logging
 import math
+import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -78,7 +80,10 @@ class Search:
         next_line = 0.0
         at_once = 1 if self.recipe.sampler in IN_TURN else engine.trials_at_once
         bar = tqdm(desc=name, total=trials, initial=len(self.ended), leave=False, disable=None)
-        with bar, ThreadPoolExecutor(at_once) as pool:
+        with bar, ExitStack() as stack:
+            pool, stopped = ThreadPoolExecutor(at_once), threading.Event()
+            stack.callback(pool.shutdown, wait=False)
+            stack.callback(stopped.set)  # after Ctrl-C, a trial begins no more folds
             while True:
                 taken = {trial.user_attrs["turn"] for trial in [*self.ended, *running.values()]}
                 turn = min(set(range(len(taken) + 1)) - taken)
@@ -88,7 +93,7 @@ class Search:
                         log.info("%s: trial %d of %d", name, turn + 1, trials)
                         next_line = time.monotonic() + _SECONDS_A_LINE
                     trial = self._ask(turn, trials)
-                    running[pool.submit(self._cross_validate, trial, end, engine)] = trial
+                    running[pool.submit(self._cross_validate, trial, end, engine, stopped)] = trial
                 elif running:
                     ended = wait(running, return_when=FIRST_COMPLETED).done.pop()
                     self._tell(running.pop(ended), ended)
@@ -128,12 +133,16 @@ class Search:
                 np.save(self.folder / f"{trial.number}.npy", margins)
             self.study.tell(trial, value)
 
-    def _cross_validate(self, trial: optuna.Trial, end: float, engine: Engine) -> Validated:
+    def _cross_validate(
+        self, trial: optuna.Trial, end: float, engine: Engine, stopped: threading.Event
+    ) -> Validated:
         results: list[tuple[np.ndarray, float, float, float]] = []
         step = FITS_AT_ONCE if self.recipe.prune else len(self.folds)
         for first in range(0, len(self.folds), step):
             check = partial(_check, self.recipe, trial.params, self.job, end - time.monotonic())
             results += engine.map(check, self.folds[first : first + step])
+            if stopped.is_set():
+                raise CancelledError
             margins, values, aps, seconds = zip(*results, strict=True)
             trial.report(float(np.mean(values)), first)
             early = len(results) < len(self.folds)
