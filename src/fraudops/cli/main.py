@@ -1,6 +1,8 @@
 """Results go to stdout and progress to stderr. Exit 0 on success, 2 for bad input, 1 otherwise."""
 
+import atexit
 import errno
+import gc
 import json
 import logging
 import shlex
@@ -22,6 +24,10 @@ log = logging.getLogger("fraudops")
 
 
 def main(argv: list[str] | None = None) -> int:
+    # Loading the libraries makes millions of objects that stay. Searching them for cycles, then and
+    # again at the exit, would take a third of a short command's time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     log.handlers, log.propagate = [logging.StreamHandler()], False
     log.setLevel(logging.INFO)
     try:

@@ -2,10 +2,14 @@
 
 import ast
 import hashlib
+import re
 from functools import cache
 from importlib import metadata, util
 from pathlib import Path
 
+_IMPORT = re.compile(
+    rb"(?m)^ *(import [\w.]+(?: as \w+)?(?=$|  #)|from [\w.]+ import (?:\([^)]*\)|.+))"
+)
 _PACKAGE = Path(__file__).parents[1]
 _CARRIERS = {"py4j", "pyspark"}  # optional, and no result depends on them
 _DISTRIBUTIONS = {
@@ -39,7 +43,7 @@ def _inspect(module: str) -> tuple[str, tuple[str, ...]]:
     if not path.is_file():
         return "", ()  # a name inside a module
     source, imports = path.read_bytes(), []
-    for node in ast.walk(ast.parse(source)):
+    for node in ast.parse(b"\n".join(_IMPORT.findall(source))).body:
         if isinstance(node, ast.Import):
             imports += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom):

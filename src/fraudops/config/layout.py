@@ -85,7 +85,7 @@ class Layout:
     def data_hash(self) -> str | None:
         """DVC's hash of the snapshot that was last validated."""
         try:
-            lock = yaml.safe_load((self.root / "dvc.lock").read_bytes())
+            lock = yaml.load((self.root / "dvc.lock").read_bytes(), yaml.CSafeLoader)
             outs = lock["stages"]["validate"]["outs"]
             return next((out["md5"] for out in outs if out["path"] == "data/snapshot"), None)
         except (FileNotFoundError, yaml.YAMLError, KeyError, TypeError):  # or it is half written

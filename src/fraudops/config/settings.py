@@ -262,7 +262,7 @@ def parse(model: type[Model], content: Any, source: str) -> Model:
 
 def load_yaml(model: type[Model], path: Path) -> Model:
     try:
-        content = yaml.safe_load(path.read_bytes())
+        content = yaml.load(path.read_bytes(), yaml.CSafeLoader)
     except (OSError, yaml.YAMLError) as error:
         raise InputError(f"Can't read {path.name}: {' '.join(str(error).split())}") from None
     return parse(model, content, path.name)
