@@ -21,8 +21,9 @@ def test_the_image_cnn_has_table_2s_layers_and_takes_keras_steps():
     from keras import layers
 
     # One batch an epoch, and shorter than the loop's, so its padding must stay out of the moments.
+    # Only two steps: soon a rounding picks another winner in some pool, and the two drift apart.
     x, y, weight = problem(90)
-    params = DEFAULTS | {"batch_size": 90, "epochs": 8, "ema": 0.0, "learning_rate": 0.01}
+    params = DEFAULTS | {"batch_size": 90, "epochs": 2, "ema": 0.0, "learning_rate": 0.01}
     start = ImageCnn.start(32, params, JOB).weights
     images = ImageCnn.padded(x).reshape(-1, 2, 6, 5).transpose(0, 2, 3, 1)
     twin = keras.Sequential([keras.Input((6, 5, 2))])
@@ -41,11 +42,11 @@ def test_the_image_cnn_has_table_2s_layers_and_takes_keras_steps():
     twin.layers[-1].kernel.trainable = False
     twin.compile(keras.optimizers.Adam(0.01), keras.losses.BinaryCrossentropy(from_logits=True))
     untrained = twin(images, training=True).numpy()[:, 0]
-    twin.fit(images, y, batch_size=90, epochs=8, verbose=0)
+    twin.fit(images, y, batch_size=90, epochs=2, verbose=0)
     theirs = twin(images, training=True).numpy()[:, 0]
 
     ours = ImageCnn.fit(x, y, weight, params, JOB).margin(x)
-    np.testing.assert_allclose(ours, theirs, atol=0.02)
+    np.testing.assert_allclose(ours, theirs, atol=0.01)
     assert np.abs(theirs - untrained).max() > 1
 
 
