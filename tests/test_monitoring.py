@@ -38,7 +38,9 @@ def test_ordinary_weeks_are_ok_and_are_recorded(copied, future):
     assert (result["verdict"], result["retrain"]["done"]) == ("ok", False)
     assert result["performance"]["frauds"] >= 30
     assert copied.status()["last_check"]["verdict"] == "ok"
-    assert "Nothing has changed beyond chance" in (copied.layout.monitor / "report.html").read_text()
+    assert (
+        "Nothing has changed beyond chance" in (copied.layout.monitor / "report.html").read_text()
+    )
     client = mlflow.MlflowClient(result["tracking_uri"])
     experiment = client.get_experiment_by_name("fraudops").experiment_id
     (run,) = client.search_runs([experiment], "tags.monitored = '1'")

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 
 import numpy as np
+import pandas as pd
+from scipy.special import pdtr
 
 from fraudops.evaluation.metrics import Cases, Ranking, at_threshold, tally
 
@@ -15,7 +17,7 @@ Estimate = dict[str, float]  # value, low, high
 
 def units(card: np.ndarray) -> np.ndarray:
     """Number the cards from 0. Very many are pooled at random, which leaves the variance alone."""
-    distinct, number = np.unique(card, return_inverse=True)
+    number, distinct = pd.factorize(card, sort=True)
     return (np.random.default_rng(0).permutation(len(distinct)) % _MOST_UNITS)[number]
 
 
@@ -37,7 +39,10 @@ def episodes(parties: list[np.ndarray], label: np.ndarray) -> np.ndarray:
 
 def draw(card: np.ndarray, seed: int) -> np.ndarray:
     """How often each card is in each draw. The first draw is the data as it is."""
-    counts = np.random.default_rng(seed).poisson(1, (card.max() + 1, 1 + DRAWS)).astype(float)
+    # Poisson counts with a mean of 1. Looking them up is several times quicker than NumPy's way.
+    quantiles = pdtr(np.arange(12), 1).searchsorted((np.arange(2**16) + 0.5) / 2**16).astype(float)
+    shape = (card.max() + 1, 1 + DRAWS)
+    counts = quantiles[np.random.default_rng(seed).integers(2**16, size=shape, dtype=np.uint16)]
     counts[:, 0] = 1
     return counts
 

@@ -47,7 +47,8 @@ class Ranking:
     @staticmethod
     def buckets(label: np.ndarray, score: np.ndarray) -> np.ndarray:
         levels = np.unique(-score[label == 1])
-        return np.searchsorted(levels, -score, "left") + np.searchsorted(levels, -score, "right")
+        above = levels.searchsorted(-score)
+        return 2 * above + (np.append(levels, np.nan)[above] == -score)
 
     @classmethod
     def of(cls, label: np.ndarray, score: np.ndarray, weight: np.ndarray) -> "Ranking":

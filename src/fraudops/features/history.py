@@ -38,16 +38,18 @@ class Grouping(NamedTuple):
             key = np.where(key == 0, key.max() + np.cumsum(key == 0), key)  # each is on its own
         wanted = np.zeros(key.max() + 1, bool)
         wanted[key[slot >= 0]] = True
-        order, starts = kernels.group(key, wanted)
+        place, starts = kernels.group(key, wanted)
         value = counted(history.table.get(self.value, np.zeros(len(key))))
-        others = [(codes[n][order], scratch(codes[n].max() + 1)) for n in self.others]
         labels: tuple[np.ndarray, ...] = ()
         if self.labelled:
             row, label, known_at = (history.labels[c].to_numpy() for c in history.labels)
             turn, first = kernels.group(key[row], wanted)
-            row, label = row[turn], label[turn].astype(np.int64)
-            labels = (first, known_at[turn], label, history.time[row], value[row])
-        return Grouped(starts, slot[order], history.time[order], value[order], others, labels)
+            fields = (known_at, label, history.time[row], value[row])
+            labels = (first, *(kernels.placed(field, turn, first) for field in fields))
+        own = (slot, history.time, value, *(codes[name] for name in self.others))
+        slot, time, value, *paired = (kernels.placed(field, place, starts) for field in own)
+        others = [(other, scratch(other.max(initial=0) + 1)) for other in paired]
+        return Grouped(starts, slot, time, value, others, labels)
 
 
 @dataclass(slots=True)
@@ -131,7 +133,10 @@ class HistoryFeatures:
 
     def codes(self, column: pd.Series) -> tuple[np.ndarray, Iterable[object]]:
         """A number from 1 for each distinct key, or 0 where it is missing; and those keys."""
-        codes, keys = pd.factorize(column)
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            codes, keys = column.cat.codes.to_numpy(np.int64), column.cat.categories
+        else:
+            codes, keys = pd.factorize(column)
         if column.name not in self.spec.entities:
             same, keys = pd.factorize(keys.map(lambda value: self.key(str(column.name), value)))
             codes = np.append(same, -1)[codes]

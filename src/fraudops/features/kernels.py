@@ -19,19 +19,27 @@ Array = np.ndarray
 
 @_compiled
 def group(codes: Array, wanted: Array) -> tuple[Array, Array]:
-    """The rows whose code is wanted, in a stable order by code, and where each code starts."""
+    """Each row's place in a stable order by code, and where each code starts.
+
+    The rows whose code isn't wanted all get the place after the last.
+    """
     starts = np.zeros(len(wanted) + 1, np.int64)
     for code in codes:
         starts[code + 1] += wanted[code]
     for code in range(len(wanted)):
         starts[code + 1] += starts[code]
-    place = starts.copy()
-    order = np.empty(starts[-1], np.int64)
+    free, place = np.where(wanted, starts[:-1], starts[-1]), np.empty(len(codes), np.int64)
     for row, code in enumerate(codes):
-        if wanted[code]:
-            order[place[code]] = row
-            place[code] += 1
-    return order, starts
+        place[row] = free[code]
+        free[code] += wanted[code]
+    return place, starts
+
+
+def placed(values: Array, place: Array, starts: Array) -> Array:
+    """In `group`'s order. Putting each in its place is quicker than fetching each place's value."""
+    out = np.empty(starts[-1] + 1, np.int64)
+    out[place] = values
+    return out[:-1]
 
 
 @_compiled

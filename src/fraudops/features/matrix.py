@@ -62,8 +62,8 @@ class Builder:
             own += [values for part, values in _calendar(now).items() if part in spec.clock]
         for day in (columns[name] / DAY for name in spec.dates):
             own += [now - day if spec.roles.time else day, *_calendar(day).values()]
-        for index, column in enumerate(own, start=self._spans["row",].start):
-            numbers[:rows, index] = column
+        if own:
+            blocks["row",][:rows] = np.array(own, np.float32).T
         categories = np.zeros((rows, len(spec.categories)), np.uint64)
         for index, name in enumerate(spec.categories):
             categories[:, index] = columns[name]

@@ -1,11 +1,13 @@
 """The ledger as it is known now, and what each registered detector makes of it."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache, cached_property
 
 import numpy as np
 import pandas as pd
 
+from fraudops.config.environment import cores
 from fraudops.config.layout import Layout
 from fraudops.config.registry import Version
 from fraudops.config.settings import DAY, Roles, Settings
@@ -42,8 +44,10 @@ class Scores:
     def _read(self, roles: Roles) -> History:
         columns = [name for name in self.ledger.columns(roles) if name != roles.id]
         table, labels = self.ledger.read(roles, columns)
-        for name in roles.entities:  # several passes group by these, which codes make cheap
-            table[name] = pd.Categorical.from_codes(*pd.factorize(table[name]), validate=False)
+        with ThreadPoolExecutor(cores()) as pool:  # several passes group by these; codes are cheap
+            coded = pool.map(pd.factorize, [table[name] for name in roles.entities])
+        for name, codes in zip(roles.entities, coded, strict=True):
+            table[name] = pd.Categorical.from_codes(*codes, validate=False)
         return History.of(table, labels, roles)[0]
 
     @cached_property

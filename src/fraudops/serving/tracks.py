@@ -53,11 +53,11 @@ class Tracks:
         """`by` and `fields` are places among the facts. `labels` holds known_at, label and row."""
         self.grouping, self.by, self.fields = grouping, by, np.array([TIME, NUMBER, *fields])
         key = facts[by[0]]
-        order, self._starts = kernels.group(key, np.ones(key.max() + 1, bool))
+        order, self._starts = _ordered(key, key.max())
         self._rows = facts[self.fields].take(order, axis=1)
         self._further = facts[by[1:]].take(order, axis=1)
         labels = labels if grouping.labelled else labels[:, :0]
-        order, self._label_starts = kernels.group(key[labels[2]], np.ones(key.max() + 1, bool))
+        order, self._label_starts = _ordered(key[labels[2]], key.max())
         known_at, label, row = labels.take(order, axis=1)
         self._labels = np.array(
             [known_at, label, *(facts[f][row] for f in (TIME, fields[0], NUMBER))]
@@ -88,6 +88,12 @@ class Tracks:
             known = (np.array(firsts), labels[0], labels[1], labels[2], labels[3])
         others = [(rows[field], spare) for field in range(_VALUE + 1, len(rows))]
         return Grouped(np.array(starts), slots, rows[TIME], rows[_VALUE], others, known)
+
+
+def _ordered(codes: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """The rows by their codes, and where each code starts."""
+    place, starts = kernels.group(codes, np.ones(most + 1, bool))
+    return kernels.placed(np.arange(len(codes)), place, starts), starts
 
 
 def _joined(parts: list[np.ndarray]) -> tuple[np.ndarray, list[int]]:
