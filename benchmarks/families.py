@@ -90,9 +90,13 @@ def _timed(fit, data):
     sequence = tuple(arrays["sequence"].tolist())
     for size in ("small", "large"):
         x, y, new = (arrays[f"{size}_{name}"] for name in ("x", "y", "new"))
-        seconds, score = best(lambda x=x, y=y: fit(x, y, sequence))
+
+        def ready(x=x, y=y):  # what a model puts off until its first scores is part of its fit
+            (score := fit(x, y, sequence))(x[:2])
+            return score
+
+        seconds, score = best(ready)
         results[size] = {"fit": (seconds, high_water())}
-        score(new[:2])
         seconds, scores[size] = best(lambda score=score, new=new: score(new))
         results[size]["score"] = (seconds, high_water())
     from sklearn.metrics import roc_auc_score  # only now, so that it is in no peak

@@ -2,6 +2,8 @@
 
 import os
 import warnings
+from functools import cache
+from typing import Any
 
 _OFFLINE = {
     "DO_NOT_TRACK": "1",
@@ -39,3 +41,11 @@ def cores() -> int:
     usable, limit = getattr(os, "sched_getaffinity", None), os.environ.get("OMP_NUM_THREADS", "")
     count = len(usable(0)) if usable else os.cpu_count() or 1
     return min(count, int(limit) or count) if limit.isdecimal() else count
+
+
+@cache
+def blas() -> Any:
+    """For `limit`: beside threads of ours, the matrix library's own would fight for the cores."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")

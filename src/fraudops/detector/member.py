@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from fraudops import models
-from fraudops.config.environment import cores
+from fraudops.config.environment import blas, cores
 from fraudops.config.layout import read_json, write_json
 from fraudops.features.encoding import Encoder
 from fraudops.features.matrix import Features
@@ -27,7 +27,7 @@ class Member:
         if 0 < len(features) <= _BLOCK:
             return self.model.margin(self.encoder.transform(features)) + self.offset
         blocks = (features[first : first + _BLOCK] for first in range(0, len(features), _BLOCK))
-        with ThreadPoolExecutor(cores()) as pool:
+        with blas().limit(limits=1), ThreadPoolExecutor(cores()) as pool:
             return np.concatenate([np.empty(0), *pool.map(self.margin, blocks)])
 
     def save(self, folder: Path) -> None:

@@ -44,14 +44,12 @@ class Pass:
     """One forward pass's operations and per-layer masks."""
 
     ops: Any  # NumPy, or the same few functions from TensorFlow
+    sigmoid: Callable[[Tensor], Tensor]
     activate: Callable[[Tensor], Tensor]
     moments: Callable[[str, Tensor], Tensor]  # a layer's mean and variance, by channel
     used: Tensor  # [layer, unit]: 1 for the units that this trial has
     kept: Tensor  # the same after dropout, scaled to keep the mean
     sequence: tuple[int, int]
-
-    def sigmoid(self, x: Tensor) -> Tensor:
-        return 0.5 * self.ops.tanh(0.5 * x) + 0.5
 
 
 @dataclass
@@ -135,8 +133,8 @@ class Network(Model):
         return np.concatenate((x, zeros), axis=1)
 
     def _run(self, layers: Callable[..., Tensor], x: np.ndarray, rows: int = 255) -> np.ndarray:
-        steps, width = self.sequence.tolist()
-        run = Pass(np, self._activate, self._moments, self.used, self.used, (steps, width))
+        (steps, width), used = self.sequence.tolist(), self.used
+        run = Pass(np, _sigmoid, self._activate, self._moments, used, used, (steps, width))
         # In double precision, so that a row's score doesn't depend on the rows beside it.
         blocks = (x[first : first + rows] for first in range(0, max(len(x), 1), rows))
         with np.errstate(all="ignore"):  # a diverged network gives NaN, which callers check for
@@ -166,6 +164,10 @@ class Network(Model):
 
 def round_up(size: int, multiple: int) -> int:
     return -(-int(size) // multiple) * multiple
+
+
+def _sigmoid(x: np.ndarray) -> np.ndarray:
+    return 1 / (1 + np.exp(-x))
 
 
 def _batches(rows: int, params: dict[str, Any], job: Job) -> np.ndarray:

@@ -102,6 +102,10 @@ def _batch_moments(share: Tensor, layer: str, z: Tensor) -> tuple[Tensor, Tensor
     return centre, mean(tf.square(z - centre))
 
 
+def _gate(z: Tensor) -> Tensor:
+    return 0.5 * tf.tanh(0.5 * z) + 0.5
+
+
 @cache
 def _compile(
     architecture: type[Network],
@@ -119,7 +123,7 @@ def _compile(
         def step(i: Tensor, flat: Tensor, m: Tensor, v: Tensor, mean: Tensor) -> tuple[Tensor, ...]:
             y, share = tf.unstack(targets[i], axis=1)
             kept = tf.cast(tf.cast(noise[i], tf.float32) >= dropout, tf.float32) * scale
-            run = Pass(_OPS, activate, partial(_batch_moments, share), used, kept, sequence)
+            run = Pass(_OPS, _gate, activate, partial(_batch_moments, share), used, kept, sequence)
             with tf.GradientTape() as tape:
                 tape.watch(flat)
                 w = _unflatten(flat, shapes)

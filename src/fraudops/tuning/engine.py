@@ -8,7 +8,7 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from fraudops.config.environment import cores
+from fraudops.config.environment import blas, cores
 from fraudops.config.settings import Roles, Settings
 from fraudops.data.history import History
 from fraudops.data.ledger import Ledger
@@ -80,7 +80,7 @@ class Engine:
     def map(self, work: Callable[[Any], Result], items: Iterable[Any]) -> list[Result]:
         items = list(items)
         odd = len(items) == self.width + 1 > 2  # left to the end, it would have one core to itself
-        with ThreadPoolExecutor(self.width + odd) as pool:
+        with blas().limit(limits=self.threads), ThreadPoolExecutor(self.width + odd) as pool:
             return list(pool.map(work, items))
 
     def read(self, ledger: Ledger, roles: Roles) -> Parts:
