@@ -1,6 +1,8 @@
-"""Variables that libraries read as they load, in this process and in its children."""
+"""How the libraries behave in this process and in its children: telemetry, threads and memory."""
 
+import gc
 import os
+import sys
 import warnings
 from functools import cache
 from typing import Any
@@ -27,6 +29,7 @@ _DEFAULTS = {
     "TF_ENABLE_ONEDNN_OPTS": "0",
     "TF_NUM_INTRAOP_THREADS": "1",  # the networks are small, so folds run side by side instead
 }
+_WORTH_COLLECTING = 300_000_000  # bytes of tables, which the libraries' cycles may be holding
 
 
 def prepare() -> None:
@@ -49,3 +52,12 @@ def blas() -> Any:
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas")
+
+
+def give_memory_back() -> None:
+    """After work on the whole ledger, as the allocators would keep what that took."""
+    if arrow := sys.modules.get("pyarrow"):
+        if arrow.total_allocated_bytes() > _WORTH_COLLECTING:
+            gc.collect()
+        arrow.default_memory_pool().release_unused()
+        arrow.system_memory_pool().release_unused()

@@ -140,11 +140,13 @@ def measure(table: pd.DataFrame, path: Path, skip: Collection[str]) -> list[Meas
     context = gx.get_context(mode="ephemeral")
     context.variables.progress_bars = ProgressBarsConfig(globally=False)
     asset = context.data_sources.add_pandas("ledger").add_dataframe_asset("transactions")
-    batch = asset.add_batch_definition_whole_dataframe("all").get_batch({"dataframe": table})
+    lent = table.copy(deep=False)
+    batch = asset.add_batch_definition_whole_dataframe("all").get_batch({"dataframe": lent})
     report = batch.validate(
         gx.ExpectationSuite("transactions", expectations),
         result_format={"result_format": "BASIC", "partial_unexpected_count": 0},
     )
+    lent.drop(columns=lent.columns, inplace=True)  # the library keeps hold of its last table
     return [_measured(result, table) for result in report.results]
 
 

@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from fraudops.config.environment import give_memory_back
 from fraudops.config.layout import read_json, write_json
 from fraudops.config.settings import DAY, FORMAT, Policy, Settings, Strict, parse
 from fraudops.data.ledger import Ledger
@@ -87,6 +88,7 @@ class Detector:
         table = context.typed(
             raw, spec, ledger, (settings.data if settings else spec.roles).notation
         )
+        del raw
         history, rows = context.place(table, spec, ledger)
         costs = settings.policy if settings else manifest.policy
         time, most = history.time[rows], _CELLS_AT_ONCE // len(spec.features())
@@ -95,6 +97,7 @@ class Detector:
         # In time order, which is how a day's budget is spent.
         order, spent, answers = np.argsort(time, kind="stable"), Counter[int](), []
         for part in np.array_split(order, -(-len(order) // most)):
+            give_memory_back()
             own = table.iloc[part]
             answers.append(
                 self.answer(own, matrix.build(spec, own, history, rows[part]), costs, spent)

@@ -6,8 +6,8 @@ import time
 from dataclasses import replace
 
 import numpy as np
-import pyarrow as pa
 
+from fraudops.config.environment import give_memory_back
 from fraudops.config.layout import Layout
 from fraudops.config.registry import Registry
 from fraudops.data import journal
@@ -31,7 +31,7 @@ class Keeper:
         self._seen, self._drained_at, self._failed_at = self._stamp(), time.monotonic(), 0.0
         self._journal = Journal(layout)
         self.scorer = Scorer(Journal(layout), self._load(None))
-        _give_memory_back()
+        give_memory_back()
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._keep, daemon=True)
         self._thread.start()
@@ -67,7 +67,7 @@ class Keeper:
             try:
                 self._journal.checkpoint()
                 if self._look():
-                    _give_memory_back()
+                    give_memory_back()
             except Exception as error:  # whatever went wrong, the old state goes on serving
                 self.problem = _discreet(error)
                 self._failed_at, serving = time.monotonic(), self.scorer.state.champion.version
@@ -116,12 +116,6 @@ class Keeper:
                 journal.drain(self.layout, self.scorer.state.settings.data)
         except Exception as error:  # the record is safe, and the next writer will move it
             log.info("The ledger gets the new decisions later: %s", _discreet(error))
-
-
-def _give_memory_back() -> None:
-    """Building a past reads the whole ledger, and the allocators would keep what that took."""
-    pa.default_memory_pool().release_unused()
-    pa.system_memory_pool().release_unused()
 
 
 def _discreet(error: Exception) -> str:

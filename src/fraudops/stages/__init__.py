@@ -6,6 +6,7 @@ from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 
+from fraudops.config.environment import give_memory_back
 from fraudops.config.layout import Layout
 from fraudops.config.recipe import Recipe
 from fraudops.config.settings import Settings
@@ -66,3 +67,4 @@ class Run:
                 f"Only {' and '.join(PER_PIPELINE)} take a pipeline, from params.yaml."
             )
         import_module(f"fraudops.stages.{name}").main(self, *pipeline)
+        give_memory_back()
