@@ -1,7 +1,7 @@
-"""`fraudops serve` on the Handbook's data: its speed beside MLflow's server, and its endurance.
+"""`fraudops serve`: its speed beside MLflow's server, and its endurance on the Handbook's data.
 
 python benchmarks/serving.py prepare DIR     trains a tree and a network detector in DIR
-python benchmarks/serving.py speed DIR       (or: parity, promotions, memory; each uses a copy)
+python benchmarks/serving.py parity DIR      (or: promotions, memory; each uses a copy)
 """
 
 import argparse
@@ -177,18 +177,6 @@ def speed_rows(bench):
             row.ours, row.peer = (Measured(s.facts["ready"], s.memory) for s in both()[1])
 
 
-def speed(workspace, week):
-    for kind, table in {"tree": week[:30_000], "network": week[30_000:60_000]}.items():
-        for clients, sides in side_by_side(workspace, table).items():
-            for name, side in zip(("fraudops", "MLflow"), sides, strict=True):
-                rate, answered = f"{1 / side.seconds:,.0f} a second", side.facts["answered"]
-                print(f"{kind}, {name}, {clients} clients: {rate}, {latency(answered)}")
-            alerts = [pair for pair in sides[0].facts["answered"] if b'"approve"' not in pair[1]]
-            print(f"  fraudops's {len(alerts):,} alerts alone: {latency(alerts)}", flush=True)
-        if kind == "tree":
-            workspace.promote(force=True)
-
-
 def parity(workspace, week):
     expected, contents, answers = workspace.score(week), bodies(week), []
     with ours(workspace) as (port, process, _), suppress(ConnectionError):
@@ -254,7 +242,7 @@ def memory(workspace, week):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["prepare", "speed", "parity", "promotions", "memory"])
+    parser.add_argument("what", choices=["prepare", "parity", "promotions", "memory"])
     parser.add_argument("folder", type=Path)
     options = parser.parse_args()
     if options.what == "prepare":

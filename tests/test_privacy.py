@@ -1,8 +1,10 @@
 """Card numbers and names stay in the data, and nothing is sent anywhere."""
 
+import gc
 import re
 import shutil
 import subprocess
+import weakref
 import zipfile
 
 import numpy as np
@@ -12,6 +14,7 @@ from support import BIN, edit, needs, records, serving
 
 import fraudops
 from fraudops.cli.main import main
+from fraudops.data import expectations
 from fraudops.features.matrix import hashes
 
 # Where transactions belong: the ledger, what feeds it, and the stages' data with DVC's copy of it.
@@ -89,3 +92,15 @@ def test_training_and_monitoring_try_no_address_at_all(copied, future, tmp_path)
     subprocess.run([*trace, "-o", tmp_path / "calls", *command, *options], check=True)
     assert copied.status()["data_hash"] != copied.status()["changes"][0]["data_hash"]
     assert "AF_INET" not in (tmp_path / "calls").read_text()
+
+
+def test_validation_keeps_no_hold_of_the_table(tmp_path):
+    rules = tmp_path / "expectations.yaml"
+    rules.write_text(f"- {{type: {expectations.NOT_NULL}, column: card}}")
+    cards = np.arange(100.0)
+    (outcome,) = expectations.validate(pd.DataFrame({"card": cards}, copy=False), rules)
+    held = weakref.ref(cards)
+    del cards
+    gc.collect()
+    assert outcome["passed"]
+    assert held() is None
