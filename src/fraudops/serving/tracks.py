@@ -72,7 +72,7 @@ class Tracks:
         labels = self._labels[:, known]
         if not further:
             return Track(self._rows[:, rows], labels)
-        alike = (further == self._further[:, rows].T).all(axis=1)
+        alike = np.equal(further, self._further[:, rows].T).all(axis=1)
         return Track(self._rows[:, rows].compress(alike, axis=1), labels)
 
     def grouped(self, runs: dict[Track, list[int]], spare: np.ndarray) -> Grouped:
