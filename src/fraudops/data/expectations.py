@@ -146,7 +146,8 @@ def measure(table: pd.DataFrame, path: Path, skip: Collection[str]) -> list[Meas
         gx.ExpectationSuite("transactions", expectations),
         result_format={"result_format": "BASIC", "partial_unexpected_count": 0},
     )
-    lent.drop(columns=lent.columns, inplace=True)  # the library keeps hold of its last table
+    for column in table.columns:  # the library keeps hold of its last table
+        del lent[column]
     return [_measured(result, table) for result in report.results]
 
 
