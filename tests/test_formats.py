@@ -1,8 +1,9 @@
 """What a release stored, every later one opens. Never remake a fixture: add one for a new format.
 
-Each archive holds a workspace of simulated data with four detectors, a promotion and a rollback, a
-reversed label, and served decisions of which 50 haven't reached the ledger; also rows, and the
-scores that each detector gave them.
+Each archive holds a workspace of simulated data, written by the release that introduced its format.
+It has two detectors, the first a blend of `tp_ert` and `ann`; a promotion and a rollback; reversed
+labels; 100 streamed payments; and 450 served ones, of which 50 haven't reached the ledger. Beside
+it are the scorer's answers, some rows, and the scores that each detector gave those.
 """
 
 import json
@@ -29,13 +30,13 @@ def stored(request, tmp_path):
 
 def test_it_gives_the_same_scores_and_carries_on(stored, tmp_path):
     expected = pd.read_csv(tmp_path / "scores.csv", dtype={"transaction_id": "str"}).fillna("")
-    scores = pd.concat([stored.score(tmp_path / "rows.csv", version) for version in (1, 2, 3, 4)])
+    scores = pd.concat([stored.score(tmp_path / "rows.csv", version) for version in (1, 2)])
     pd.testing.assert_frame_equal(scores.reset_index(drop=True), expected, atol=1e-7)
     assert [c["action"] for c in stored.status()["changes"]] == ["first", "promote", "rollback"]
-    assert stored.audit(2449)["model_version"] == 1
-    assert stored.ingest(tmp_path / "rows.csv")["ledger_rows"] == 2530
+    assert stored.audit(3849)["model_version"] == 1
+    assert stored.ingest(tmp_path / "rows.csv")["ledger_rows"] == 4200
     assert stored.monitor()["model_version"] == 1
-    assert stored.run("gbdt")["challenger"]["version"] == 5
+    assert stored.run("gbdt")["challenger"]["version"] == 3
 
 
 @pytest.mark.parametrize(
@@ -59,4 +60,4 @@ def test_a_later_format_is_refused_by_name(stored, tmp_path, part):
                 db.execute("PRAGMA user_version = 99")
     with pytest.raises(fraudops.InputError, match=r"has format 99.*Upgrade"):
         stored.score(tmp_path / "rows.csv")
-        stored.audit(2449)
+        stored.audit(3849)

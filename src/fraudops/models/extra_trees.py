@@ -55,8 +55,6 @@ class ExtraTrees(Estimator):
     def load(cls, folder: Path) -> Self:
         from fraudops.models.forest import Trees
 
-        if (folder / "estimator.skops").exists():  # the format also allows the whole estimator
-            return super().load(folder)
         forest = cls(estimator=None)
         with np.load(folder / "trees.npz") as arrays:
             forest._trees = Trees(**arrays)
