@@ -12,8 +12,9 @@ data:
   amount: amount
   entities: [card_id, merchant_id]  # each gets history features; the first is the card
   label_time: label_time  # when each label became known
-  label_delay: 7d  # a younger label is unknown
+  label_delay: 7d  # how long labels usually take; younger rows are not trained on
   unlabelled: unknown  # an older row without a label: unknown, or legitimate if only frauds get one
+  decision: null  # a column of approve, review or decline: what was done with each payment
   weight: null  # how many real transactions a row stands for
   now: null  # default: the newest transaction's time
   ignore: []  # never features
@@ -21,7 +22,7 @@ data:
 
 features:
   windows: [10m, 1h, 1d, 7d, 30d, 90d]
-  label_history: true  # fraud rates, runs and recency, from labels older than the delay
+  label_history: true  # fraud rates, runs and recency, from the labels known by then
   sequence: 5  # how many of the card's transactions a recurrent network reads
   extra: []  # such as {by: [card_id, category], value: amount, windows: [1d, 7d]}
 
@@ -40,7 +41,8 @@ policy:  # costs are in the amount's currency; a change retrains nothing
   review_cost: 5.0
   false_decline_cost: 50.0
   default_amount: 100.0  # the loss from a fraud whose amount is unknown
-  alert_budget: null  # the most reviews and declines in a day
+  alert_budget: null  # the most reviews in a day
+  exploration: 0.1  # the share of would-be declines that is reviewed instead, to get their labels
 
 report:
   segment: null  # a column to break error rates down by; default: bands of the amount

@@ -64,8 +64,8 @@ def product(path):
     """It also computes each window's mean and ratio, which the others don't."""
     import pandas as pd
 
-    from fraudops.data.history import History, take_labels
     from fraudops.features import matrix
+    from fraudops.ledger.history import History, take_labels
 
     table, spec = pd.read_parquet(path), rolling_spec()
     roles = spec.roles

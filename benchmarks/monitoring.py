@@ -18,9 +18,9 @@ from inputs import LEDGER_DAYS, day_of
 from measure import best, call
 
 import fraudops
-from fraudops.config.registry import Registry
 from fraudops.monitoring import verdict
 from fraudops.monitoring.observed import Observed, Scores
+from fraudops.registry.versions import Registry
 
 ROWS_A_DAY, TRAINED_DAYS, WATCHED_DAYS, ONSET = 4000, 65, 90, 75
 DAY = pd.Timedelta("1D")

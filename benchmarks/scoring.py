@@ -39,11 +39,11 @@ def speed_rows(bench):
 
 def champion(workspace, table):
     """The champion's one model, its folder, and these rows' features as that model takes them."""
-    from fraudops.config.registry import Registry
-    from fraudops.data.ledger import Ledger
     from fraudops.detector import context
     from fraudops.detector.detector import Detector
     from fraudops.features import matrix
+    from fraudops.ledger.store import Ledger
+    from fraudops.registry.versions import Registry
 
     layout = workspace.layout
     folder = Registry.load(layout).require("champion").folder(layout)

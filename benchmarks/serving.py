@@ -29,8 +29,8 @@ import tasks
 from measure import BIN, Measured, free_port, high_water
 
 import fraudops
-from fraudops.config.registry import Registry
-from fraudops.data.ledger import Ledger
+from fraudops.ledger.store import Ledger
+from fraudops.registry.versions import Registry
 
 LAST_WEEK = "2018-08-29"
 LEFT_OUT = ["TX_FRAUD", "TX_FRAUD_SCENARIO"]

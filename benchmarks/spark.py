@@ -44,9 +44,9 @@ def _warm(work):
 def product(path):
     import pandas as pd
 
-    from fraudops.data.files import pieces
-    from fraudops.data.history import History, take_labels
     from fraudops.distributed.features import SLOT, compute
+    from fraudops.ledger.history import History, take_labels
+    from fraudops.reading.files import pieces
 
     spec = features.rolling_spec()
 

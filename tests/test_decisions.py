@@ -4,9 +4,9 @@ from support import edit, make
 
 import fraudops
 from fraudops.config.settings import DAY, Policy
-from fraudops.detector import policy
+from fraudops.decisions import policy
+from fraudops.decisions.policy import APPROVE, DECLINE, REVIEW, Traffic
 from fraudops.detector.calibration import Calibration, sigmoid
-from fraudops.detector.policy import APPROVE, DECLINE, REVIEW, Traffic
 from fraudops.evaluation.metrics import Cases
 
 

@@ -15,7 +15,7 @@ from support import BIN, call, edit, make
 
 import fraudops
 from fraudops.cli.main import main
-from fraudops.data.ledger import Ledger
+from fraudops.ledger.store import Ledger
 
 JOBS = ("run", "ingest", "promote", "first run", "flow")
 

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 from fraudops import InputError
 from fraudops.config.settings import Notation
-from fraudops.data import files, limits, roles, schema
+from fraudops.reading import files, limits, roles, schema
 
 CLEAN = "card,when,amount,shop,fraud\n0042,2025-01-13 10:00,1234.5,Café,1\n4000123412341234567,2025-02-01 09:30,,Bar,0\n"  # noqa: E501
 KINDS = {"card": "text", "when": "date", "amount": "number", "shop": "text", "fraud": "label"}

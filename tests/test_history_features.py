@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fraudops.config.settings import FeatureSettings, Roles
-from fraudops.data.history import History, take_labels
 from fraudops.features import matrix
 from fraudops.features.spec import FeatureSpec
+from fraudops.ledger.history import History, take_labels
 
 HOUR = 3600
 WINDOWS = {"12h": 12 * HOUR, "1d": 24 * HOUR, "3d": 72 * HOUR}

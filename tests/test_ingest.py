@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from support import call, contents, edit, make
 
 import fraudops
-from fraudops.data.ledger import Ledger
-from fraudops.data.splits import Timeline
+from fraudops.ledger.splits import Timeline
+from fraudops.ledger.store import Ledger
 
 LABELS = ["transaction_id", "is_fraud", "label_time"]
 
@@ -149,7 +149,7 @@ def test_the_inbox_takes_labels_before_their_rows_and_leaves_unfinished_files(wo
 def test_a_one_line_script_survives_validation_with_pyspark_installed(tmp_path):
     (tmp_path / "rules.yaml").write_text("- {type: expect_column_to_exist, column: a}")
     code = (
-        "import pandas, pathlib; from fraudops.data.expectations import validate;"
+        "import pandas, pathlib; from fraudops.ledger.expectations import validate;"
         "print(validate(pandas.DataFrame({'a': [1]}), pathlib.Path('rules.yaml'))[0]['passed'])"
     )
     assert call("python", "-c", code, cwd=tmp_path).stdout == "True\n"

@@ -15,16 +15,16 @@ from support import call, edit, make, records, serving
 
 import fraudops
 from fraudops.config.layout import read_json, write_json
-from fraudops.config.registry import Registry
 from fraudops.config.settings import Policy
-from fraudops.data.history import History
+from fraudops.decisions.policy import Traffic
 from fraudops.detector.measures import measure
-from fraudops.detector.policy import Traffic
 from fraudops.evaluation import intervals
 from fraudops.evaluation.metrics import Cases
+from fraudops.ledger.history import History
 from fraudops.monitoring import gate
 from fraudops.monitoring.observed import Scores
 from fraudops.monitoring.shares import Tally, movement
+from fraudops.registry.versions import Registry
 from fraudops.report.lines import Line, chart
 
 

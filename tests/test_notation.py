@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from fraudops import InputError
 from fraudops.config.settings import Notation
-from fraudops.data import roles, schema
+from fraudops.reading import roles, schema
 
 
 def read(kind, values, beside=None, **notation):

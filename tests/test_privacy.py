@@ -14,8 +14,8 @@ from support import BIN, edit, needs, records, serving
 
 import fraudops
 from fraudops.cli.main import main
-from fraudops.data import expectations
 from fraudops.features.matrix import hashes
+from fraudops.ledger import expectations
 
 # Where transactions belong: the ledger, what feeds it, and the stages' data with DVC's copy of it.
 DATA = r"data/(ledger|rejected|snapshot|shared/data/ledger|decisions\.db)|\.dvc/cache"

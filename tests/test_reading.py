@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 from fraudops.config.settings import FeatureSettings
-from fraudops.data import files, roles, schema
-from fraudops.data.history import History, take_labels
 from fraudops.errors import InputError
 from fraudops.features import screening
+from fraudops.ledger.history import History, take_labels
+from fraudops.reading import files, roles, schema
 
 
 def test_a_label_time_that_is_a_number_is_no_feature(past):

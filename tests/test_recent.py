@@ -6,12 +6,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fraudops.config.settings import DAY, FeatureSettings, Roles
-from fraudops.data.cells import as_text, text_of
-from fraudops.data.history import NO_TIME, History
 from fraudops.errors import InputError
 from fraudops.features import matrix
 from fraudops.features.spec import FeatureSpec
-from fraudops.serving.recent import Recent
+from fraudops.ledger.history import NO_TIME, History
+from fraudops.reading.cells import as_text, text_of
+from fraudops.serving.feature_store import FeatureStore
 
 payment = st.fixed_dictionaries(
     {
@@ -52,7 +52,7 @@ def test_in_any_order_of_arrival_and_whenever_it_was_built(events, built, unlabe
     for number, (row, labelled) in enumerate(events):
         if number == built:
             ids = pd.Series(map(str, range(number)), dtype="str")
-            recent = Recent(builder.history, *ledger(number), ids)
+            recent = FeatureStore(builder.history, *ledger(number), ids)
         if recent:
             time = int(row["day"] * DAY)
             served, blocks = builder.start({}, np.array([time]))

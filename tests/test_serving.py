@@ -14,10 +14,10 @@ import pytest
 from support import call, edit, eventually, make, records, serving
 
 import fraudops
-from fraudops.data.ledger import Ledger
+from fraudops.ledger.store import Ledger
 from fraudops.serving.contract import Refused
-from fraudops.serving.keeper import Keeper
 from fraudops.serving.queue import Queue
+from fraudops.serving.reloader import Reloader
 
 LABELS = ["transaction_id", "is_fraud", "label_time"]
 CARD = "4929000011112222333"
@@ -81,12 +81,12 @@ def test_requests_that_wait_together_get_what_they_would_one_by_one(copied, futu
     bodies[250] = [rows[8], rows[10] | {"time": "2999-01-01T00:00:00"}]
 
     async def answers(workspace, together):
-        keeper, recorded, found = Keeper(workspace.layout, False), [], []
-        queue, shape = Queue(keeper.scorer, recorded.append), keeper.scorer.state.contract
+        reloader, recorded, found = Reloader(workspace.layout, False), [], []
+        queue, shape = Queue(reloader.scorer, recorded.append), reloader.scorer.state.contract
         for first in range(0, len(bodies), together):
             waiting = map(shape.transactions.validate_python, bodies[first : first + together])
             found += await asyncio.gather(*map(queue.score, waiting), return_exceptions=True)
-        keeper.stop()
+        reloader.stop()
         assert isinstance(found.pop(250), Refused)
         return pd.DataFrame([made for some in found for made in some]), recorded
 
@@ -172,7 +172,7 @@ def test_a_decision_that_cannot_be_recorded_is_not_told_and_leaves_no_trace(serv
     row = records(future[:1])[0] | {"card_id": "unrecorded", "merchant_id": "unrecorded"}
     first, second = ({**row, "transaction_id": f"full{n}"} for n in (1, 2))
     expected = server.workspace.score(pd.DataFrame([second]))
-    with closing(sqlite3.connect(server.workspace.layout.journal)) as db:
+    with closing(sqlite3.connect(server.workspace.layout.decision_log)) as db:
         db.execute("CREATE TRIGGER t BEFORE INSERT ON decisions BEGIN SELECT RAISE(ABORT, ''); END")
         post(server, first, status=503)
         db.execute("DROP TRIGGER t")

@@ -16,9 +16,9 @@ from support import BIN, call, edit, eventually, free_ports, make, needs
 
 import fraudops
 from fraudops import InputError
-from fraudops.data.ledger import Ledger
-from fraudops.data.splits import for_training
 from fraudops.features import matrix
+from fraudops.ledger.splits import for_training
+from fraudops.ledger.store import Ledger
 from fraudops.tuning.dataset import Dataset
 
 # A JVM that lives for seconds does better without its optimising compiler.
@@ -89,7 +89,7 @@ class TestInOneSession:
 
         settings, ledger = alone.layout.settings(), Ledger(alone.layout.ledger)
         history, parts = ledger.history(settings.data), engine.read(ledger, settings.data)
-        outline = parts.outline(settings)
+        outline = parts.sample(settings)
         pd.testing.assert_frame_equal(outline.table, history.table)
         pd.testing.assert_frame_equal(outline.labels, history.labels)
         spec = Dataset.load(alone.layout.data / "preprocess").spec
@@ -116,7 +116,7 @@ class TestInOneSession:
         )
         split = partial(for_training, roles=settings.data, settings=settings.split, seed=0)
         whole, parts = ledger.history(settings.data), engine.read(ledger, settings.data)
-        outline = parts.outline(settings, split)
+        outline = parts.sample(settings, split)
         assert len(outline.time) < 0.55 * len(whole.time)
         assert (outline.outcomes()[0] == 1).sum() == (whole.outcomes()[0] == 1).sum()
         assert outline.now(settings.data) == whole.now(settings.data)

@@ -4,8 +4,8 @@ import pytest
 
 from fraudops import InputError
 from fraudops.config.settings import Roles, SplitSettings
-from fraudops.data import splits
-from fraudops.data.history import History, take_labels
+from fraudops.ledger import splits
+from fraudops.ledger.history import History, take_labels
 
 
 def split(table, **roles):

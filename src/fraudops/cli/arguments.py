@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any, NoReturn
 
+from fraudops.cli import init
 from fraudops.errors import InputError
 
 # What `COMMAND --help` adds to the command's one line.
@@ -11,8 +12,8 @@ _MORE = {
     "init": "Each role is a column's name. Those that you don't give are inferred and printed.",
     "run": "Only stages that are out of date run. The first detector becomes champion, and a "
     "later one is the challenger until it proves better or you promote it.",
-    "score": "Writes the id, fraud_probability, decision, model_version and an alert's reasons. "
-    "It changes nothing in the workspace.",
+    "score": "Writes the id, fraud_probability, decision, model_version, an alert's reasons "
+    "and the decision's cause. It adds nothing to the ledger.",
     "ingest": "For a late label, the id and the label are enough. A file goes in whole or not at "
     "all, and ingesting it again changes nothing.",
     "monitor": "The verdict is ok, drift, degraded or bad_data, and the exit code is 0 for each. "
@@ -70,36 +71,7 @@ def parser() -> argparse.ArgumentParser:
     def on_spark(sub: argparse.ArgumentParser) -> None:
         sub.add_argument("--spark", metavar="MASTER", help="such as spark://host:7077, or off")
 
-    init = command("init", "Make a workspace from a table of labelled transactions.")
-    init.add_argument("folder", metavar="DIR", help="the folder to make it in")
-    init.add_argument("--data", required=True, metavar="FILE", help="a file, folder or pattern")
-    for role, meaning in {
-        "label": "1 for fraud, 0 for legitimate",
-        "id": "the transaction's id",
-        "time": "when it happened",
-        "amount": "the money at stake",
-        "label-time": "when its label became known",
-        "weight": "how many real transactions the row stands for",
-    }.items():
-        init.add_argument(f"--{role}", metavar="COLUMN", help=meaning)
-    init.add_argument(
-        "--time-unit", choices=["ns", "us", "ms", "s", "h", "d"], help="if times are numbers"
-    )
-    init.add_argument(
-        "--date-order", choices=["day_first", "month_first"], help="if 01/02/2025 is ambiguous"
-    )
-    init.add_argument("--decimal", choices=["point", "comma"], help="if 1,234 is ambiguous")
-    init.add_argument("--label-delay", metavar="7d", help="how long labels take to be known")
-    many: dict[str, Any] = {"action": "append", "metavar": "COLUMN"}
-    init.add_argument(
-        "--entity",
-        dest="entities",
-        help="whose history to follow; repeat it, the card first",
-        **many,
-    )
-    init.add_argument(
-        "--ignore", help="never a feature, such as your current scores; repeatable", **many
-    )
+    init.add_options(command("init", "Make a workspace from a table of labelled transactions."))
 
     run = command("run", "Validate, tune every pipeline, evaluate and register the best.")
     training(run)
@@ -117,7 +89,7 @@ def parser() -> argparse.ArgumentParser:
 
     command("status", "Show the champion, the challenger, the data's version and the last verdict.")
 
-    ingest = command("ingest", "Add new transactions, new labels or both to the ledger.")
+    ingest = command("ingest", "Add new transactions, labels or decisions to the ledger.")
     ingest.add_argument("data", metavar="FILE", type=Path, help="a file, folder or pattern")
 
     monitor = command("monitor", "Give a verdict on the champion, as JSON.")
@@ -167,7 +139,7 @@ def parser() -> argparse.ArgumentParser:
     serve.add_argument("--host", metavar="127.0.0.1", help="any other needs FRAUDOPS_API_KEY")
     serve.add_argument("--shadow", action="store_true", help="record the challenger's scores too")
 
-    audit = command("audit", "Show a past decision of the HTTP scorer.")
+    audit = command("audit", "Show a past decision of the HTTP scorer or the stream.")
     audit.add_argument("id", metavar="ID", help="the transaction's id, or the decision_id")
 
     up = command("up", "Start Prefect's server, the deployments and MLflow's UI.", reports=False)

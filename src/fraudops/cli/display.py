@@ -1,7 +1,6 @@
 """Each command's result, for a person to read."""
 
 import json
-import shlex
 import sys
 from collections.abc import Iterable
 from typing import Any
@@ -10,6 +9,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from fraudops.cli import init as init_command
 from fraudops.cli import reproduction
 
 Result = dict[str, Any]
@@ -35,19 +35,7 @@ def _omissions(result: Result) -> None:
         print(f"Pipeline {name} {outcome['status']}: {outcome['reason']}")
 
 
-def init(result: Result) -> None:
-    folder = result.pop("workspace")
-    if not result["time"]:
-        del result["time_unit"], result["label_delay"]
-    del result["unlabelled"]
-    for role, value in result.items():
-        if value or role in ("id", "time", "amount", "entities"):
-            print(f"{role:12} {(', '.join(value) if isinstance(value, list) else value) or '-'}")
-    print(
-        "\nThese roles are in params.yaml. Any other column may become a feature: list under "
-        "data.ignore\nyour current system's scores, and whatever is known only after a payment."
-        f"\nNext: fraudops -C {shlex.quote(folder)} run"
-    )
+init = init_command.show
 
 
 def run(result: Result) -> None:
@@ -99,6 +87,8 @@ def ingest(result: Result) -> None:
             **result
         )
     )
+    if result["decisions"]:
+        print(f"Recorded {result['decisions']:,} decisions.")
     if result["unknown_columns"]:
         print(f"Not in the ledger, so not kept: {', '.join(result['unknown_columns'])}.")
 

@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from fraudops import api
+from fraudops.cli import init
 from fraudops.cli.arguments import parser
 from fraudops.errors import FraudopsError, InputError
 
@@ -64,13 +65,8 @@ def _minding_the_disk(root: Path) -> Iterator[None]:
         raise
 
 
-def _init(here: api.Workspace, folder: str, **options: Any) -> dict[str, Any]:
-    layout = api.init(here.layout.root / Path(folder).expanduser(), **options).layout
-    return {"workspace": str(layout.root), **layout.settings().data.model_dump(mode="json")}
-
-
 def _score(workspace: api.Workspace, data: Path, out: Path, **options: Any) -> None:
-    from fraudops.data.files import write_table
+    from fraudops.reading.files import write_table
 
     if out.resolve() == data.resolve():
         raise InputError("The scores would replace the file being scored. Choose another -o.")
@@ -87,7 +83,7 @@ def _score(workspace: api.Workspace, data: Path, out: Path, **options: Any) -> N
 
 
 def _simulate(_: api.Workspace, out: Path, **options: Any) -> None:
-    from fraudops.data.files import write_table
+    from fraudops.reading.files import write_table
 
     table = api.simulate(**options)
     write_table(table, out)
@@ -123,7 +119,7 @@ def _up(workspace: api.Workspace, **ports: int) -> None:
 
 # The other commands are the workspace's methods of the same names.
 _COMMANDS: dict[str, Any] = {
-    "init": _init,
+    "init": init.run,
     "score": _score,
     "serve": _serve,
     "stream": _stream,

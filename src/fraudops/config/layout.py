@@ -7,13 +7,14 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, ClassVar
 
 import yaml
 
 from fraudops.config.recipe import Recipe
-from fraudops.config.settings import Roles, Settings, load_yaml
+from fraudops.config.settings import FORMAT, Roles, Settings, load_yaml
 from fraudops.errors import FraudopsError, InputError, unknown
 
 
@@ -36,7 +37,7 @@ class Layout:
         return self.root / "mlruns"
 
     @property
-    def journal(self) -> Path:
+    def decision_log(self) -> Path:
         return self.data / "decisions.db"
 
     @property
@@ -62,7 +63,7 @@ class Layout:
                 f"{self.root} is not a workspace. Name one with -C, or make one with "
                 "`fraudops init DIR --data FILE`."
             )
-        return load_yaml(Settings, self.root / "params.yaml")
+        return load_yaml(Settings, self.root / "params.yaml", FORMAT)
 
     def recipe(self, name: str) -> Recipe:
         files = {path.stem: path for path in sorted((self.root / "pipelines").glob("*.yaml"))}
@@ -141,6 +142,10 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def timestamp() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
 
 
 def write_json(path: Path, content: Any) -> None:

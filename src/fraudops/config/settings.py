@@ -16,10 +16,11 @@ from pydantic import (
     model_validator,
 )
 
+from fraudops.config.formats import Format
 from fraudops.config.team import Team
 from fraudops.errors import InputError
 
-FORMAT = 1
+FORMAT = Format("params.yaml", 1)
 SECOND = 1_000_000  # times are microseconds since 1970, UTC
 DAY = 86_400 * SECOND
 UNITS = {"ns": 0.001, "us": 1, "ms": 1000, "s": SECOND, "m": 60 * SECOND, "h": 3600 * SECOND}
@@ -82,6 +83,7 @@ class Roles(Strict):
     label_time: str | None = None
     label_delay: Duration = "7d"
     unlabelled: Literal["unknown", "legitimate"] = "unknown"
+    decision: str | None = None
     weight: str | None = None
     now: datetime | None = None
     ignore: tuple[str, ...] = ()
@@ -89,8 +91,18 @@ class Roles(Strict):
 
     @property
     def special(self) -> list[str]:
-        single = (self.label, self.id, self.time, self.amount, self.label_time, self.weight)
-        return [name for name in (*single, *self.entities) if name]
+        return [*self.outcomes, *self.of_payment]
+
+    @property
+    def of_payment(self) -> list[str]:
+        """The special columns that a payment comes with."""
+        names = (self.id, self.time, self.amount, self.weight, *self.entities)
+        return [name for name in names if name]
+
+    @property
+    def outcomes(self) -> list[str]:
+        """The columns that say what became of a payment. The ledger keeps them apart from it."""
+        return [name for name in (self.label, self.label_time, self.decision) if name]
 
     @property
     def followed(self) -> tuple[str, ...]:
@@ -145,6 +157,7 @@ class Policy(Strict):
     false_decline_cost: float = Field(50.0, ge=0)
     default_amount: float = Field(100.0, gt=0)
     alert_budget: int | None = Field(None, ge=1)
+    exploration: float = Field(0.1, ge=0, le=1)
 
 
 class ReportSettings(Strict):
@@ -207,7 +220,7 @@ class StreamSettings(Strict):
 
 
 class Settings(Strict):
-    format: int = FORMAT
+    format: int = FORMAT.number
     seed: int = Field(0, ge=0, lt=2**31)
     data: Roles
     features: FeatureSettings = FeatureSettings()
@@ -231,24 +244,16 @@ class Settings(Strict):
             raise ValueError("policy.alert_budget and features.extra need data.time.")
         if self.data.weight and self.features.extra:
             raise ValueError("features.extra needs whole histories, which a weighted sample lacks.")
-        barred = (self.data.id, *self.data.entities, self.data.label, self.data.label_time)
+        barred = (self.data.id, *self.data.entities, *self.data.outcomes)
         if self.report.segment and self.report.segment in barred:
-            raise ValueError("report.segment can't be an id, the label or the label's time.")
+            raise ValueError("report.segment can't be an id, the label, its time or the decision.")
         return self
 
 
 Model = TypeVar("Model", bound=BaseModel)
 
 
-def check_format(stored: Any, what: str) -> None:
-    """Refuse what a later release wrote, before its unknown keys cause a vaguer error."""
-    version = stored.get("format") if isinstance(stored, dict) else None
-    if isinstance(version, int) and version > FORMAT:
-        raise InputError(f"{what} has format {version}; this release reads {FORMAT}. Upgrade.")
-
-
 def parse(model: type[Model], content: Any, source: str) -> Model:
-    check_format(content, source)
     try:
         return model.model_validate(content)
     except ValidationError as error:
@@ -260,9 +265,9 @@ def parse(model: type[Model], content: Any, source: str) -> Model:
         raise InputError(": ".join(filter(None, [source, where, problem]))) from None
 
 
-def load_yaml(model: type[Model], path: Path) -> Model:
+def load_yaml(model: type[Model], path: Path, stored_as: Format | None = None) -> Model:
     try:
         content = yaml.load(path.read_bytes(), yaml.CSafeLoader)
     except (OSError, yaml.YAMLError) as error:
         raise InputError(f"Can't read {path.name}: {' '.join(str(error).split())}") from None
-    return parse(model, content, path.name)
+    return parse(model, stored_as.migrate(content) if stored_as else content, path.name)

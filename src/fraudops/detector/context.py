@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from fraudops.config.settings import Notation, Roles
-from fraudops.data import schema
-from fraudops.data.history import History, find_rows, take_labels
-from fraudops.data.ledger import Ledger
 from fraudops.errors import InputError
 from fraudops.features.spec import FeatureSpec
+from fraudops.ledger.history import History, find_rows, take_labels
+from fraudops.ledger.store import Ledger
+from fraudops.reading import schema
 
 
 def typed(

@@ -11,18 +11,21 @@ import numpy as np
 import pandas as pd
 
 from fraudops.config.environment import give_memory_back
+from fraudops.config.formats import Format
 from fraudops.config.layout import read_json, write_json
-from fraudops.config.settings import DAY, FORMAT, Policy, Settings, Strict, parse
-from fraudops.data.ledger import Ledger
-from fraudops.data.schema import event_times
-from fraudops.detector import context, policy, reasons
+from fraudops.config.settings import DAY, Policy, Settings, Strict, parse
+from fraudops.decisions import policy
+from fraudops.decisions.policy import Traffic
+from fraudops.detector import context, reasons
 from fraudops.detector.blend import Blend
 from fraudops.detector.calibration import sigmoid
 from fraudops.detector.member import Member
-from fraudops.detector.policy import Traffic
 from fraudops.features import matrix
 from fraudops.features.spec import FeatureSpec
+from fraudops.ledger.store import Ledger
+from fraudops.reading.schema import event_times
 
+FORMAT = Format("The detector", 1)
 # Kept beside a detector, though scoring needs neither.
 HELD_OUT = "held_out.npz"  # its validation and test probabilities, by ledger row
 BEST_TRIALS = "best_trials.json"  # of each pipeline's study, to start the next from
@@ -32,7 +35,7 @@ _CELLS_AT_ONCE = 250_000_000  # a gigabyte of features
 class Manifest(Strict):
     """detector.json: all but the members, which each have a folder beside it."""
 
-    format: int = FORMAT
+    format: int = FORMAT.number
     version: int = 0  # given when it is registered
     spec: FeatureSpec
     blend: Blend
@@ -42,7 +45,7 @@ class Manifest(Strict):
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        return parse(cls, read_json(folder / "detector.json"), "The detector")
+        return parse(cls, FORMAT.migrate(read_json(folder / "detector.json")), "The detector")
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fraudops.config.settings import Policy
-from fraudops.detector import policy
+from fraudops.decisions import policy
 from fraudops.evaluation import intervals
 from fraudops.evaluation.metrics import Cases
 

@@ -11,14 +11,14 @@ from typing import Any
 from fraudops.config.fingerprint import fingerprint
 from fraudops.config.layout import Layout
 from fraudops.config.settings import Roles, SparkSettings
-from fraudops.data.files import ranges
-from fraudops.data.history import History
-from fraudops.data.ledger import Ledger
 from fraudops.distributed import session
 from fraudops.distributed.pieces import Pieces
 from fraudops.distributed.shipping import Shipper
 from fraudops.distributed.spread import Arrived, Spread
 from fraudops.errors import InputError
+from fraudops.ledger.history import History
+from fraudops.ledger.store import Ledger
+from fraudops.reading.files import ranges
 from fraudops.tuning.engine import FITS_AT_ONCE, Engine, Result
 
 log = logging.getLogger(__name__)

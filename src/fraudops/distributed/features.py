@@ -12,11 +12,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from fraudops.data.files import ranges
-from fraudops.data.history import History
 from fraudops.distributed.pieces import Pieces
 from fraudops.features.history import Blocks, Grouping, HistoryFeatures
 from fraudops.features.spec import FeatureSpec
+from fraudops.ledger.history import History
+from fraudops.reading.files import ranges
 
 SLOT = "\0slot"  # a column of each part: where a row's features go, or -1 if it is only history
 _SLICES_A_WINDOW = 4  # more would copy a busy entity's history more often than they save

@@ -7,13 +7,13 @@ from itertools import accumulate
 import numpy as np
 import pandas as pd
 
-from fraudops.data.history import deal, take_labels
-from fraudops.data.schema import event_times
 from fraudops.detector import context
 from fraudops.distributed.features import SLOT
 from fraudops.distributed.pieces import Pieces
 from fraudops.distributed.spread import Arrived
 from fraudops.features.spec import FeatureSpec
+from fraudops.ledger.history import deal, take_labels
+from fraudops.reading.schema import event_times
 
 
 @dataclass(frozen=True)

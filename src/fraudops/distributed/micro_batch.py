@@ -15,20 +15,23 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from fraudops.config.formats import Format
 from fraudops.config.layout import read_json, write_json
-from fraudops.config.registry import Registry
-from fraudops.config.settings import DAY, FORMAT, Roles, Strict, parse
-from fraudops.data import schema
-from fraudops.data.cells import refuse
-from fraudops.data.files import pieces, write_table
-from fraudops.data.history import LEAP, take_labels
-from fraudops.data.ledger import Ledger
-from fraudops.detector import context, policy
+from fraudops.config.settings import DAY, Roles, Strict, parse
+from fraudops.decisions import policy
+from fraudops.detector import context
 from fraudops.distributed.cluster import Cluster
 from fraudops.distributed.scoring import Reader, Scoring
 from fraudops.errors import InputError
 from fraudops.features.spec import FeatureSpec
+from fraudops.ledger.history import LEAP, take_labels
+from fraudops.ledger.store import Ledger
+from fraudops.reading import schema
+from fraudops.reading.cells import refuse
+from fraudops.reading.files import pieces, write_table
+from fraudops.registry.versions import Registry
 
+FORMAT = Format("The stream", 1)
 log = logging.getLogger(__name__)
 
 
@@ -42,7 +45,7 @@ class Stored(NamedTuple):
 
 
 class State(Strict):
-    format: int = FORMAT
+    format: int = FORMAT.number
     history: tuple[Stored, ...] = ()
     spent: dict[int, int] = {}  # alerts, by the day's number
 

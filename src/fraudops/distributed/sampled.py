@@ -5,13 +5,13 @@ from functools import cached_property
 import numpy as np
 
 from fraudops.config.layout import Layout
-from fraudops.config.registry import Registry, Version
 from fraudops.config.settings import Roles, Settings
-from fraudops.data import feed
-from fraudops.data.history import History
-from fraudops.data.splits import Split, Splits
 from fraudops.detector.calibration import sigmoid
+from fraudops.ledger import feed
+from fraudops.ledger.history import History
+from fraudops.ledger.splits import Split, Splits
 from fraudops.monitoring.observed import Scores, held_out
+from fraudops.registry.versions import Registry, Version
 from fraudops.tuning.engine import Engine
 
 
@@ -32,7 +32,7 @@ class Sampled(Scores):
 
         validated = held_out(layout, self._pair[0], "validation").index.to_numpy()
         sound = self._parts.map(lambda p: feed.inspect(ledger, p, layout.expectations).unlabel(p))
-        return sound.outline(self._settings, unseen, validated)
+        return sound.sample(self._settings, unseen, validated)
 
     @cached_property
     def faults(self) -> feed.Faults:

@@ -11,9 +11,8 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from fraudops.config.settings import Policy, Settings
-from fraudops.data.ledger import Ledger
-from fraudops.data.schema import event_times
-from fraudops.detector import context, policy
+from fraudops.decisions import policy
+from fraudops.detector import context
 from fraudops.detector.detector import Detector, Manifest
 from fraudops.distributed import features
 from fraudops.distributed.cluster import Cluster
@@ -24,6 +23,8 @@ from fraudops.distributed.spread import Spread
 from fraudops.errors import InputError
 from fraudops.features.matrix import Builder
 from fraudops.features.spec import FeatureSpec
+from fraudops.ledger.store import Ledger
+from fraudops.reading.schema import event_times
 
 Reader = Callable[[], pd.DataFrame]
 _detector = lru_cache(1)(Detector.load)  # a registered detector's folder never changes

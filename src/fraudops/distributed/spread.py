@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 
 from fraudops.config.settings import Roles, Settings
-from fraudops.data.history import STRAYS, History, undated_lead
-from fraudops.data.ledger import Ledger
 from fraudops.distributed import features
 from fraudops.distributed.pieces import Pieces
 from fraudops.errors import InputError
 from fraudops.features.matrix import Builder, Features
 from fraudops.features.spec import FeatureSpec
+from fraudops.ledger.history import STRAYS, History, undated_lead
+from fraudops.ledger.store import Ledger
 from fraudops.tuning.engine import Result, Splitter
 
 _SPARE = 2  # times split.max_rows, since the final sample is drawn from this one
@@ -58,7 +58,7 @@ class Spread:
     def each(self, work: Callable[[History], Result]) -> list[Result]:
         return self.pieces.each(work)
 
-    def outline(
+    def sample(
         self, settings: Settings, split: Splitter | None = None, keeping: np.ndarray | None = None
     ) -> History:
         limit, rows = _SPARE * settings.split.max_rows, sum(self.each(lambda part: len(part.time)))

@@ -8,13 +8,13 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from fraudops.config.registry import Registry
 from fraudops.config.settings import SECOND, duration
-from fraudops.data.files import UNFINISHED, settled
 from fraudops.distributed.cluster import Cluster
 from fraudops.distributed.micro_batch import MicroBatch
 from fraudops.distributed.session import explained
 from fraudops.errors import FraudopsError, InputError
+from fraudops.reading.files import UNFINISHED, settled
+from fraudops.registry.versions import Registry
 
 log = logging.getLogger(__name__)
 _FILE = "path string, modificationTime timestamp, length long, content binary"

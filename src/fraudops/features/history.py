@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike
 
 from fraudops.config.environment import cores
 from fraudops.config.settings import duration
-from fraudops.data.cells import folded
-from fraudops.data.history import History
 from fraudops.features import kernels
 from fraudops.features.spec import FeatureSpec
+from fraudops.ledger.history import History
+from fraudops.reading.cells import folded
 
 Blocks = Mapping[tuple[str, ...], np.ndarray]
 

@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from fraudops.config.settings import DAY
-from fraudops.data.cells import folded
-from fraudops.data.history import History
-from fraudops.data.schema import microseconds
 from fraudops.features.spec import FeatureSpec
+from fraudops.ledger.history import History
+from fraudops.reading.cells import folded
+from fraudops.reading.schema import microseconds
 
 if TYPE_CHECKING:
     from fraudops.features.history import HistoryFeatures

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 
 from fraudops.config.settings import DAY, FeatureSettings, Roles
-from fraudops.data import splits
-from fraudops.data.history import History
-from fraudops.data.roles import is_named_like_an_id, words
-from fraudops.data.schema import Kind, kind_of
 from fraudops.errors import InputError, unknown
 from fraudops.features.spec import FeatureSpec
+from fraudops.ledger import splits
+from fraudops.ledger.history import History
+from fraudops.reading.roles import is_named_like_an_id, words
+from fraudops.reading.schema import Kind, kind_of
 
 _PERSONAL = {
     "name",

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from fraudops.config.settings import DAY, ExtraHistory, FeatureSettings, Roles, Strict, duration
-from fraudops.data.schema import Kind
+from fraudops.reading.schema import Kind
 
 STEP_WIDTH = 2  # a step of the card's sequence: the amount, and how long ago it was
 _WEEKDAY, _HOUR = "weekday", "hour"

@@ -14,14 +14,14 @@ import numpy as np
 import pandas as pd
 
 from fraudops.config.settings import DAY, Settings, duration
-from fraudops.data import schema
-from fraudops.data.history import History
-from fraudops.data.ledger import Ledger
-from fraudops.data.splits import Split, Splits, Timeline
 from fraudops.detector.measures import measure
 from fraudops.errors import InputError
 from fraudops.evaluation import intervals
 from fraudops.evaluation.metrics import card_precision
+from fraudops.ledger.history import History
+from fraudops.ledger.splits import Split, Splits, Timeline
+from fraudops.ledger.store import Ledger
+from fraudops.reading import schema
 from fraudops.stages import Run, plan
 from fraudops.tuning import folds, selection
 from fraudops.tuning.attempt import attempt, require_one
@@ -48,7 +48,7 @@ def backtest(run: Run, protocol: Protocol) -> dict[str, Any]:
     plan.check(run)
     settings, ledger = run.settings, Ledger(run.layout.ledger)
     parts = run.engine.read(ledger, settings.data)
-    history = parts.outline(settings, lambda sample: _windows(sample, settings, protocol)[0])
+    history = parts.sample(settings, lambda sample: _windows(sample, settings, protocol)[0])
     splits, starts, notes = _windows(history, settings, protocol)
     baseline = None
     if protocol.baseline:

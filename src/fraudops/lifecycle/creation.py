@@ -8,11 +8,12 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from fraudops.config.layout import Layout, replacing
-from fraudops.config.registry import Registry
-from fraudops.data import expectations, roles
-from fraudops.data.files import Source, read_table
-from fraudops.data.ledger import Ledger
 from fraudops.errors import InputError
+from fraudops.ledger import expectations
+from fraudops.ledger.store import Ledger
+from fraudops.reading import roles
+from fraudops.reading.files import Source, read_table
+from fraudops.registry.versions import Registry
 
 # What a workspace overwrites or clears, so a folder that isn't one must not have it.
 _OWNED = ("dvc.yaml", "params.yaml", "expectations.yaml", "data", "mlruns")
@@ -27,7 +28,7 @@ def create(layout: Layout, data: Source, given: dict[str, Any]) -> roles.Reading
         raise InputError(f"{root} is a workspace already, and has data. Choose another folder.")
     if (layout.data / "shared").exists():
         raise InputError(f"{root} has a ledger in data/shared. `fraudops run` takes it from there.")
-    if Registry.path(layout).exists() or layout.journal.exists():
+    if Registry.path(layout).exists() or layout.decision_log.exists():
         raise InputError(
             f"{root} has the detectors or decisions of other data. Choose another folder."
         )

@@ -11,7 +11,8 @@ from typing import Any
 from fraudops.config.layout import replacing
 from fraudops.errors import FraudopsError, InputError
 from fraudops.lifecycle.creation import link_command
-from fraudops.stages import PER_PIPELINE, Run, plan, sharing
+from fraudops.registry import sharing
+from fraudops.stages import PER_PIPELINE, Run, plan
 
 log = logging.getLogger(__name__)
 _SPARE_LOCK, _EMPTY_LOCK = "dvc.lock.before", b"schema: '2.0'\nstages: {}\n"

@@ -8,13 +8,14 @@ from typing import Any
 
 import pandas as pd
 
-from fraudops.config.layout import Layout, read_json, write_json
-from fraudops.config.registry import Registry, timestamp
+from fraudops.config.layout import Layout, read_json, timestamp, write_json
 from fraudops.config.settings import Roles, Settings
-from fraudops.data import batch, expectations, journal, rejections, schema
-from fraudops.data.files import UNFINISHED, Source, read_table, settled
-from fraudops.data.ledger import Ledger
 from fraudops.errors import InputError
+from fraudops.ledger import batch, decision_log, expectations, rejections
+from fraudops.ledger.store import Ledger
+from fraudops.reading import schema
+from fraudops.reading.files import UNFINISHED, Source, read_table, settled
+from fraudops.registry.versions import Registry
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +23,7 @@ log = logging.getLogger(__name__)
 def ingest(layout: Layout, source: Source) -> dict[str, Any]:
     settings = layout.settings()
     with layout.writing():
-        journal.drain(layout, settings.data)
+        decision_log.drain(layout, settings.data)
         delivery = _Delivery(layout, settings, source)
         try:
             return delivery.accept()
@@ -37,7 +38,7 @@ def ingest_inbox(layout: Layout) -> list[dict[str, Any]]:
     settings, results = layout.settings(), []
     inbox, done = layout.root / settings.schedule.inbox, layout.data / "ingested"
     with layout.writing():
-        journal.drain(layout, settings.data)
+        decision_log.drain(layout, settings.data)
         inbox.mkdir(parents=True, exist_ok=True)
         waiting = sorted(filter(_ready, inbox.iterdir()), key=lambda p: (p.stat().st_mtime, p))
         # Labels may be dropped before their transactions, so what fails gets a second turn.
@@ -87,7 +88,9 @@ class _Delivery:
         if kinds:
             self.parts = ["transactions" if sum(n in kinds for n in self.needed) > 1 else "labels"]
         table = schema.conform(raw, kinds, roles.notation)
-        counts = dict.fromkeys(["transactions", "labels", "reversed"], 0) | {"repeated": len(table)}
+        counts = dict.fromkeys(["transactions", "labels", "reversed", "decisions"], 0) | {
+            "repeated": len(table)
+        }
         digest = hashlib.sha256(str(list(kinds)).encode())
         digest.update(
             pd.util.hash_pandas_object(table, index=False).to_numpy().tobytes() if kinds else b""
@@ -107,6 +110,7 @@ class _Delivery:
             else:
                 write_json(repeats, [*seen, digest.hexdigest()])
             counts = {
+                "decisions": 0,
                 "transactions": len(new.transactions),
                 "labels": new.labels["row"].nunique(),
                 "reversed": new.reversed,

@@ -17,14 +17,14 @@ import yaml
 from tqdm import tqdm
 
 from fraudops.config.layout import Layout
-from fraudops.config.registry import Registry
 from fraudops.config.settings import DAY, Settings
-from fraudops.detector import policy
+from fraudops.decisions import policy
 from fraudops.errors import InputError
 from fraudops.evaluation import intervals
 from fraudops.lifecycle.creation import copy_template
 from fraudops.monitoring import gate, verdict
 from fraudops.monitoring.observed import Observed, Scores
+from fraudops.registry.versions import Registry
 from fraudops.report import monitoring
 
 log = logging.getLogger(__name__)

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from fraudops.data.splits import sample
+from fraudops.ledger.splits import sample
 from fraudops.models.base import ArrayModel, Job
 
 # `slack` sets the share of rows that may lie inside the margin, as a multiple of twice the best

@@ -1,4 +1,4 @@
-"""The recurrent network with the cells of "Long Short-Term Memory"."""
+"""The recurrent network with the cells of "Long Short-Term ScoreCache"."""
 
 from typing import ClassVar
 

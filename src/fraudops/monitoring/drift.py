@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fraudops.config.registry import Version
 from fraudops.config.settings import DAY
-from fraudops.data.cells import folded
-from fraudops.detector import policy
+from fraudops.decisions import policy
 from fraudops.monitoring.observed import Observed
 from fraudops.monitoring.shares import Tally, movement
+from fraudops.reading.cells import folded
+from fraudops.registry.versions import Version
 
 ORDINARY_DAYS, WATCHED_DAYS = 56, 15
 _QUANTILES = (0.1, 0.25, 0.5, 0.75, 0.9, 0.98)

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from fraudops.config.layout import Layout
-from fraudops.config.registry import Judgement, Registry, Version
 from fraudops.config.settings import DAY, Settings
 from fraudops.detector.measures import measure
 from fraudops.evaluation import intervals
 from fraudops.evaluation.metrics import Cases
 from fraudops.monitoring.observed import Observed
+from fraudops.registry.versions import Judgement, Registry, Version
 
 # Standard errors. The gate looks again each day, and at two metrics: with 1.96, one equal
 # challenger in three would be promoted within a month.

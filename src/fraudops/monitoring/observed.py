@@ -9,18 +9,18 @@ import pandas as pd
 
 from fraudops.config.environment import cores
 from fraudops.config.layout import Layout
-from fraudops.config.registry import Version
 from fraudops.config.settings import DAY, Roles, Settings
-from fraudops.data import feed
-from fraudops.data.history import History
-from fraudops.data.ledger import Ledger
-from fraudops.data.splits import Timeline
 from fraudops.detector.calibration import sigmoid
 from fraudops.detector.detector import HELD_OUT, Detector, Manifest
 from fraudops.evaluation import intervals
 from fraudops.evaluation.metrics import Cases
 from fraudops.features import matrix
-from fraudops.monitoring.memory import Memory
+from fraudops.ledger import feed
+from fraudops.ledger.history import History
+from fraudops.ledger.splits import Timeline
+from fraudops.ledger.store import Ledger
+from fraudops.monitoring.score_cache import ScoreCache
+from fraudops.registry.versions import Version
 
 _AHEAD = 28 * DAY
 
@@ -55,8 +55,8 @@ class Scores:
         return feed.inspect(self.ledger, self.history, self._layout.expectations)
 
     @cached_property
-    def _memory(self) -> Memory:
-        return Memory(self._layout, self._roles, self.ledger, self.history)
+    def _memory(self) -> ScoreCache:
+        return ScoreCache(self._layout, self._roles, self.ledger, self.history)
 
     def probability(self, version: Version, rows: np.ndarray) -> np.ndarray:
         with self._lock:

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from fraudops.config.registry import Version
 from fraudops.config.settings import DAY
 from fraudops.detector.measures import measure
 from fraudops.evaluation import intervals
 from fraudops.evaluation.metrics import Cases
 from fraudops.monitoring.observed import Observed
+from fraudops.registry.versions import Version
 
 WINDOW = 7 * DAY
 WATCHED = {

@@ -4,11 +4,11 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby
 from typing import Any
 
-from fraudops.config.registry import Registry, Version
 from fraudops.config.settings import DAY, duration
-from fraudops.data import rejections
+from fraudops.ledger import rejections
 from fraudops.monitoring import drift, performance
 from fraudops.monitoring.observed import Observed
+from fraudops.registry.versions import Registry, Version
 
 VERDICTS = ("bad_data", "degraded", "drift")  # the first that has a finding wins
 _SLIPPED = 0.75  # of a figure's tested value: worth a note, though it is no finding

@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from fraudops.data.files import write_table
 from fraudops.evaluation.metrics import Cases
 from fraudops.papers.measures import Tested
+from fraudops.reading.files import write_table
 from fraudops.report import plots
 from fraudops.report.drawing import write_page
 

@@ -13,13 +13,13 @@ from fraudops import models
 from fraudops.config.environment import cores
 from fraudops.config.recipe import Recipe
 from fraudops.config.settings import Settings
-from fraudops.data.history import History
-from fraudops.data.splits import Split, Splits
 from fraudops.detector.member import Member
 from fraudops.errors import FraudopsError
 from fraudops.evaluation.metrics import Cases
 from fraudops.features import matrix
 from fraudops.features.matrix import Features
+from fraudops.ledger.history import History
+from fraudops.ledger.splits import Split, Splits
 from fraudops.models import text2img
 from fraudops.models.base import Job
 from fraudops.papers.design import Method, Protocol

@@ -13,10 +13,10 @@ import pandas as pd
 
 from fraudops.config.layout import Layout
 from fraudops.config.settings import Settings
-from fraudops.data import splits
-from fraudops.data.history import History
-from fraudops.data.ledger import Ledger
 from fraudops.errors import InputError
+from fraudops.ledger import splits
+from fraudops.ledger.history import History
+from fraudops.ledger.store import Ledger
 from fraudops.papers import exhibits, leak_free
 from fraudops.papers.design import Method, Paper
 from fraudops.papers.measures import Tested, summarise

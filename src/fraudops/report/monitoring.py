@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from fraudops.config.registry import Registry
 from fraudops.config.settings import DAY
 from fraudops.monitoring.performance import WATCHED
+from fraudops.registry.versions import Registry
 from fraudops.report.drawing import plot, write_page
 from fraudops.report.lines import Line, chart
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fraudops.detector import policy
+from fraudops.decisions import policy
 from fraudops.detector.detector import Manifest
 from fraudops.evaluation import intervals
 from fraudops.evaluation.metrics import Cases
@@ -34,7 +34,7 @@ class Evidence:
 def write(summary: dict[str, Any], evidence: Evidence, folder: Path) -> None:
     cases, costs, best = evidence.cases, evidence.manifest.policy, summary["leaderboard"][0]
     score = evidence.scores[best["pipeline"]]
-    decision = policy.decide(score, cases.amount, cases.time, costs, evidence.manifest.traffic)
+    decision = policy.simulated(cases, score, costs, evidence.manifest.traffic)
     alerted = decision != policy.APPROVE
     figures = [
         plots.money(cases, score, costs, best["test"]["money_saved"]["value"]),

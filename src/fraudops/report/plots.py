@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fraudops.config.settings import Policy
-from fraudops.detector import policy
+from fraudops.decisions import policy
 from fraudops.evaluation.metrics import Cases, Ranking, average_precision
 from fraudops.report.drawing import plot
 

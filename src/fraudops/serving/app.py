@@ -18,9 +18,9 @@ from starlette.types import Receive, Scope, Send
 
 from fraudops.serving import openapi
 from fraudops.serving.contract import MOST_BYTES, REFUSALS, Refused
-from fraudops.serving.keeper import Keeper
 from fraudops.serving.metrics import Metrics
 from fraudops.serving.queue import Queue
+from fraudops.serving.reloader import Reloader
 
 log = logging.getLogger(__name__)
 _JSON = (b"content-type", b"application/json")
@@ -37,22 +37,22 @@ def is_loopback(host: str) -> bool:
 class App:
     """FastAPI, but for the two POSTs: its layers would add a third to the time of a decision."""
 
-    def __init__(self, keeper: Keeper, key: str | None) -> None:
-        self._scorer, self._metrics = keeper.scorer, Metrics(keeper)
-        self._queue = Queue(keeper.scorer, self._metrics.decided)
+    def __init__(self, reloader: Reloader, key: str | None) -> None:
+        self._scorer, self._metrics = reloader.scorer, Metrics(reloader)
+        self._queue = Queue(reloader.scorer, self._metrics.decided)
         self._key = key and f"Bearer {key}".encode()
         self._posts = {"/score": self._score, "/labels": self._label}
         # ReDoc's page would fetch a logo from its makers.
         app = FastAPIOffline(title="fraudops", version=version("fraudops"), redoc_url=None)
-        app.openapi = lambda: openapi.describe(app, keeper.scorer.state.contract, bool(key))  # type: ignore[method-assign]
+        app.openapi = lambda: openapi.describe(app, reloader.scorer.state.contract, bool(key))  # type: ignore[method-assign]
         self._rest = app
 
         @app.get("/health")
         async def health() -> dict[str, Any]:
             """`stale` means that it is scoring, but can't load a change of the workspace."""
-            state = keeper.scorer.state
+            state = reloader.scorer.state
             return {
-                "status": "stale" if keeper.problem else "ok",
+                "status": "stale" if reloader.problem else "ok",
                 "model_version": state.champion.version.version,
                 "shadow_version": state.shadow and state.shadow.version.version,
             }

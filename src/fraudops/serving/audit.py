@@ -8,17 +8,17 @@ import numpy as np
 import orjson
 
 from fraudops.config.layout import Layout
-from fraudops.config.registry import Registry
-from fraudops.data import journal
-from fraudops.data.cells import text_of
-from fraudops.data.ledger import Ledger
 from fraudops.errors import InputError
+from fraudops.ledger import decision_log
+from fraudops.ledger.store import Ledger
+from fraudops.reading.cells import text_of
+from fraudops.registry.versions import Registry
 
 
 def audit(layout: Layout, id: str | int) -> dict[str, Any]:
     kinds, decision = Ledger(layout.ledger).stored_kinds, None
-    if layout.journal.exists():
-        with journal.opened(layout) as record, suppress(ValueError):
+    if layout.decision_log.exists():
+        with decision_log.opened(layout) as record, suppress(ValueError):
             decision = record.find(str(text_of(id)))
     if not decision:
         raise InputError("`fraudops serve` has made no decision with that id.")

@@ -17,8 +17,8 @@ from pydantic import (
 from typing_extensions import TypedDict
 
 from fraudops.config.settings import UNITS, Roles
-from fraudops.data.cells import label_of, text_of
-from fraudops.data.schema import Kind
+from fraudops.reading.cells import label_of, text_of
+from fraudops.reading.schema import Kind
 
 MOST_ROWS = 1000
 MOST_BYTES = 4_000_000

@@ -5,15 +5,15 @@ from typing import Any
 
 import prometheus_client as prometheus
 
-from fraudops.data.journal import Decision
-from fraudops.serving.keeper import Keeper
+from fraudops.ledger.decision_log import Decision
+from fraudops.serving.reloader import Reloader
 
 _SECONDS = (0.00025, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.025, 0.1, 0.5, 2)
 _PROBABILITIES = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 0.6, 0.9)
 
 
 class Metrics:
-    def __init__(self, keeper: Keeper) -> None:
+    def __init__(self, reloader: Reloader) -> None:
         self._registry = prometheus.CollectorRegistry()
         own: dict[str, Any] = {"namespace": "fraudops", "registry": self._registry}
         seconds = prometheus.Histogram(
@@ -24,9 +24,9 @@ class Metrics:
         )
         self._seconds, self._probability = cache(seconds.labels), cache(probability.labels)
         live = prometheus.Gauge("model_version", "The champion that is serving", **own)
-        live.set_function(lambda: keeper.scorer.state.champion.version.version)
+        live.set_function(lambda: reloader.scorer.state.champion.version.version)
         failing = prometheus.Gauge("update_failing", "1 while a change can't be loaded", **own)
-        failing.set_function(lambda: keeper.problem is not None)
+        failing.set_function(lambda: reloader.problem is not None)
         prometheus.ProcessCollector(registry=self._registry)
 
     def answered(self, route: str, status: int, seconds: float) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import accumulate
 
-from fraudops.data.journal import Decision
+from fraudops.ledger.decision_log import Decision
 from fraudops.serving.contract import MOST_ROWS
 from fraudops.serving.scorer import Body, Scorer
 

@@ -11,15 +11,15 @@ import numpy as np
 import orjson
 
 from fraudops.config.settings import DAY, SECOND, UNITS
-from fraudops.data.batch import latest_believable
-from fraudops.data.cells import text_of
-from fraudops.data.history import NO_TIME
-from fraudops.data.journal import Decision, Journal, Label, Mark
-from fraudops.detector import policy
+from fraudops.decisions import policy
 from fraudops.detector.calibration import sigmoid
 from fraudops.features import matrix
+from fraudops.ledger.batch import latest_believable
+from fraudops.ledger.decision_log import Decision, DecisionLog, Label, Watermark
+from fraudops.ledger.history import NO_TIME
+from fraudops.reading.cells import text_of
 from fraudops.serving.contract import Refused
-from fraudops.serving.recent import Recent
+from fraudops.serving.feature_store import FeatureStore
 from fraudops.serving.state import Live, State
 
 log = logging.getLogger(__name__)
@@ -33,7 +33,7 @@ _MOST_GATHERED = 200_000  # rows of history, which bounds the memory that a batc
 class Scorer:
     """Whoever replaces `state` holds `lock`."""
 
-    def __init__(self, journal: Journal, state: State) -> None:
+    def __init__(self, journal: DecisionLog, state: State) -> None:
         self.journal, self.state, self.lock = journal, state, threading.Lock()
 
     def _atomically(self, act: Callable[[State, Any], Result], body: object) -> Result:
@@ -51,7 +51,7 @@ class Scorer:
         self.journal.record(decisions, labels)
         for recent in state.pasts.values():
             recent.commit()
-        state.mark = Mark(state.mark.decision + len(decisions), state.mark.label + len(labels))
+        state.mark = Watermark(state.mark.decision + len(decisions), state.mark.label + len(labels))
 
     def score(self, bodies: list[Body]) -> tuple[list[list[Decision]], list[Decision]]:
         """Each body's decisions, and those that are new. An id that has one gets it again.
@@ -135,7 +135,7 @@ class Scorer:
         Gives that order, and the labels that came with the rows.
         """
 
-        def fill(recent: Recent) -> None:
+        def fill(recent: FeatureStore) -> None:
             groups = recent.gathered()
             for live, own in blocks.items():
                 if live.past is recent:

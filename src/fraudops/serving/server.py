@@ -10,10 +10,10 @@ import uvicorn
 from filelock import FileLock, Timeout
 
 from fraudops.config.layout import Layout
-from fraudops.config.registry import Registry
 from fraudops.errors import FraudopsError, InputError
+from fraudops.registry.versions import Registry
 from fraudops.serving import app
-from fraudops.serving.keeper import Keeper
+from fraudops.serving.reloader import Reloader
 
 log = logging.getLogger(__name__)
 _SHORTEST_KEY = 16
@@ -33,8 +33,8 @@ def serve(layout: Layout, host: str, port: int, shadow: bool) -> None:
             stack.enter_context(FileLock(layout.local / "scorer.lock", timeout=1))
         except Timeout:
             raise FraudopsError("Another `fraudops serve` is running on this workspace.") from None
-        keeper = Keeper(layout, shadow)
-        stack.callback(keeper.stop)
+        reloader = Reloader(layout, shadow)
+        stack.callback(reloader.stop)
         try:
             family = socket.AF_INET6 if ":" in host else socket.AF_INET
             listener = stack.enter_context(socket.create_server((host, port), family=family))
@@ -42,7 +42,7 @@ def serve(layout: Layout, host: str, port: int, shadow: bool) -> None:
             raise InputError(f"Can't listen on port {port}: {error}. Choose another.") from None
         # A request's path or a malformed header could hold a card number, so neither is logged.
         config = uvicorn.Config(
-            app.App(keeper, key),
+            app.App(reloader, key),
             lifespan="off",
             ws="none",
             access_log=False,
@@ -55,6 +55,6 @@ def serve(layout: Layout, host: str, port: int, shadow: bool) -> None:
         gc.freeze()  # a collection that walked every loaded library would stall a request
         gc.set_threshold(20_000)
         address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
-        version = keeper.scorer.state.champion.version.version
+        version = reloader.scorer.state.champion.version.version
         log.info("Serving version %d at %s. The API is described at /docs.", version, address)
         uvicorn.Server(config).run([listener])

@@ -6,18 +6,18 @@ import orjson
 import pandas as pd
 
 from fraudops.config.layout import Layout
-from fraudops.config.registry import Registry, Version
 from fraudops.config.settings import Settings
-from fraudops.data import journal
-from fraudops.data.history import LEAP
-from fraudops.data.journal import Journal, Mark
-from fraudops.data.ledger import Ledger
 from fraudops.detector.detector import Detector
 from fraudops.features.history import HistoryFeatures
 from fraudops.features.matrix import Builder
 from fraudops.features.spec import FeatureSpec
+from fraudops.ledger import decision_log
+from fraudops.ledger.decision_log import DecisionLog, Watermark
+from fraudops.ledger.history import LEAP
+from fraudops.ledger.store import Ledger
+from fraudops.registry.versions import Registry, Version
 from fraudops.serving.contract import Contract
-from fraudops.serving.recent import Recent, signature
+from fraudops.serving.feature_store import FeatureStore, signature
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +26,7 @@ class Live:
     detector: Detector
     spec: FeatureSpec
     builder: Builder
-    past: Recent
+    past: FeatureStore
 
 
 @dataclass
@@ -35,18 +35,18 @@ class State:
     contract: Contract
     champion: Live
     shadow: Live | None
-    pasts: dict[object, Recent]
+    pasts: dict[object, FeatureStore]
     batches: int  # of the ledger, when the pasts were built
-    built: Mark  # of the journal, at that time
-    mark: Mark  # the last of the journal that the pasts hold
+    built: Watermark  # of the journal, at that time
+    mark: Watermark  # the last of the journal that the pasts hold
     now: int
 
-    def refreshed(self, layout: Layout, record: Journal) -> "State":
+    def refreshed(self, layout: Layout, record: DecisionLog) -> "State":
         """The same detectors and settings, with their pasts built afresh."""
         detectors = {live.version: live.detector for live in (self.champion, self.shadow) if live}
         return _assemble(layout, record, self.settings, detectors, None)
 
-    def catch_up(self, record: Journal) -> int:
+    def catch_up(self, record: DecisionLog) -> int:
         """Take in what was recorded since, and say how much that was."""
         decisions, labels, self.mark = record.since(self.mark)
         for recent in self.pasts.values():
@@ -64,7 +64,7 @@ class State:
                 self.now = time
 
 
-def load(layout: Layout, record: Journal, shadow: bool, old: State | None = None) -> State:
+def load(layout: Layout, record: DecisionLog, shadow: bool, old: State | None = None) -> State:
     """The workspace as it is now. The `old` state's pasts are kept if they still serve."""
     registry = Registry.load(layout)
     versions = [registry.require("champion"), registry.find("challenger") if shadow else None]
@@ -74,7 +74,7 @@ def load(layout: Layout, record: Journal, shadow: bool, old: State | None = None
 
 def _assemble(
     layout: Layout,
-    record: Journal,
+    record: DecisionLog,
     settings: Settings,
     detectors: dict[Version, Detector],
     old: State | None,
@@ -98,14 +98,14 @@ def _assemble(
 
 
 def _pasts(
-    ledger: Ledger, record: Journal, wanted: dict[object, HistoryFeatures]
-) -> tuple[dict[object, Recent], Mark, int]:
-    new = journal.pending(record, ledger, next(iter(wanted.values())).spec.roles)
+    ledger: Ledger, record: DecisionLog, wanted: dict[object, HistoryFeatures]
+) -> tuple[dict[object, FeatureStore], Watermark, int]:
+    new = decision_log.pending(record, ledger, next(iter(wanted.values())).spec.roles)
     pasts = {}
     for key, features in wanted.items():
         roles, columns = features.spec.roles, features.spec.history_columns
         table, labels = ledger.read(roles, columns)
         served = ledger.retyped(new.transactions[columns], roles)
         table = pd.concat([table, served], ignore_index=True).reindex(new.ids.index)
-        pasts[key] = Recent(features, table, pd.concat([labels, new.labels]), new.ids)
+        pasts[key] = FeatureStore(features, table, pd.concat([labels, new.labels]), new.ids)
     return pasts, new.mark, pasts[key].now

@@ -8,8 +8,6 @@ import numpy as np
 import pandas as pd
 
 from fraudops.config.layout import read_json, write_json
-from fraudops.data.history import History
-from fraudops.data.splits import sample
 from fraudops.detector import reasons
 from fraudops.detector.detector import BEST_TRIALS, HELD_OUT, Detector, Manifest
 from fraudops.detector.measures import measure
@@ -18,6 +16,8 @@ from fraudops.errors import InputError
 from fraudops.evaluation import intervals
 from fraudops.evaluation.metrics import Cases
 from fraudops.features import screening
+from fraudops.ledger.history import History
+from fraudops.ledger.splits import sample
 from fraudops.report import page
 from fraudops.stages import Run
 from fraudops.tuning import selection

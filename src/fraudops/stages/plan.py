@@ -8,13 +8,14 @@ from typing import Any
 from fraudops import models
 from fraudops.config.fingerprint import fingerprint
 from fraudops.config.layout import read_json, write_json
-from fraudops.config.registry import Registry
-from fraudops.data import journal
-from fraudops.data.ledger import Ledger
 from fraudops.detector.detector import BEST_TRIALS
 from fraudops.errors import InputError, unknown
+from fraudops.ledger import decision_log
+from fraudops.ledger.store import Ledger
 from fraudops.models.estimator import find_class
-from fraudops.stages import Run, sharing
+from fraudops.registry import sharing
+from fraudops.registry.versions import Registry
+from fraudops.stages import Run
 from fraudops.tracking import databases, updates
 from fraudops.tuning import recipes
 
@@ -36,7 +37,7 @@ def main(run: Run) -> None:
     if database := run.settings.team.optuna_database:
         databases.require(database, "optuna_database")
     updates.require_server(run.layout, run.settings.team)
-    journal.drain(run.layout, run.settings.data)
+    decision_log.drain(run.layout, run.settings.data)
 
     def write(stage: str, *modules: str, **options: Any) -> None:
         code = fingerprint(f"fraudops.stages.{stage.partition('@')[0]}", *modules)

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from fraudops.data.splits import for_training
+from fraudops.ledger.splits import for_training
 from fraudops.stages import Run
 from fraudops.tuning.dataset import Dataset
 
@@ -11,5 +11,5 @@ def main(run: Run) -> None:
     settings = run.settings
     split = partial(for_training, roles=settings.data, settings=settings.split, seed=settings.seed)
     parts = run.engine.load(run.path("snapshot"), settings.data)
-    history = parts.outline(settings, split)
+    history = parts.sample(settings, split)
     Dataset.build(history, split(history), settings, parts).save(run.output("preprocess"))

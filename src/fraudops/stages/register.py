@@ -6,11 +6,12 @@ Running it again changes nothing.
 import logging
 from typing import Any
 
-from fraudops.config.layout import read_json
-from fraudops.config.registry import Registry, Version, timestamp
+from fraudops.config.layout import read_json, timestamp
 from fraudops.monitoring import gate
 from fraudops.monitoring.observed import Observed
-from fraudops.stages import Run, sharing
+from fraudops.registry import sharing
+from fraudops.registry.versions import Registry, Version
+from fraudops.stages import Run
 from fraudops.tracking import updates
 from fraudops.tuning.dataset import Dataset
 

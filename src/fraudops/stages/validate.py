@@ -9,11 +9,11 @@ import numpy as np
 
 from fraudops.config.layout import read_json, write_json
 from fraudops.config.settings import Roles
-from fraudops.data import expectations, feed
-from fraudops.data.history import History
-from fraudops.data.ledger import Ledger
-from fraudops.data.splits import Timeline, newest
 from fraudops.errors import InputError
+from fraudops.ledger import expectations, feed
+from fraudops.ledger.history import History
+from fraudops.ledger.splits import Timeline, newest
+from fraudops.ledger.store import Ledger
 from fraudops.stages import Run
 
 
@@ -22,9 +22,9 @@ def main(run: Run) -> None:
     parts = run.engine.read(ledger, roles)
     outcomes = expectations.outcomes(chain(*parts.each(partial(_measure, ledger, roles, rules))))
     expectations.require_passed(outcomes)
-    now = parts.outline(run.settings).now(roles)
+    now = parts.sample(run.settings).now(roles)
     parts = parts.map(lambda part: feed.inspect(ledger, part, rules).unlabel(part).as_of(now))
-    outline = parts.outline(run.settings)
+    outline = parts.sample(run.settings)
     if not len(outline.time):
         raise InputError("params.yaml: data.now is before the first transaction.")
     clock, label = outline.clock(roles), Timeline(outline, roles.delay).label

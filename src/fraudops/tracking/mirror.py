@@ -13,10 +13,10 @@ from mlflow.entities import Metric, Param, RunTag
 from mlflow.exceptions import MlflowException
 
 from fraudops.config.layout import Layout, replacing
-from fraudops.config.registry import Registry, Version, model_folder
 from fraudops.config.settings import Settings
 from fraudops.config.team import NAME, Team
 from fraudops.errors import FraudopsError, InputError
+from fraudops.registry.versions import Registry, Version, model_folder
 from fraudops.tracking import store
 from fraudops.tracking.store import DIGEST_TAG
 

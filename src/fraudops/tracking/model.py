@@ -9,9 +9,9 @@ import mlflow
 import numpy as np
 
 from fraudops.config.layout import Layout, read_json, write_json
-from fraudops.config.registry import Version, model_folder
 from fraudops.errors import FraudopsError
 from fraudops.features.matrix import Features
+from fraudops.registry.versions import Version, model_folder
 from fraudops.tracking import pyfunc
 
 

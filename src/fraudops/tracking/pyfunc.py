@@ -8,9 +8,9 @@ from typing import Any
 import pandas as pd
 
 from fraudops.config.layout import Layout
-from fraudops.data.files import read_table
-from fraudops.data.ledger import Ledger
 from fraudops.detector.detector import Detector
+from fraudops.ledger.store import Ledger
+from fraudops.reading.files import read_table
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from fraudops.config.layout import Layout, read_json
-from fraudops.config.registry import Registry
 from fraudops.config.settings import Settings
 from fraudops.config.team import Team
 from fraudops.errors import FraudopsError
+from fraudops.registry.versions import Registry
 from fraudops.tracking import store
 
 log = logging.getLogger(__name__)

@@ -9,12 +9,12 @@ import pandas as pd
 
 from fraudops.config.layout import read_json, write_json
 from fraudops.config.settings import Settings
-from fraudops.data.history import History
-from fraudops.data.splits import Split, Splits, sampling_rates
 from fraudops.evaluation.metrics import Cases
 from fraudops.features import screening
 from fraudops.features.matrix import Features
 from fraudops.features.spec import FeatureSpec
+from fraudops.ledger.history import History
+from fraudops.ledger.splits import Split, Splits, sampling_rates
 from fraudops.tuning.engine import Parts, Whole
 
 

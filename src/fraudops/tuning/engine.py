@@ -10,12 +10,12 @@ import numpy as np
 
 from fraudops.config.environment import blas, cores
 from fraudops.config.settings import Roles, Settings
-from fraudops.data.history import History
-from fraudops.data.ledger import Ledger
-from fraudops.data.splits import Splits
 from fraudops.features import matrix
 from fraudops.features.matrix import Features
 from fraudops.features.spec import FeatureSpec
+from fraudops.ledger.history import History
+from fraudops.ledger.splits import Splits
+from fraudops.ledger.store import Ledger
 
 Result = TypeVar("Result")
 Splitter = Callable[[History], Splits]
@@ -29,7 +29,7 @@ class Parts(Protocol):
 
     def each(self, work: Callable[[History], Result]) -> list[Result]: ...
 
-    def outline(
+    def sample(
         self, settings: Settings, split: Splitter | None = None, keeping: np.ndarray | None = None
     ) -> History:
         """All of it, or a weighted sample that is dense where `split` fits.
@@ -53,7 +53,7 @@ class Whole:
     def each(self, work: Callable[[History], Result]) -> list[Result]:
         return [work(self.history)]
 
-    def outline(
+    def sample(
         self, settings: Settings, split: Splitter | None = None, keeping: np.ndarray | None = None
     ) -> History:
         return self.history

@@ -9,9 +9,9 @@ import numpy as np
 from fraudops import models
 from fraudops.config.recipe import Recipe
 from fraudops.config.settings import Settings
-from fraudops.data.splits import sample
 from fraudops.evaluation.metrics import Cases
 from fraudops.features.encoding import Encoder
+from fraudops.ledger.splits import sample
 from fraudops.models.base import Job
 from fraudops.tuning.dataset import Dataset, load_arrays, save_arrays
 from fraudops.tuning.resampling import Resampled, resample

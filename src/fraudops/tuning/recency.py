@@ -11,8 +11,8 @@ from dataclasses import replace
 import numpy as np
 
 from fraudops.config.settings import duration
-from fraudops.data.splits import Split, newest, sample
 from fraudops.detector.member import Member
+from fraudops.ledger.splits import Split, newest, sample
 from fraudops.tuning.dataset import Dataset
 from fraudops.tuning.engine import Engine
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fraudops.data.splits import sample
+from fraudops.ledger.splits import sample
 
 _MOST_SVM_ROWS = 4000  # fitting an SVM takes quadratic time
 

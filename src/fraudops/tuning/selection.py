@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import minimize
 
+from fraudops.decisions.policy import Traffic
 from fraudops.detector.blend import Blend, Part
 from fraudops.detector.calibration import Calibration, log_loss
-from fraudops.detector.policy import Traffic
 from fraudops.evaluation.metrics import Cases, average_precision, best_f1_threshold
 
 BLEND = "blend"

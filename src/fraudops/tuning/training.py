@@ -12,10 +12,10 @@ import numpy as np
 from fraudops.config.recipe import Recipe
 from fraudops.config.settings import Settings
 from fraudops.config.team import Team
-from fraudops.data.splits import Split
 from fraudops.detector.member import Member
 from fraudops.errors import FraudopsError
 from fraudops.features.spec import STEP_WIDTH
+from fraudops.ledger.splits import Split
 from fraudops.models.base import Job
 from fraudops.tuning import recency
 from fraudops.tuning.budget import Budget

@@ -14,12 +14,14 @@ import orjson
 import pandas as pd
 import pyarrow as pa
 
+from fraudops.config.formats import Format
 from fraudops.config.layout import Layout
-from fraudops.config.settings import FORMAT, Roles, check_format
-from fraudops.data import batch
-from fraudops.data.cells import as_text
-from fraudops.data.ledger import Ledger
+from fraudops.config.settings import Roles
+from fraudops.ledger import batch
+from fraudops.ledger.store import Ledger
+from fraudops.reading.cells import as_text
 
+FORMAT = Format("The decision log", 1)
 # A commit outlives the process at once, and the machine after the next checkpoint. It writes whole
 # pages, so those are small.
 _SETUP = """
@@ -36,7 +38,7 @@ CREATE INDEX IF NOT EXISTS alerts ON decisions (time) WHERE decision != 'approve
 CREATE TABLE IF NOT EXISTS labels (
     number INTEGER PRIMARY KEY, id TEXT NOT NULL, label INTEGER, known_at INTEGER
 );
-PRAGMA user_version = {FORMAT};
+PRAGMA user_version = {FORMAT.number};
 """
 _TYPES = {"number": pa.float64(), "text": pa.large_string(), "date": pa.timestamp("us")}
 
@@ -62,18 +64,18 @@ class Label(NamedTuple):
     known_at: int
 
 
-class Mark(NamedTuple):
+class Watermark(NamedTuple):
     """The numbers of the last decision and the last label that something has taken in."""
 
     decision: int = 0
     label: int = 0
 
 
-class Journal:
+class DecisionLog:
     def __init__(self, layout: Layout) -> None:
-        self._db = sqlite3.connect(layout.journal, timeout=30, check_same_thread=False)
+        self._db = sqlite3.connect(layout.decision_log, timeout=30, check_same_thread=False)
         version = self._db.execute("PRAGMA user_version").fetchone()[0]
-        check_format({"format": version}, "The record of decisions")
+        FORMAT.check(version)
         self._db.executescript(_SETUP)
         if not version:
             self._db.executescript(_TABLES)
@@ -101,29 +103,29 @@ class Journal:
         )
         return self._db.execute(sql, (start, end)).fetchone()[0]
 
-    def last(self) -> Mark:
+    def last(self) -> Watermark:
         sql = "SELECT (SELECT max(number) FROM decisions), (SELECT max(number) FROM labels)"
-        return Mark(*(number or 0 for number in self._db.execute(sql).fetchone()))
+        return Watermark(*(number or 0 for number in self._db.execute(sql).fetchone()))
 
-    def since(self, mark: Mark) -> tuple[list[Decision], list[Label], Mark]:
+    def since(self, mark: Watermark) -> tuple[list[Decision], list[Label], Watermark]:
         """What followed the mark, and the mark after it."""
         # Labels first, so that each one's decision is among those read.
         sql = "SELECT * FROM {} WHERE number > ? ORDER BY number"
         labels = [Label(*r) for r in self._db.execute(sql.format("labels"), (mark.label,))]
         rows = [Decision(*r) for r in self._db.execute(sql.format("decisions"), (mark.decision,))]
         decision = rows[-1].number if rows else mark.decision
-        return rows, labels, Mark(decision, labels[-1].number if labels else mark.label)
+        return rows, labels, Watermark(decision, labels[-1].number if labels else mark.label)
 
 
 @contextmanager
-def opened(layout: Layout) -> Iterator[Journal]:
-    with closing(Journal(layout)) as journal:
+def opened(layout: Layout) -> Iterator[DecisionLog]:
+    with closing(DecisionLog(layout)) as journal:
         yield journal
 
 
-def drained(ledger: Ledger) -> Mark:
+def drained(ledger: Ledger) -> Watermark:
     marks = (receipt.journal for receipt in reversed(ledger.batches.values()))
-    return Mark(*next(filter(None, marks), ()))
+    return Watermark(*next(filter(None, marks), ()))
 
 
 def ledger_ids(ledger: Ledger, stored: pd.DataFrame, roles: Roles) -> pd.Series:
@@ -146,10 +148,10 @@ class Pending(NamedTuple):
     absent: list[str]  # the columns that no request had
     labels: pd.DataFrame
     ids: pd.Series  # of the ledger's rows, and then of these
-    mark: Mark
+    mark: Watermark
 
 
-def pending(journal: Journal, ledger: Ledger, roles: Roles) -> Pending:
+def pending(journal: DecisionLog, ledger: Ledger, roles: Roles) -> Pending:
     decisions, labels, mark = journal.since(drained(ledger))
     past, past_labels = ledger.read(roles, filter(None, [roles.id]))
     known, ids = ledger_ids(ledger, past, roles), pd.Series([d.id for d in decisions], dtype="str")
@@ -174,7 +176,7 @@ def pending(journal: Journal, ledger: Ledger, roles: Roles) -> Pending:
 
 def drain(layout: Layout, roles: Roles) -> None:
     """Copy what is new into the ledger. Only the workspace's writer may call this."""
-    if not layout.journal.exists():
+    if not layout.decision_log.exists():
         return
     ledger = Ledger(layout.ledger)
     with opened(layout) as journal:

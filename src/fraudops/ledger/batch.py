@@ -10,11 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fraudops.config.settings import DAY, SECOND, Roles
-from fraudops.data import schema
-from fraudops.data.cells import refuse
-from fraudops.data.history import LEAP, NO_TIME, find_rows, present, take_labels
-from fraudops.data.ledger import Ledger
 from fraudops.errors import InputError
+from fraudops.ledger.history import LEAP, NO_TIME, find_rows, present, take_labels
+from fraudops.ledger.store import Ledger
+from fraudops.reading import schema
+from fraudops.reading.cells import refuse
 
 
 @dataclass(frozen=True)

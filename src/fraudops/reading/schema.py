@@ -10,8 +10,9 @@ import pandas as pd
 from pandas.api import types
 
 from fraudops.config.settings import UNITS, Notation, Roles
-from fraudops.data.cells import as_label, as_text, cleaned, refuse
-from fraudops.data.notation import (
+from fraudops.errors import InputError, unknown
+from fraudops.reading.cells import as_label, as_text, cleaned, refuse
+from fraudops.reading.notation import (
     COMPACT_DATE,
     DATE,
     DATE_ORDER,
@@ -23,7 +24,6 @@ from fraudops.data.notation import (
     bare,
     sample,
 )
-from fraudops.errors import InputError, unknown
 
 Kind = Literal["number", "text", "date", "label"]
 

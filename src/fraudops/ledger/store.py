@@ -14,14 +14,16 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from fraudops.config.formats import Format
 from fraudops.config.layout import Layout, read_json, write_json
-from fraudops.config.settings import FORMAT, Roles, Strict, check_format
-from fraudops.data import schema
-from fraudops.data.formats import read_rows
-from fraudops.data.history import History, take_labels
-from fraudops.data.schema import Kind
+from fraudops.config.settings import Roles, Strict
 from fraudops.errors import InputError, unknown
+from fraudops.ledger.history import History, take_labels
+from fraudops.reading import schema
+from fraudops.reading.formats import read_rows
+from fraudops.reading.schema import Kind
 
+FORMAT = Format("The ledger", 1)
 _FIXED_ROLES = {"label", "label_time", "id"}  # what the stored rows were parted and checked by
 _LABELS = pa.schema({"row": pa.int64(), "label": pa.int8(), "known_at": pa.int64()})
 _ROW_GROUP = 125_000  # the least that is read to get at any one row
@@ -44,7 +46,7 @@ class Ledger:
         if not (folder / "ledger.json").is_file():
             raise InputError("This workspace has no data. Run `fraudops init DIR --data FILE`.")
         header = read_json(folder / "ledger.json")
-        check_format(header, "The ledger")
+        FORMAT.check(header.get("format"))
         self.folder = folder
         self.stored_kinds: dict[str, Kind] = header["columns"]
         self._roles: dict[str, str | None] = header["roles"]
@@ -61,7 +63,9 @@ class Ledger:
         shutil.rmtree(folder, ignore_errors=True)
         _write_batch(folder / f"{1:08d}", *take_labels(table, roles))
         fixed = roles.model_dump(include=_FIXED_ROLES)
-        write_json(folder / "ledger.json", {"format": FORMAT, "columns": kinds, "roles": fixed})
+        write_json(
+            folder / "ledger.json", {"format": FORMAT.number, "columns": kinds, "roles": fixed}
+        )
         return cls(folder)
 
     def append(self, transactions: pd.DataFrame, labels: pd.DataFrame, **origin: object) -> None:

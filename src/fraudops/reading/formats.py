@@ -20,9 +20,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from fraudops.data import limits
-from fraudops.data.schema import find_column
 from fraudops.errors import InputError
+from fraudops.reading import limits
+from fraudops.reading.schema import find_column
 
 if TYPE_CHECKING:
     import duckdb

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fraudops.config.settings import DAY, Roles
-from fraudops.data import schema
+from fraudops.reading import schema
 
 NO_TIME = np.iinfo(np.int64).min
 LEAP = 31 * DAY  # a few rows this far ahead of all others have a wrong clock

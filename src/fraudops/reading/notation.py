@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pandas.api import types
 
-from fraudops.data.cells import cleaned, from_arrow, refuse, stored_numbers
+from fraudops.reading.cells import cleaned, from_arrow, refuse, stored_numbers
 
 Evidence = Callable[[], Counter[str]]  # what the whole table shows; seldom needed, so asked for
 

@@ -5,10 +5,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from fraudops.config.layout import Layout, read_json, write_json
-from fraudops.config.registry import timestamp
-from fraudops.data.files import Source
-from fraudops.data.ledger import Ledger
+from fraudops.config.layout import Layout, read_json, timestamp, write_json
+from fraudops.ledger.store import Ledger
+from fraudops.reading.files import Source
 
 
 def keep(

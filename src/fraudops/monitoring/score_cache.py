@@ -13,13 +13,13 @@ import pandas as pd
 
 from fraudops.config.fingerprint import fingerprint
 from fraudops.config.layout import Layout, replacing
-from fraudops.config.registry import Registry, Version
 from fraudops.config.settings import Roles
-from fraudops.data.history import History
-from fraudops.data.ledger import Ledger
+from fraudops.ledger.history import History
+from fraudops.ledger.store import Ledger
+from fraudops.registry.versions import Registry, Version
 
 
-class Memory:
+class ScoreCache:
     def __init__(self, layout: Layout, roles: Roles, ledger: Ledger, history: History) -> None:
         self._layout, self._folder = layout, layout.local / "scores"
         # A batch never changes, so its file and a number stand for a row's values.

@@ -90,6 +90,13 @@ def decide(
     return decision
 
 
+def simulated(
+    cases: "Cases", probability: np.ndarray, policy: Policy, traffic: Traffic
+) -> np.ndarray:
+    """The decisions that these labelled rows would have got."""
+    return decide(probability, cases.amount, cases.time, policy, traffic)
+
+
 def savings(decision: np.ndarray, cases: "Cases", policy: Policy) -> np.ndarray:
     """What each decision saved, against approving everything."""
     stopped = (decision != APPROVE) * cases.label * at_stake(cases.amount, policy)

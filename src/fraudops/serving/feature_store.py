@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from fraudops.config.settings import DAY
-from fraudops.data.cells import text_of
-from fraudops.data.history import NO_TIME, History, present, undated_lead
 from fraudops.features.history import Grouped, HistoryFeatures, counted, scratch
+from fraudops.ledger.history import NO_TIME, History, present, undated_lead
+from fraudops.reading.cells import text_of
 from fraudops.serving.tracks import NUMBER, TIME, Track, Tracks
 
 LATENESS = 31 * DAY  # a transaction up to this late still finds its whole history
@@ -17,7 +17,7 @@ _HASHED_AT_ONCE = 20_000  # so that requests get their turns while a new past is
 _UNLABELLED = (-1, -1)
 
 
-class Recent:
+class FeatureStore:
     """Changes are drafts until `commit`, so a request that can't be recorded leaves no trace."""
 
     def __init__(

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from fraudops.data import expectations
-from fraudops.data.history import History
-from fraudops.data.ledger import Ledger
-from fraudops.data.schema import kind_of
+from fraudops.ledger import expectations
+from fraudops.ledger.history import History
+from fraudops.ledger.store import Ledger
+from fraudops.reading.schema import kind_of
 
 _BLOCK = 200
 

@@ -15,8 +15,8 @@ import yaml
 from pydantic import RootModel, model_validator
 
 from fraudops.config.settings import Roles, Strict, load_yaml
-from fraudops.data.schema import Kind
 from fraudops.errors import InputError
+from fraudops.reading.schema import Kind
 
 _HEADER = """\
 # Great Expectations checks these rules on each ingested batch and before each training run.
@@ -72,7 +72,7 @@ def derive(table: pd.DataFrame, kinds: dict[str, Kind], roles: Roles, path: Path
     if roles.id:
         expect("be_unique", roles.id)
     for name, kind in kinds.items():
-        if name in (roles.label, roles.label_time, *roles.ignore):
+        if name in (*roles.outcomes, *roles.ignore):
             continue
         column = table[name]
         filled = _least_filled(column)

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pandas.api import types
 
-from fraudops.data import limits
 from fraudops.errors import InputError
+from fraudops.reading import limits
 
 _MISSING = ["", "?", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A"]
 # 4.11111E+15 as spreadsheets save it, or a float of 2**53 or more as Python does

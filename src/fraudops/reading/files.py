@@ -19,9 +19,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fraudops.config.layout import replacing
-from fraudops.data import formats, limits
-from fraudops.data.schema import find_column
 from fraudops.errors import InputError
+from fraudops.reading import formats, limits
+from fraudops.reading.schema import find_column
 
 log = logging.getLogger(__name__)
 Source: TypeAlias = pd.DataFrame | str | Path

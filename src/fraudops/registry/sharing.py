@@ -10,9 +10,9 @@ import shutil
 from pathlib import Path
 
 from fraudops.config.layout import Layout, read_json, write_json
-from fraudops.config.registry import Registry, model_folder
-from fraudops.data import journal
 from fraudops.errors import InputError
+from fraudops.ledger import decision_log
+from fraudops.registry.versions import Registry, model_folder
 
 log = logging.getLogger(__name__)
 _SIZES = "sizes.json"  # written last, so that half a copy is never taken for a whole one
@@ -42,9 +42,9 @@ def adopt(layout: Layout) -> None:
     if not read_json(copy.root / _SIZES).items() <= _sizes(copy).items():
         raise InputError("data/shared is incomplete. Run `dvc pull` again, or delete that folder.")
     if (layout.ledger / "ledger.json").exists():  # what was served here must count as ours
-        journal.drain(layout, layout.settings().data)
+        decision_log.drain(layout, layout.settings().data)
     pairs = {path: layout.ledger / path.relative_to(copy.ledger) for path in _files(copy.ledger)}
-    if any(own.exists() and not filecmp.cmp(path, own) for path, own in pairs.items()):
+    if not all(_agrees(path, own) for path, own in pairs.items() if own.exists()):
         raise _diverged("ledger", "data/ledger")
     theirs = Registry.load(copy)
 
@@ -69,6 +69,13 @@ def adopt(layout: Layout) -> None:
         )
     if new:
         log.info("Took what this workspace lacked of the ledger from data/shared.")
+
+
+def _agrees(theirs: Path, ours: Path) -> bool:
+    """Whether two files of the ledger are the same. Only one header may have been migrated."""
+    if ours.name == "ledger.json":
+        return read_json(theirs)["columns"] == read_json(ours)["columns"]
+    return filecmp.cmp(theirs, ours)
 
 
 def _copy(layout: Layout) -> Layout:

@@ -6,17 +6,15 @@ MLflow's registry mirrors it. Scoring reads only this file, so it needs neither 
 import hashlib
 import re
 from collections.abc import Callable
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal, Self
 
-from fraudops.config.layout import Layout, read_json, write_json
-from fraudops.config.settings import FORMAT, Strict, parse
+from fraudops.config.formats import Format
+from fraudops.config.layout import Layout, read_json, timestamp, write_json
+from fraudops.config.settings import Strict, parse
 from fraudops.errors import InputError
 
-
-def timestamp() -> str:
-    return datetime.now(UTC).isoformat(timespec="seconds")
+FORMAT = Format("The registry", 1)
 
 
 class Version(Strict):
@@ -68,7 +66,7 @@ class Change(Strict):
 
 
 class Registry(Strict):
-    format: int = FORMAT
+    format: int = FORMAT.number
     champion: int | None = None
     challenger: int | None = None
     versions: tuple[Version, ...] = ()
@@ -82,7 +80,9 @@ class Registry(Strict):
     @classmethod
     def load(cls, layout: Layout) -> Self:
         path = cls.path(layout)
-        return parse(cls, read_json(path), "The registry") if path.exists() else cls()
+        if not path.exists():
+            return cls()
+        return parse(cls, FORMAT.migrate(read_json(path)), FORMAT.store)
 
     @classmethod
     def update(cls, layout: Layout, change: Callable[[Self], Self]) -> Self:
@@ -136,7 +136,7 @@ class Registry(Strict):
         versions = self.versions if version in self.versions else (*self.versions, version)
         known = self.model_copy(update={"versions": versions})
         if self.champion is None:
-            return known._crowning(version.version, "first", None)
+            return known._promoting(version.version, "first", None)
         challenger = None if self.champion == version.version else version.version
         if challenger == self.challenger:
             return known
@@ -147,7 +147,7 @@ class Registry(Strict):
         if (judgement.champion, judgement.challenger) != (self.champion, self.challenger):
             return self
         if promote:
-            return self._crowning(judgement.challenger, promote, judgement)
+            return self._promoting(judgement.challenger, promote, judgement)
         return self.model_copy(update={"judgement": judgement})
 
     def rolling_back(self) -> Self:
@@ -157,7 +157,7 @@ class Registry(Strict):
             line = line[:-1] if change.action == "rollback" else [*line, change.champion]
         if len(line) < 2:
             raise InputError("There is no earlier champion to roll back to.")
-        restored = self._crowning(line[-2], "rollback", None)
+        restored = self._promoting(line[-2], "rollback", None)
         return restored.model_copy(update={"challenger": self.champion})
 
     @property
@@ -165,7 +165,7 @@ class Registry(Strict):
         """Whether a person once took the challenger out of service. The gate respects that."""
         return any(c.action == "rollback" and c.previous == self.challenger for c in self.changes)
 
-    def _crowning(self, number: int, action: str, evidence: Judgement | None) -> Self:
+    def _promoting(self, number: int, action: str, evidence: Judgement | None) -> Self:
         change = Change(
             time=timestamp(),
             action=action,

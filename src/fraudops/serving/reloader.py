@@ -9,10 +9,10 @@ import numpy as np
 
 from fraudops.config.environment import give_memory_back
 from fraudops.config.layout import Layout
-from fraudops.config.registry import Registry
-from fraudops.data import journal
-from fraudops.data.journal import Journal
 from fraudops.errors import FraudopsError
+from fraudops.ledger import decision_log
+from fraudops.ledger.decision_log import DecisionLog
+from fraudops.registry.versions import Registry
 from fraudops.serving.scorer import Scorer
 from fraudops.serving.state import Live, State, load
 
@@ -24,13 +24,13 @@ _DRAIN_SECONDS, _DRAIN_DECISIONS = 3600, 100_000
 _FEW = 20  # records that requests may be kept waiting for
 
 
-class Keeper:
+class Reloader:
     def __init__(self, layout: Layout, shadow: bool) -> None:
         self.layout, self.shadow = layout, shadow
         self.problem: str | None = None
         self._seen, self._drained_at, self._failed_at = self._stamp(), time.monotonic(), 0.0
-        self._journal = Journal(layout)
-        self.scorer = Scorer(Journal(layout), self._load(None))
+        self._journal = DecisionLog(layout)
+        self.scorer = Scorer(DecisionLog(layout), self._load(None))
         give_memory_back()
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._keep, daemon=True)
@@ -113,7 +113,7 @@ class Keeper:
         self._drained_at = time.monotonic()
         try:
             with self.layout.writing():
-                journal.drain(self.layout, self.scorer.state.settings.data)
+                decision_log.drain(self.layout, self.scorer.state.settings.data)
         except Exception as error:  # the record is safe, and the next writer will move it
             log.info("The ledger gets the new decisions later: %s", _discreet(error))
 

@@ -10,11 +10,11 @@ import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
 from fraudops.config.settings import DAY, Notation, Roles, parse
-from fraudops.data import schema
-from fraudops.data.cells import cleaned
-from fraudops.data.notation import DATE, sample
-from fraudops.data.schema import Kind
 from fraudops.errors import InputError
+from fraudops.reading import schema
+from fraudops.reading.cells import cleaned
+from fraudops.reading.notation import DATE, sample
+from fraudops.reading.schema import Kind
 
 _ID_WORDS = {"id", "num", "number", "no", "nr", "key", "hash", "uuid", "ref", "reference", "token"}
 _CARD_WORDS = ["card", "cc", "pan", "account", "acct", "customer", "cust", "cardholder", "client"]
@@ -78,7 +78,12 @@ def infer(raw: pd.DataFrame, given: dict[str, Any]) -> Reading:
     roles.setdefault("entities", _entities(raw, free()))
     settle("label_time", [name for name in free() if _is_label_time(name, kinds[name])])
 
-    forced: dict[str, Kind] = {"id": "text", "amount": "number", "weight": "number"}
+    forced: dict[str, Kind] = {
+        "id": "text",
+        "decision": "text",
+        "amount": "number",
+        "weight": "number",
+    }
     kinds |= {roles[role]: kind for role, kind in forced.items() if role in roles}
     kinds |= dict.fromkeys(roles["entities"], "text")
     kinds[roles["label"]] = "label"

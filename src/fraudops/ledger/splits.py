@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from fraudops.config.settings import DAY, Roles, SplitSettings
-from fraudops.data.history import History
 from fraudops.errors import InputError
+from fraudops.ledger.history import History
 
 MAX_TEST_ROWS = 1_000_000
 _FEWEST = 2  # of each class, on each side of a fold

@@ -1,8 +1,7 @@
-"""The command line's verbs, in Python. Each loads its libraries only when it is called."""
+"""The verbs that act on a workspace."""
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, closing
 from pathlib import Path
@@ -15,12 +14,11 @@ from fraudops.errors import InputError
 if TYPE_CHECKING:
     import pandas as pd
 
-    from fraudops.data.files import Source
     from fraudops.lifecycle.graph import Graph
     from fraudops.lifecycle.services import Services
+    from fraudops.reading.files import Source
     from fraudops.stages import Run
 
-log = logging.getLogger(__name__)
 Names = str | Sequence[str] | None  # a string may list several, with commas between
 
 
@@ -76,7 +74,7 @@ class Workspace:
     def score(
         self, data: Source, model: str | int = "champion", spark: str | None = None
     ) -> pd.DataFrame:
-        """One row out per row in, in the same order. Changes nothing in the workspace."""
+        """One row out per row in, in the same order. Adds nothing to the ledger."""
         import pandas as pd
 
         scored = pd.concat(self.scores(data, model, spark), ignore_index=True)
@@ -86,23 +84,9 @@ class Workspace:
         self, data: Source, model: str | int = "champion", spark: str | None = None
     ) -> Iterator[pd.DataFrame]:
         """`score`, in pieces. On Spark, they need never be in memory together."""
-        from fraudops.config.registry import Registry
-        from fraudops.data.files import pieces, read_table
-        from fraudops.data.ledger import Ledger
-        from fraudops.detector.detector import Detector
+        from fraudops.lifecycle.batch_scoring import scores
 
-        settings = self.layout.settings()
-        folder = Registry.load(self.layout).require(model).folder(self.layout)
-        ledger = Ledger(self.layout.ledger)
-        if master := settings.spark.choose(spark):
-            from fraudops.distributed.cluster import Cluster
-            from fraudops.distributed.scoring import Scoring
-
-            readers = pieces(data, settings.spark.partition_rows)
-            with closing(Cluster(master, self.layout, settings.spark)) as cluster:
-                yield from Scoring(cluster, folder, ledger, settings)(readers)
-        else:
-            yield Detector.load(folder).score(read_table(data), ledger, settings)
+        return scores(self.layout, data, model, spark)
 
     def stream(self, spark: str | None = None, once: bool = False) -> None:
         """Score the source in params.yaml until interrupted or, `once`, until it has no more."""
@@ -115,7 +99,7 @@ class Workspace:
             stream(cluster, once)
 
     def ingest(self, data: Source) -> dict[str, Any]:
-        """Add transactions, labels or both to the ledger. Adding them again changes nothing."""
+        """Add transactions, labels or decisions to the ledger. A repeat changes nothing."""
         from fraudops.lifecycle.intake import ingest
 
         return ingest(self.layout, data)
@@ -165,7 +149,7 @@ class Workspace:
 
     def status(self) -> dict[str, Any]:
         from fraudops.config.layout import read_json
-        from fraudops.config.registry import Registry
+        from fraudops.registry.versions import Registry
         from fraudops.tracking import store
 
         team = self.layout.settings().team
@@ -230,7 +214,7 @@ class Workspace:
         serve(self.layout, host, port, shadow)
 
     def audit(self, id: str | int) -> dict[str, Any]:
-        """A decision of the HTTP scorer, with its inputs, its reasons and what made it."""
+        """A decision of the scorer or the stream, with its inputs, its reasons and what made it."""
         from fraudops.serving.audit import audit
 
         return audit(self.layout, id)
@@ -258,37 +242,3 @@ class Workspace:
 
 def _listed(names: Names) -> list[str]:
     return names.replace(",", " ").split() if isinstance(names, str) else list(names or [])
-
-
-def init(
-    folder: str | Path,
-    data: Source,
-    *,
-    label: str | None = None,
-    id: str | None = None,
-    time: str | None = None,
-    time_unit: str | None = None,
-    date_order: str | None = None,
-    decimal: str | None = None,
-    amount: str | None = None,
-    entities: Sequence[str] | None = None,
-    label_time: str | None = None,
-    label_delay: str | None = None,
-    weight: str | None = None,
-    ignore: Sequence[str] | None = None,
-) -> Workspace:
-    """Make a workspace from a DataFrame or a file, inferring the roles that aren't given."""
-    given = {role: value for role, value in locals().items() if role not in ("folder", "data")}
-    workspace = Workspace(folder)
-    from fraudops.lifecycle.creation import create
-
-    for note in create(workspace.layout, data, given).notes:
-        log.warning(note)
-    return workspace
-
-
-def simulate(rows: int = 100_000, **options: Any) -> pd.DataFrame:
-    """Seeded card transactions. Options: `days`, `seed`, `fraud_rate`, `drift`, `drift_day`."""
-    from fraudops.data import simulator
-
-    return simulator.simulate(rows, **options)

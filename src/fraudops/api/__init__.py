@@ -1,0 +1,6 @@
+"""The command line's verbs, in Python. Each loads its libraries only when it is called."""
+
+from fraudops.api.creation import init, simulate
+from fraudops.api.workspace import Workspace
+
+__all__ = ["Workspace", "init", "simulate"]

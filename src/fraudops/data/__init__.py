@@ -1,1 +1,0 @@
-"""Reading, typing, validating, storing and splitting transactions."""

@@ -1,0 +1,1 @@
+"""From a scored payment to a decision and its cause."""

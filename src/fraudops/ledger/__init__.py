@@ -1,0 +1,1 @@
+"""Transactions, decisions and labels, and the rules that every route shares about them."""

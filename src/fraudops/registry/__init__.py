@@ -1,0 +1,1 @@
+"""Versions, the champion, promotion, and sharing between copies of a workspace."""
