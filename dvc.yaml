@@ -49,9 +49,7 @@ stages:
     outs: [data/evaluate]
     metrics: [data/metrics.json]
 
-  register:  # mirrors the results into MLflow; running it again changes nothing
+  register:  # an experiment is only kept; running it again changes nothing
     cmd: ${stage} register
     always_changed: true
     deps: [data/evaluate]
-    outs:  # a copy of the ledger and the registry, for `dvc push`
-      - data/shared: {persist: true}

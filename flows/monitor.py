@@ -9,6 +9,8 @@ from train import train, workspace  # first, as it switches telemetry off before
 from prefect import flow, task
 from prefect.cache_policies import NO_CACHE
 
+from fraudops.lifecycle import run_pages
+
 
 @task(cache_policy=NO_CACHE)
 def ingest() -> None:
@@ -18,22 +20,29 @@ def ingest() -> None:
 
 
 @task(cache_policy=NO_CACHE)
-def check() -> bool:
+def check() -> dict:
     result = workspace.monitor()
     print(f"Verdict: {result['verdict']}. Retraining: {result['retrain']['reason']}.")
     for line in [*(finding["message"] for finding in result["evidence"]), *result["notes"]]:
         print(line)
     print(result["live"])
-    return result["retrain"]["due"]
+    return result
 
 
 @flow(name="monitor", log_prints=True)
-def monitor() -> None:
+def monitor():
+    """Ingest the drop folder, check the champion, and retrain if that is due."""
     ingest()
     if not workspace.status()["champion"]:
         print("There is no detector to watch yet.")
-    elif check():
-        train()
+        return None
+    result = check()
+    try:
+        if result["retrain"]["due"]:
+            train()
+    finally:
+        outcome = run_pages.show_check(workspace.layout, result | workspace.status())
+    return outcome
 
 
 if __name__ == "__main__":

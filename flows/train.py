@@ -19,6 +19,8 @@ logging.getLogger("fraudops.tuning").setLevel(logging.INFO)  # a search's progre
 from prefect import flow, get_run_logger, task  # noqa: E402
 from prefect.cache_policies import NO_CACHE  # noqa: E402
 
+from fraudops.lifecycle import run_pages  # noqa: E402
+
 
 def worth_retrying(task, task_run, state) -> bool:
     """Bad data or settings would only fail again."""
@@ -32,9 +34,15 @@ def run_stage(graph, name: str) -> None:
 
 
 @flow(name="train", log_prints=True)
-def train(pipelines: str | None = None, budget: str | None = None) -> None:
-    """Validate, tune, evaluate, register. `pipelines` is like "gbdt,ann"; `budget` like "120s"."""
-    with workspace.graph(pipelines, budget) as graph:
+def train(pipelines: str | None = None, budget: str | None = None, experiment: str | None = None):
+    """Validate the ledger, tune each pipeline, evaluate, and register the best.
+
+    Args:
+        pipelines: Names from pipelines/, such as gbdt,ann. Default: those in params.yaml.
+        budget: The most time to take, such as 120s or 10m. Default: as long as the trials take.
+        experiment: A name to keep the result under. Nothing is then registered or promoted.
+    """
+    with workspace.graph(pipelines, budget, experiment=experiment) as graph:
         states = {}
         for stage in graph.stages:
             named = run_stage.with_options(name=stage.name, task_run_name=stage.name)
@@ -48,6 +56,7 @@ def train(pipelines: str | None = None, budget: str | None = None) -> None:
                 f"{entry['pipeline']}: validation AP {entry['validation_ap']:.3f}, test AP {ap:.3f}"
             )
         print(results["live"])
+        return run_pages.show_training(workspace.layout, results)
 
 
 if __name__ == "__main__":

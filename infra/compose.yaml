@@ -77,13 +77,14 @@ services:
 
   runner:
     <<: *service
-    command: [python, flows/deployments.py]
+    command: [fraudops, up]  # which starts only the deployments, as both servers are named
     environment:
       <<: *environment
       FRAUDOPS_TEAM_MLFLOW: http://mlflow:5000
       FRAUDOPS_TEAM_OPTUNA_DATABASE: postgresql://fraudops@postgres:5432/optuna
+      FRAUDOPS_TEAM_PREFECT: http://prefect:4200
+      FRAUDOPS_MLFLOW_UI: http://127.0.0.1:5000  # for the links on a run's page
       PREFECT_API_URL: http://prefect:4200/api
-      PREFECT_RUNNER_POLL_FREQUENCY: "3"
       PREFECT_RUNNER_SERVER_ENABLE: "true"
       PREFECT_RUNNER_SERVER_HOST: 127.0.0.1
       PREFECT_RUNNER_SERVER_PORT: "8080"

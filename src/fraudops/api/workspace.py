@@ -35,41 +35,80 @@ class Workspace:
         return f"Workspace({str(self.layout.root)!r})"
 
     def run(
-        self, pipelines: Names = None, budget: str | None = None, spark: str | None = None
+        self,
+        pipelines: Names = None,
+        budget: str | None = None,
+        spark: str | None = None,
+        experiment: str | None = None,
     ) -> dict[str, Any]:
         """Run every stage that is out of date, and return `results()`.
 
         `spark` is a master's address, or "off". It overrides the one in params.yaml.
+        With an `experiment`, the result is kept under that name, and nothing is registered.
         """
-        with self.graph(pipelines, budget, spark) as graph:
+        with self.graph(pipelines, budget, spark, experiment, wait=False) as graph:
             for stage in graph.stages:
                 graph.run(stage.name)
             return self.results()
 
     def graph(
-        self, pipelines: Names = None, budget: str | None = None, spark: str | None = None
+        self,
+        pipelines: Names = None,
+        budget: str | None = None,
+        spark: str | None = None,
+        experiment: str | None = None,
+        wait: bool = True,
     ) -> AbstractContextManager[Graph]:
-        """The stages of dvc.yaml, for a flow to run one by one."""
-        run = self._start(pipelines, budget, spark)
+        """The stages of dvc.yaml, for a flow to run one by one, once no other process writes."""
+        run = self._start(pipelines, budget, spark, experiment)
         from fraudops.lifecycle.graph import opened
 
-        return opened(run)
+        return opened(run, wait)
 
     def stage(self, name: str, *pipeline: str) -> None:
-        """Run one stage, as `dvc repro` does."""
+        """Run one stage, as `dvc repro` and `dvc exp run` do."""
         run = self._start(None, None, None)
-        with self.layout.writing(), closing(run.engine):
-            run.stage(name, *pipeline)
+        from fraudops.lifecycle.graph import run_alone
+
+        run_alone(run, name, *pipeline)
 
     def results(self) -> dict[str, Any]:
         """The last run's leaderboard, the columns it left out and its report, with `status()`."""
-        from fraudops.config.layout import read_json
+        from fraudops.lifecycle.results import results
 
-        folder = self.layout.data / "evaluate"
-        if not (folder / "summary.json").exists():
-            raise InputError("This workspace has no results. Train with `fraudops run`.")
-        summary = read_json(folder / "summary.json")
-        return {**summary, "report": str(folder / "report.html"), **self.status()}
+        return {**results(self.layout), **self.status()}
+
+    def experiments(self) -> list[dict[str, Any]]:
+        """What `run(experiment=...)` and `dvc exp run` have kept, the oldest first."""
+        from fraudops.lifecycle.experiments import listed
+
+        return listed(self.layout)
+
+    def compare(self, first: str | int, second: str | int = "champion") -> dict[str, Any]:
+        """Two experiments or versions, paired on the test rows that they share."""
+        from fraudops.lifecycle.experiments import compare
+
+        return compare(self.layout, str(first), str(second))
+
+    def register(self, experiment: str) -> dict[str, Any]:
+        """Make an experiment's detector the challenger, and let the gate judge it."""
+        from fraudops.lifecycle.experiments import register
+
+        register(self.layout, experiment)
+        return self.status()
+
+    def share(self) -> dict[str, Any]:
+        """Copy the ledger and the registry to data/shared, for `dvc push` to carry."""
+        from fraudops.lifecycle.remote import share
+
+        return share(self.layout)
+
+    def adopt(self) -> dict[str, Any]:
+        """Take from data/shared, after `dvc pull`, what this workspace lacks."""
+        from fraudops.lifecycle.remote import adopt
+
+        adopt(self.layout)
+        return self.status()
 
     def score(
         self, data: Source, model: str | int = "champion", spark: str | None = None
@@ -101,14 +140,19 @@ class Workspace:
     def ingest(self, data: Source) -> dict[str, Any]:
         """Add transactions, labels or decisions to the ledger. A repeat changes nothing."""
         from fraudops.lifecycle.intake import ingest
+        from fraudops.lifecycle.watch import follow_mlflow
 
-        return ingest(self.layout, data)
+        result = ingest(self.layout, data)
+        follow_mlflow(self.layout)
+        return result
 
     def ingest_inbox(self) -> list[dict[str, Any]]:
         """Ingest each file in the drop folder. One that is set aside doesn't stop the others."""
         from fraudops.lifecycle.intake import ingest_inbox
 
-        return ingest_inbox(self.layout)
+        self.layout.settings()
+        with self.layout.writing(wait=True):
+            return ingest_inbox(self.layout)
 
     def monitor(
         self, retrain: bool = False, pipelines: Names = None, budget: str | None = None
@@ -116,10 +160,12 @@ class Workspace:
         """The verdict on the champion and its evidence, with `status()` after any retraining."""
         from fraudops.lifecycle.watch import monitor
 
-        result = monitor(self.layout)
-        result["retrain"]["done"] = retrain and result["retrain"]["due"]
-        if result["retrain"]["done"]:
-            self.run(pipelines, budget)
+        self.layout.settings()
+        with self.layout.writing(wait=True):
+            result = monitor(self.layout)
+            result["retrain"]["done"] = retrain and result["retrain"]["due"]
+            if result["retrain"]["done"]:
+                self.run(pipelines, budget)
         return {**result, **self.status()}
 
     def promote(self, force: bool = False) -> dict[str, Any]:
@@ -148,26 +194,10 @@ class Workspace:
         )
 
     def status(self) -> dict[str, Any]:
-        from fraudops.config.layout import read_json
-        from fraudops.registry.versions import Registry
-        from fraudops.tracking import store
+        """The champion and the challenger, how they came to be, and the last verdict."""
+        from fraudops.lifecycle.results import status
 
-        team = self.layout.settings().team
-        store.relocate(self.layout)
-        registry = Registry.load(self.layout)
-        checks = self.layout.monitor / "checks.json"
-        last = read_json(checks)["checks"][-1] if checks.exists() else None
-        return {
-            **{
-                role: version and version.model_dump() for role, version in registry.aliases.items()
-            },
-            "live": registry.explanation(),
-            "changes": [change.model_dump() for change in registry.changes],
-            "last_check": last
-            and {k: last[k] for k in ("verdict", "now", "time", "model_version")},
-            "data_hash": self.layout.data_hash(),
-            "tracking_uri": team.mlflow or store.uri(self.layout),
-        }
+        return status(self.layout)
 
     def backtest(
         self,
@@ -228,7 +258,9 @@ class Workspace:
         self.layout.settings()
         return running(self.layout, prefect_port, mlflow_port)
 
-    def _start(self, pipelines: Names, budget: str | None, spark: str | None) -> Run:
+    def _start(
+        self, pipelines: Names, budget: str | None, spark: str | None, experiment: str | None = None
+    ) -> Run:
         started = monotonic()  # loading the libraries counts against the budget
         from fraudops.config.settings import SECOND, duration
         from fraudops.stages import Run
@@ -237,7 +269,7 @@ class Workspace:
         seconds = None if budget is None else duration(str(budget)) / SECOND
         if seconds == 0:
             raise InputError("The budget must be longer than 0.")
-        return Run.of(self.layout, _listed(pipelines), Budget(seconds, started), spark)
+        return Run.of(self.layout, _listed(pipelines), Budget(seconds, started), spark, experiment)
 
 
 def _listed(names: Names) -> list[str]:

@@ -12,6 +12,11 @@ _MORE = {
     "init": "Each role is a column's name. Those that you don't give are inferred and printed.",
     "run": "Only stages that are out of date run. The first detector becomes champion, and a "
     "later one is the challenger until it proves better or you promote it.",
+    "compare": "Each is an experiment's name, a version's number, champion or challenger. Both "
+    "are judged on the test rows that they share, with the costs in params.yaml.",
+    "register": "The gate then judges it like any other. It doesn't change params.yaml.",
+    "share": "Then run `dvc push`, and commit. The remote will hold card data.",
+    "adopt": "Run it after `dvc pull`. If each side has what the other lacks, nothing changes.",
     "score": "Writes the id, fraud_probability, decision, model_version, an alert's reasons "
     "and the decision's cause. It adds nothing to the ledger.",
     "ingest": "For a late label, the id and the label are enough. A file goes in whole or not at "
@@ -76,6 +81,19 @@ def parser() -> argparse.ArgumentParser:
     run = command("run", "Validate, tune every pipeline, evaluate and register the best.")
     training(run)
     on_spark(run)
+    run.add_argument(
+        "--experiment", metavar="NAME", help="keep the result under this name, and register nothing"
+    )
+
+    command("experiments", "List what `run --experiment` and `dvc exp run` have kept.")
+    compare = command("compare", "Compare two experiments or versions on the same rows.")
+    compare.add_argument("first", metavar="A", help="an experiment or a version")
+    compare.add_argument("second", metavar="B", nargs="?", help="another (default: champion)")
+    register = command("register", "Make an experiment's detector the challenger.")
+    register.add_argument("experiment", metavar="NAME", help="as in `fraudops experiments`")
+
+    command("share", "Copy the ledger and the registry to data/shared, for a DVC remote.")
+    command("adopt", "Take from data/shared what this workspace lacks.")
 
     score = command("score", "Score a file: one row out per row in.", reports=False)
     score.add_argument("data", metavar="FILE", type=Path, help="transactions, labelled or not")

@@ -9,6 +9,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from fraudops.cli import experiments as experiment_commands
 from fraudops.cli import init as init_command
 from fraudops.cli import reproduction
 
@@ -40,14 +41,16 @@ init = init_command.show
 
 def run(result: Result) -> None:
     _omissions(result)
+    titles = ["validation AP", "test AP", "ROC AUC", "precision", "recall", "alerts", "money saved"]
     _table(
-        ["pipeline", "validation AP", "test AP", "ROC AUC", "precision", "recall", "money saved"],
+        ["pipeline", *titles],
         (
             [
                 entry["pipeline"],
                 f"{entry['validation_ap']:.3f}",
                 _ranged(entry["test"], "ap"),
                 *(f"{entry['test'][m]['value']:.3f}" for m in ("roc_auc", "precision", "recall")),
+                f"{entry['test']['alert_rate']['value']:.2%}",
                 _ranged(entry["test"], "money_saved"),
             ]
             for entry in result["leaderboard"]
@@ -58,6 +61,8 @@ def run(result: Result) -> None:
         f"Ranked on validation. The test is {data['test_rows']:,} rows with "
         f"{data['test_frauds']:,} frauds, split {data['split']}; brackets are 95% intervals."
     )
+    if name := result["experiment"]:
+        print(f"Kept as {name}, and not registered. See `fraudops compare {name}`.")
     print(f"Report:     {result['report']}")
     status(result)
 
@@ -77,7 +82,22 @@ def status(result: Result) -> None:
     print(result["live"])
 
 
-promote = rollback = status
+promote = rollback = register = adopt = status
+
+
+def experiments(result: list[Result]) -> None:
+    experiment_commands.show_list(result, _table)
+
+
+def compare(result: Result) -> None:
+    experiment_commands.show_comparison(result, _table)
+
+
+def share(result: Result) -> None:
+    print(
+        "data/shared holds the ledger's {batches:,} batches and {versions:,} versions. "
+        "Now run `dvc push`, and commit.".format(**result)
+    )
 
 
 def ingest(result: Result) -> None:

@@ -2,6 +2,7 @@
 
 import ast
 import hashlib
+import platform
 import re
 from functools import cache
 from importlib import metadata, util
@@ -12,12 +13,16 @@ _IMPORT = re.compile(
 )
 _PACKAGE = Path(__file__).parents[1]
 _CARRIERS = {"py4j", "pyspark"}  # optional, and no result depends on them
+OPTIONAL = {"catboost", "xgboost"}  # each is loaded by name, in the model family of that name
 _DISTRIBUTIONS = {
-    "sklearn": "scikit-learn",
-    "imblearn": "imbalanced-learn",
-    "yaml": "PyYAML",
-    "PIL": "pillow",
+    "sklearn": ["scikit-learn"],
+    "imblearn": ["imbalanced-learn"],
+    "yaml": ["PyYAML"],
+    "PIL": ["pillow"],
+    "tensorflow": ["tensorflow", "tensorflow-cpu"],
+    "xgboost": ["xgboost-cpu", "xgboost"],
 }
+_NOTABLE = ("fraudops", "numpy", "pandas", "sklearn", "lightgbm", "tensorflow", "optuna", "numba")
 
 
 def fingerprint(*modules: str) -> str:
@@ -49,16 +54,29 @@ def _inspect(module: str) -> tuple[str, tuple[str, ...]]:
         elif isinstance(node, ast.ImportFrom):
             imports += [str(node.module), *(f"{node.module}.{alias.name}" for alias in node.names)]
     ours = [name for name in imports if name.startswith("fraudops.")]
-    libraries = {name.partition(".")[0] for name in imports} - {"fraudops"}
-    return hashlib.sha256(source).hexdigest(), (*ours, *filter(_installed, libraries))
+    packages = {name.partition(".")[0] for name in imports} - {"fraudops"}
+    packages |= OPTIONAL & {path.stem}
+    return hashlib.sha256(source).hexdigest(), (*ours, *filter(_installed, packages))
+
+
+def libraries() -> dict[str, str]:
+    """The versions of Python and of the libraries that shape a detector."""
+    packages = filter(_installed, (*_NOTABLE, *sorted(OPTIONAL)))
+    versions = {distribution(package): _installed(package) for package in packages}
+    return {"python": platform.python_version(), **versions}
+
+
+@cache
+def distribution(package: str) -> str:
+    """The name that a package is installed under, or nothing if it isn't."""
+    names = _DISTRIBUTIONS.get(package, [package])
+    return next((name for name in names if any(metadata.distributions(name=name))), "")
 
 
 @cache
 def _installed(package: str) -> str:
-    try:
-        return metadata.version(_DISTRIBUTIONS.get(package, package))
-    except metadata.PackageNotFoundError:
-        return ""
+    name = distribution(package)
+    return name and metadata.version(name)
 
 
 def _loose(module: str) -> str:

@@ -5,7 +5,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -15,7 +15,7 @@ import yaml
 
 from fraudops.config.recipe import Recipe
 from fraudops.config.settings import FORMAT, Roles, Settings, load_yaml
-from fraudops.errors import FraudopsError, InputError, unknown
+from fraudops.errors import InputError, unknown
 
 
 @dataclass(frozen=True)
@@ -110,25 +110,11 @@ class Layout:
                 shutil.rmtree(folder)
                 Path(f"{folder}.lock").unlink()
 
-    @contextmanager
-    def writing(self) -> Iterator[None]:
-        """Be the workspace's one writer. The system frees the lock if the process dies."""
-        from filelock import FileLock, Timeout
+    def writing(self, wait: bool = False) -> AbstractContextManager[None]:
+        """Be the workspace's one writer. If there is another, `wait` for it or be refused."""
+        from fraudops.config import writer
 
-        self.local.mkdir(exist_ok=True)
-        lock = FileLock(self.local / "writer.lock", is_singleton=True)
-        holder = self.local / "writer.pid"
-        try:
-            lock.acquire(timeout=1)
-        except Timeout:
-            raise FraudopsError(
-                f"Process {holder.read_text()} is writing to this workspace. Wait for it to end."
-            ) from None
-        try:
-            holder.write_text(str(os.getpid()))
-            yield
-        finally:
-            lock.release()
+        return writer.writing(self.local, wait)
 
 
 @contextmanager

@@ -5,13 +5,12 @@ import time
 from collections.abc import Iterator
 from contextlib import chdir, closing, contextmanager, suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
+from fraudops.config import git, writer
 from fraudops.config.layout import replacing
-from fraudops.errors import FraudopsError, InputError
+from fraudops.lifecycle import repository
 from fraudops.lifecycle.creation import link_command
-from fraudops.registry import sharing
 from fraudops.stages import PER_PIPELINE, Run, plan
 
 log = logging.getLogger(__name__)
@@ -68,7 +67,7 @@ class Graph:
     def run(self, name: str) -> bool:
         """Run a stage unless it is up to date, and say whether it ran."""
         stage, started = self._tracked.get(name), time.monotonic()
-        with _dvc_errors(), self._repo.lock:
+        with repository.dvc_errors():
             if stage is None:
                 self._run.stage(*name.split("@"))
             elif stage.frozen or not stage.changed():
@@ -98,34 +97,26 @@ class Graph:
 
 
 @contextmanager
-def _dvc_errors() -> Iterator[None]:
-    from dvc.exceptions import DvcException
-    from dvc.lock import LockError
-
-    try:
-        yield
-    except LockError:
-        raise FraudopsError("A DVC command is running in this workspace. Wait for it.") from None
-    except DvcException as error:
-        raise InputError(f"DVC: {error}") from None
-
-
-@contextmanager
-def opened(run: Run) -> Iterator[Graph]:
+def opened(run: Run, wait: bool) -> Iterator[Graph]:
     """The graph, for as long as this process is the workspace's writer."""
-    from dvc.repo import Repo
-
-    logging.getLogger("dvc").setLevel(logging.ERROR)
-    with run.layout.writing(), closing(run.engine):
-        sharing.adopt(run.layout)
+    with run.layout.writing(wait), closing(run.engine):
+        plan.find_ledger(run)
         plan.check(run)
         link_command(run.layout)
         with suppress(FileNotFoundError):
             (run.layout.local / _SPARE_LOCK).replace(run.layout.root / "dvc.lock")
-        with _dvc_errors():
-            repo = Repo(str(run.layout.root))
-            with repo.lock:  # no DVC command is running, so this is stale, and may be half written
-                Path(repo.tmp_dir, "rwlock").unlink(missing_ok=True)
-            graph = Graph(run, repo)
-        with repo:
+        with repository.locked(run.layout) as repo:
+            with repository.dvc_errors():
+                graph = Graph(run, repo)
             yield graph
+
+
+def run_alone(run: Run, name: str, *pipeline: str) -> None:
+    """Run one stage for DVC, which has begun its graph and so waits for any other writer."""
+    git.mend(run.layout.root)
+    with (
+        run.layout.writing(wait=True),
+        writer.reserving(run.layout.local, last=name == "register"),
+        closing(run.engine),
+    ):
+        run.stage(name, *pipeline)

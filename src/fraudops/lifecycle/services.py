@@ -1,14 +1,12 @@
 """`fraudops up`: Prefect's server, the deployments and MLflow's UI, all on loopback.
 
-A server that the team runs elsewhere is used, and not started.
+A server that the team runs elsewhere is used, and not started. Monitoring goes on without MLflow.
 """
 
 import logging
 import os
-import signal
 import socket
-import subprocess
-import sys
+import threading
 import time
 import urllib.request
 from collections.abc import Callable, Iterator
@@ -16,36 +14,53 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from http.client import HTTPException
 
+from fraudops.config import git
 from fraudops.config.layout import Layout
 from fraudops.config.team import Team, with_driver
 from fraudops.errors import FraudopsError, InputError
+from fraudops.lifecycle import watch
+from fraudops.lifecycle.processes import Processes, supervising
 from fraudops.tracking import databases, store, updates
 
 log = logging.getLogger(__name__)
 _HOST = "127.0.0.1"
 _STARTUP_SECONDS = 240
+_LOOK_SECONDS, _RETRY_SECONDS = 2, 15  # between looks at MLflow's aliases
 
 
 @dataclass(frozen=True)
 class Services:
+    """The servers' addresses, and the name of the training deployment."""
+
     prefect: str
     mlflow: str
     deployment: str
     layout: Layout
-    processes: dict[str, subprocess.Popen[bytes]]
+    processes: Processes
+
+    @property
+    def runs(self) -> str:
+        """The address of the workspace's runs in MLflow's UI."""
+        experiment = store.Receipt.load(self.layout, self.layout.settings().team).experiment
+        return f"{self.mlflow}/#/experiments/{experiment}/runs" if experiment else self.mlflow
 
     def check(self) -> None:
-        for name, process in self.processes.items():
-            if process.poll() is not None:
-                raise FraudopsError(f"{name} stopped. See {self.layout.local / name}.log.")
+        """Raise if the flows can no longer run."""
+        for name in ("prefect", "deployments"):
+            if words := self.processes.stopped(name):
+                raise FraudopsError(words)
 
     def wait(self) -> None:
-        """Block until interrupted, or until a service stops."""
+        """Block until interrupted, or until the flows can no longer run."""
+        told = False
         while True:
             self.check()
+            if not told and (words := self.processes.stopped("mlflow")):
+                log.warning("%s The flows go on without its pages.", words)
+                told = True
             time.sleep(0.5)
 
-    def _await(self, ready: Callable[[], bool], what: str) -> None:
+    def _await(self, ready: Callable[[], object], what: str) -> None:
         deadline = time.monotonic() + _STARTUP_SECONDS
         while time.monotonic() < deadline:
             self.check()
@@ -57,21 +72,19 @@ class Services:
 
 @contextmanager
 def running(layout: Layout, prefect_port: int, mlflow_port: int) -> Iterator[Services]:
+    """The services, once the deployments are being served."""
     team = layout.settings().team
     own = {"prefect": prefect_port} if team.prefect_database or not team.prefect else {}
     own |= {"mlflow": mlflow_port} if team.mlflow_database or not team.mlflow else {}
-    _require_free({f"--{name}-port": port for name, port in own.items()})
     urls = {"prefect": str(team.prefect_api).removesuffix("/api"), "mlflow": str(team.mlflow)}
     urls |= {name: f"http://{_HOST}:{port}" for name, port in own.items()}
-    services = Services(urls["prefect"], urls["mlflow"], f"train/{team.name}", layout, {})
-    api = f"{services.prefect}/api"
-    environment = os.environ | {
+    api = f"{urls['prefect']}/api"
+    environment = {"FRAUDOPS_MLFLOW_UI": urls["mlflow"], **os.environ} | {
         "PREFECT_HOME": str(layout.local / "prefect"),
         "PREFECT_API_URL": api,
         "PREFECT_RUNNER_POLL_FREQUENCY": "3",
-        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
     }
-    for setting in ("mlflow_database", "prefect_database", "optuna_database"):
+    for setting in ("prefect_database", "optuna_database"):
         if database := getattr(team, setting):
             databases.require(database, setting)
     if team.prefect_database:
@@ -79,52 +92,83 @@ def running(layout: Layout, prefect_port: int, mlflow_port: int) -> Iterator[Ser
         environment["PREFECT_SERVER_DATABASE_CONNECTION_URL"] = url
     if "prefect" not in own and not _answers(f"{api}/health", elsewhere=True):
         raise FraudopsError(f"team.prefect: no Prefect server answers at {team.prefect}.")
-    layout.local.mkdir(exist_ok=True)
-    with ExitStack() as stack:
-
-        def start(name: str, *arguments: str) -> None:
-            output = stack.enter_context((layout.local / f"{name}.log").open("wb"))
-            services.processes[name] = process = subprocess.Popen(
-                [sys.executable, *arguments],
-                cwd=layout.root,
-                env=environment,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                start_new_session=True,
-            )
-            stack.callback(_stop, process)
-
-        def start_server(name: str, *arguments: str) -> None:
-            start(name, "-m", name, "server", *arguments, "--host", _HOST, "--port", f"{own[name]}")
-
+    git.mend(layout.root)
+    with supervising(layout) as processes:
+        _require_free({f"--{name}-port": port for name, port in own.items()})
+        services = Services(
+            urls["prefect"], urls["mlflow"], f"train/{team.name}", layout, processes
+        )
         if "prefect" in own:
-            start_server("prefect", "start")
-        if "mlflow" in own:
-            start_server("mlflow", *_mlflow_store(layout, team), "--workers", "1")
-            services._await(lambda: _answers(f"{services.mlflow}/health"), "MLflow")
+            address = ["--host", _HOST, "--port", str(prefect_port)]
+            processes.start("prefect", ["-m", "prefect", "server", "start", *address], environment)
         try:
+            if "mlflow" in own:
+                _start_mlflow(services, team, mlflow_port)
             updates.require_server(layout, team)
-        except InputError as error:  # ingesting and monitoring can go on all the same
-            log.warning("Training will be refused. %s", error)
+            updates.open_store(layout, team)
+        except FraudopsError as error:
+            log.warning("Ingesting and monitoring go on without MLflow. %s", error)
         if "prefect" in own:
             services._await(lambda: _answers(f"{api}/health"), "Prefect")
-        # A deployment outlives its runner, so that it exists doesn't show that this one serves it.
-        start("deployments", "-u", "flows/deployments.py")
-        said = layout.local / "deployments.log"
-        services._await(lambda: b"being served" in said.read_bytes(), "The deployments")
-        yield services
+        _start_deployments(services, team, environment)
+        with _following_mlflow(layout):
+            yield services
 
 
-def _mlflow_store(layout: Layout, team: Team) -> list[str]:
+def _start_mlflow(services: Services, team: Team, port: int) -> None:
+    layout, processes = services.layout, services.processes
     if team.mlflow_database:
-        backend = ["--backend-store-uri", with_driver(team.mlflow_database)]
-        return [*backend, "--artifacts-destination", str(layout.mlruns / "served")]
-    from fraudops.tracking.mirror import Mirror
+        databases.require(team.mlflow_database, "mlflow_database")
+        options = ["--backend-store-uri", with_driver(team.mlflow_database)]
+        options += ["--artifacts-destination", str(layout.mlruns / "served")]
+    elif updates.open_store(layout, team):  # which makes it, or the server and a run would both try
+        options = ["--backend-store-uri", store.uri(layout), "--no-serve-artifacts"]
+        options += ["--default-artifact-root", store.artifacts(layout)]
+    else:
+        raise FraudopsError("Its store can't be used.")
+    options += ["--host", _HOST, "--port", str(port), "--workers", "1"]
+    options += ["--uvicorn-opts=--no-access-log"]  # our own looks would fill it
+    settings = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    settings["MLFLOW_SQLALCHEMYSTORE_POOLCLASS"] = "QueuePool"
+    processes.start("mlflow", ["-m", "mlflow", "server", *options], os.environ | settings)
+    health = f"{services.mlflow}/health"
+    services._await(lambda: processes.stopped("mlflow") or _answers(health), "MLflow")
+    if words := processes.stopped("mlflow"):
+        raise FraudopsError(words)
 
-    Mirror(layout, team)  # makes the store, so that the server and a run don't both try to
-    backend = ["--backend-store-uri", store.uri(layout), "--no-serve-artifacts"]
-    return [*backend, "--default-artifact-root", store.artifacts(layout)]
+
+def _start_deployments(services: Services, team: Team, environment: dict[str, str]) -> None:
+    processes = services.processes
+    processes.start("orphans", ["-m", "fraudops.lifecycle.orphans", team.name], environment)
+    if processes.started["orphans"].wait():
+        raise FraudopsError(f"Can't end the runs that were left: {processes.stopped('orphans')}")
+    # A deployment outlives its runner, so that it exists doesn't show that this one serves it.
+    processes.start("deployments", ["-u", "flows/deployments.py"], environment)
+    said = services.layout.local / "deployments.log"
+    services._await(lambda: b"being served" in said.read_bytes(), "The deployments")
+
+
+@contextmanager
+def _following_mlflow(layout: Layout) -> Iterator[None]:
+    """Take up, from a thread, the aliases that people move."""
+    stopping = threading.Event()
+
+    def follow() -> None:
+        reached = True
+        while not stopping.wait(_LOOK_SECONDS if reached else _RETRY_SECONDS):
+            try:
+                reached = watch.follow_mlflow(layout)
+            except Exception as error:  # params.yaml may be half edited
+                log.warning("Can't follow MLflow's aliases for now: %s", error)
+                reached = False
+
+    thread = threading.Thread(target=follow, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stopping.set()
+        thread.join(_RETRY_SECONDS)
 
 
 def _answers(url: str, elsewhere: bool = False) -> bool:
@@ -147,11 +191,3 @@ def _require_free(ports: dict[str, int]) -> None:
                 raise InputError(
                     f"Port {port} is not free. Choose another with {option}."
                 ) from None
-
-
-def _stop(process: subprocess.Popen[bytes]) -> None:
-    """Ask the process and its children to stop, then insist."""
-    for request, patience in ((signal.SIGTERM, 15), (signal.SIGKILL, 5)):
-        with suppress(ProcessLookupError, subprocess.TimeoutExpired):
-            os.killpg(process.pid, request)
-            process.wait(patience)

@@ -23,7 +23,9 @@ def monitor(layout: Layout) -> dict[str, Any]:
 
     settings = layout.settings()
     Registry.load(layout).require("champion")
-    with layout.writing():
+    with layout.writing(wait=True):
+        follow_mlflow(layout)
+        before = Registry.load(layout)
         decision_log.drain(layout, settings.data)
         observed = Observed(layout, settings)
         result = verdict.check(observed, gate.decide(layout, settings, observed))
@@ -47,10 +49,11 @@ def monitor(layout: Layout) -> dict[str, Any]:
         for signal in result["signals"]:
             del signal["series"]
         findings = hashlib.sha256(json.dumps(result).encode()).hexdigest()
-        if record.get("logged") == findings:  # MLflow takes seconds to load
-            updates.mirror_registry(layout, settings.team)
-        elif updates.mirror_check(layout, settings.team, result, report):
+        news = record.get("logged") != findings  # MLflow takes seconds to load
+        if news and updates.log_check(layout, settings.team, result, report):
             write_json(path, record | {"logged": findings})
+        if Registry.load(layout) != before:
+            announce(layout)
     return {**result, "report": str(report)}
 
 
@@ -62,7 +65,11 @@ def promote(layout: Layout, force: bool) -> None:
     """A person may promote on less evidence than the gate needs, but not unawares against it."""
     from fraudops.monitoring import gate
 
-    settings, registry = layout.settings(), Registry.load(layout)
+    settings, meant = layout.settings(), Registry.load(layout).challenger
+    follow_mlflow(layout)
+    registry = Registry.load(layout)
+    if meant and meant == registry.champion:  # someone has just done it in MLflow
+        return
     registry.require("challenger")
     judgement = gate.current(layout, settings, registry)
     if judgement.outcome == "worse" and not force:
@@ -71,10 +78,28 @@ def promote(layout: Layout, force: bool) -> None:
             "To promote it all the same, add --force."
         )
     Registry.update(layout, lambda latest: latest.judging(judgement, "promote"))
-    updates.mirror_registry(layout, settings.team)
+    announce(layout)
 
 
 def rollback(layout: Layout) -> None:
-    team = layout.settings().team
+    """Restore the previous champion. A move in MLflow counts as the newest promotion."""
+    follow_mlflow(layout)
     Registry.update(layout, Registry.rolling_back)
-    updates.mirror_registry(layout, team)
+    announce(layout)
+
+
+def follow_mlflow(layout: Layout) -> bool:
+    """Take up the aliases that were moved in MLflow. Says whether MLflow could be used."""
+    team, before = layout.settings().team, Registry.load(layout)
+    reached = updates.synchronise(layout, team)
+    if Registry.load(layout) != before:
+        announce(layout)
+    return reached
+
+
+def announce(layout: Layout) -> None:
+    """Bring the reports and MLflow up to date with a change in the registry."""
+    from fraudops.report import current
+
+    current.refresh(layout)
+    updates.log_reports(layout, layout.settings().team, *current.paths(layout))

@@ -1,7 +1,7 @@
 """data/shared/: the copy of the ledger and the registry that travels through a DVC remote.
 
-DVC deletes and overwrites its outputs, so the originals can't be among them. `register` makes the
-copy, and `plan` takes from a pulled one whatever only adds to this workspace.
+DVC deletes and overwrites its outputs, so the originals can't be among them. `share` makes the
+copy, and `adopt` takes from a pulled one whatever only adds to this workspace.
 """
 
 import filecmp
@@ -9,19 +9,54 @@ import logging
 import shutil
 from pathlib import Path
 
+import yaml
+
 from fraudops.config.layout import Layout, read_json, write_json
 from fraudops.errors import InputError
 from fraudops.ledger import decision_log
 from fraudops.registry.versions import Registry, model_folder
 
 log = logging.getLogger(__name__)
+FOLDER = "data/shared"
 _SIZES = "sizes.json"  # written last, so that half a copy is never taken for a whole one
 
 
+def exists(layout: Layout) -> bool:
+    """Whether there is a whole copy."""
+    return (_copy(layout).root / _SIZES).exists()
+
+
+def is_stage_output(layout: Layout) -> bool:
+    """Whether dvc.yaml has `register` make the copy, as the first release's does."""
+    graph = yaml.load((layout.root / "dvc.yaml").read_bytes(), yaml.CSafeLoader)
+    outputs = graph["stages"].get("register", {}).get("outs", [])
+    return any(FOLDER in ([output] if isinstance(output, str) else output) for output in outputs)
+
+
+def is_ahead(layout: Layout) -> bool:
+    """Whether the copy has batches, versions or changes of champion that the workspace lacks."""
+    copy = _copy(layout)
+    return exists(layout) and (
+        copy.batches() > layout.batches()
+        or not Registry.load(layout).follows(Registry.load(copy).history)
+        or not _ledgers_agree(layout, "*/batch.json")
+    )
+
+
+def require_adopted(layout: Layout) -> None:
+    """Going on without what a pull brought would part the two copies for good."""
+    if is_ahead(layout):
+        raise InputError(
+            "data/shared holds what this workspace lacks. Take it with `fraudops adopt`, or delete "
+            "that folder to go on without it."
+        )
+
+
 def publish(layout: Layout) -> None:
+    """Make the copy equal to the ledger, the registry and its detectors."""
     copy = _copy(layout)
     detectors = (model_folder(layout, v.digest) for v in Registry.load(layout).versions)
-    files = [Registry.path(layout), *_files(layout.ledger, *detectors)]
+    files = [*filter(Path.exists, [Registry.path(layout)]), *_files(layout.ledger, *detectors)]
     targets = {copy.root / path.relative_to(layout.root): path for path in files}
     (copy.root / _SIZES).unlink(missing_ok=True)
     for stale in set(_files(copy.root)) - targets.keys():
@@ -35,16 +70,13 @@ def publish(layout: Layout) -> None:
 
 
 def adopt(layout: Layout) -> None:
-    """Only the workspace's writer may call this."""
+    """Take what the workspace lacks from the copy. Only the workspace's writer may call this."""
     copy = _copy(layout)
-    if not (copy.root / _SIZES).exists():
-        return
     if not read_json(copy.root / _SIZES).items() <= _sizes(copy).items():
         raise InputError("data/shared is incomplete. Run `dvc pull` again, or delete that folder.")
     if (layout.ledger / "ledger.json").exists():  # what was served here must count as ours
         decision_log.drain(layout, layout.settings().data)
-    pairs = {path: layout.ledger / path.relative_to(copy.ledger) for path in _files(copy.ledger)}
-    if not all(_agrees(path, own) for path, own in pairs.items() if own.exists()):
+    if not _ledgers_agree(layout, "**/*"):
         raise _diverged("ledger", "data/ledger")
     theirs = Registry.load(copy)
 
@@ -55,7 +87,7 @@ def adopt(layout: Layout) -> None:
 
     later(before := Registry.load(layout))
     # The header goes last, as it makes the ledger exist.
-    parts = [*sorted({path.parent for path in pairs} - {copy.ledger}), copy.ledger / "ledger.json"]
+    parts = [*sorted(copy.ledger.glob(Layout.BATCHES)), copy.ledger / "ledger.json"]
     new = [part for part in parts if not (layout.ledger / part.name).exists()]
     for part in new:
         _place(part, layout.ledger / part.name)
@@ -64,11 +96,16 @@ def adopt(layout: Layout) -> None:
             _place(model_folder(copy, version.digest), model_folder(layout, version.digest))
     # Once more under its lock, since a rollback doesn't wait for the writer.
     if (after := Registry.update(layout, later)) != before:
-        log.warning(
-            "Took the registry from data/shared, as of its last run. %s", after.explanation()
-        )
+        log.warning("Took the registry from data/shared. %s", after.explanation())
     if new:
         log.info("Took what this workspace lacked of the ledger from data/shared.")
+
+
+def _ledgers_agree(layout: Layout, pattern: str) -> bool:
+    """Whether those of the ledger's files that both sides have are the same."""
+    theirs = _copy(layout).ledger
+    pairs = ((path, layout.ledger / path.relative_to(theirs)) for path in theirs.glob(pattern))
+    return all(_agrees(path, own) for path, own in pairs if own.is_file())
 
 
 def _agrees(theirs: Path, ours: Path) -> bool:
@@ -79,7 +116,7 @@ def _agrees(theirs: Path, ours: Path) -> bool:
 
 
 def _copy(layout: Layout) -> Layout:
-    return Layout(layout.data / "shared")
+    return Layout(layout.root / FOLDER)
 
 
 def _files(*folders: Path) -> list[Path]:

@@ -14,7 +14,8 @@ from fraudops.config.layout import Layout, read_json, timestamp, write_json
 from fraudops.config.settings import Strict, parse
 from fraudops.errors import InputError
 
-FORMAT = Format("The registry", 1)
+# Format 2 only adds: changes made in MLflow, and the dates and figures of a judgement.
+FORMAT = Format("The registry", 2, (dict,))
 
 
 class Version(Strict):
@@ -52,17 +53,25 @@ class Judgement(Strict):
     rows: int
     frauds: int
     gains: dict[str, dict[str, float]] = {}  # per metric: champion, challenger, gain, error
+    start: str | None = None  # of its rows, if they have times
+    end: str | None = None
+    days: float | None = None
+    figures: dict[str, dict[str, float]] = {}  # what a report shows, for champion and challenger
 
 
 class Change(Strict):
     """One change of champion."""
 
     time: str
-    action: Literal["first", "gate", "promote", "rollback"]
+    action: Literal["first", "gate", "promote", "rollback", "mlflow"]
     champion: int
     previous: int | None
     data_hash: str  # of the new champion's training data
     evidence: Judgement | None
+
+    @property
+    def when(self) -> str:
+        return f"{self.time[:10]} {self.time[11:16]} UTC"
 
 
 class Registry(Strict):
@@ -101,6 +110,9 @@ class Registry(Strict):
         number = {"champion": self.champion, "challenger": self.challenger}.get(str(model), model)
         return next((v for v in self.versions if str(v.version) == str(number)), None)
 
+    def with_digest(self, digest: str) -> Version | None:
+        return next((version for version in self.versions if version.digest == digest), None)
+
     def require(self, model: str | int) -> Version:
         if found := self.find(model):
             return found
@@ -120,6 +132,11 @@ class Registry(Strict):
         """Whether this registry has that history, or once had."""
         counts = re.match(r"(\d+)-(\d+)-", history)
         return bool(counts and self._history(int(counts[1]), int(counts[2])) == history)
+
+    def champion_at(self, history: str) -> int | None:
+        """The champion when the registry had that history, if it ever did."""
+        changes = self.changes[: int(history.split("-")[1])] if self.follows(history) else ()
+        return changes[-1].champion if changes else None
 
     def _history(self, versions: int, changes: int) -> str:
         events = [version.digest for version in self.versions[:versions]]
@@ -160,10 +177,44 @@ class Registry(Strict):
         restored = self._promoting(line[-2], "rollback", None)
         return restored.model_copy(update={"challenger": self.champion})
 
+    def aliasing(self, alias: str, number: int | None) -> Self:
+        """With an alias where a person has put it in MLflow."""
+        if number == getattr(self, alias):
+            return self
+        if alias == "challenger":
+            if number == self.champion:
+                raise InputError("the champion can't be its own challenger")
+            return self.model_copy(update={"challenger": number, "judgement": None})
+        number = self.require(str(number)).version
+        if number == self.challenger:
+            return self._promoting(number, "mlflow", self.judgement)
+        going_back = number < (self.champion or 0)  # which is a rollback in all but name
+        challenger = self.challenger or (self.champion if going_back else None)
+        return self._promoting(number, "mlflow", None).model_copy(update={"challenger": challenger})
+
     @property
     def rolled_back(self) -> bool:
         """Whether a person once took the challenger out of service. The gate respects that."""
-        return any(c.action == "rollback" and c.previous == self.challenger for c in self.changes)
+        by_hand = (change for change in self.changes if change.action in ("rollback", "mlflow"))
+        return any(change.previous == self.challenger for change in by_hand)
+
+    def judgement_of(self, number: int) -> Judgement | None:
+        """The newest that is on record of this version as a challenger."""
+        judgements = [self.judgement, *(change.evidence for change in reversed(self.changes))]
+        return next((j for j in judgements if j and j.challenger == number), None)
+
+    def standing(self, number: int) -> str:
+        """Whether a version is live, and since when, in a few words."""
+        if number == self.champion:
+            return f"live since {self.changes[-1].when}"
+        role = "the challenger" if number == self.challenger else "not live"
+        ended = next((c for c in reversed(self.changes) if c.previous == number), None)
+        if not ended:
+            return f"{role}; has never been live"
+        how = (
+            "rolled back" if ended.action == "rollback" else f"replaced by version {ended.champion}"
+        )
+        return f"{role}; {how} on {ended.when}"
 
     def _promoting(self, number: int, action: str, evidence: Judgement | None) -> Self:
         change = Change(
@@ -188,6 +239,8 @@ class Registry(Strict):
             "gate": f"the gate promoted it over version {last.previous}, as {evidence}",
             "promote": f"it was promoted by hand over version {last.previous}; {evidence}",
             "rollback": f"version {last.previous} was rolled back",
+            "mlflow": f"the alias was moved to it from version {last.previous} in MLflow"
+            + (f"; {evidence}" if evidence else ""),
         }
         text = f"Version {self.champion} is live: {why[last.action]}."
         if self.judgement:

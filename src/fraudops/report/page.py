@@ -27,7 +27,6 @@ class Evidence:
     scores: dict[str, np.ndarray]  # the chosen pipeline's first
     manifest: Manifest
     importance: dict[str, float]
-    segment: pd.Series | None
     checks: list[dict[str, Any]]
 
 
@@ -57,7 +56,6 @@ def write(summary: dict[str, Any], evidence: Evidence, folder: Path) -> None:
         curves=curves,
         lead=_lead(evidence),
         figures=figures,
-        segment=evidence.segment is not None and _by_segment(evidence.segment, cases, alerted),
     )
 
 
@@ -72,7 +70,12 @@ def _lead(evidence: Evidence) -> intervals.Estimate | None:
     return intervals.estimates({"ap": first - second})["ap"]
 
 
-def _by_segment(values: pd.Series, cases: Cases, alerted: np.ndarray) -> dict[str, Any]:
+def by_segment(
+    values: pd.Series | None, cases: Cases, alerted: np.ndarray
+) -> dict[str, Any] | None:
+    """The legitimate rows and the frauds with each value, and how many of each were got wrong."""
+    if values is None:
+        return None
     if pd.api.types.is_numeric_dtype(values) and values.nunique() > _MOST_SEGMENTS:
         bands = pd.qcut(values, 5, duplicates="drop")
         group = bands.cat.rename_categories(
@@ -90,4 +93,4 @@ def _by_segment(values: pd.Series, cases: Cases, alerted: np.ndarray) -> dict[st
         "bothered": legit * alerted,
     }
     sums = pd.DataFrame(columns).groupby(group, dropna=False).sum()
-    return {"column": values.name, "rows": sums.to_dict("index")}
+    return {"column": values.name, "rows": sums.rename(index=str).to_dict("index")}

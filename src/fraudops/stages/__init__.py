@@ -1,5 +1,6 @@
 """One module per stage of dvc.yaml. Each reads files and writes files."""
 
+import os
 import shutil
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,6 +12,7 @@ from fraudops.config.layout import Layout
 from fraudops.config.recipe import Recipe
 from fraudops.config.settings import Settings
 from fraudops.errors import InputError, unknown
+from fraudops.registry import experiments
 from fraudops.tuning.budget import Budget
 from fraudops.tuning.engine import HERE, Engine
 
@@ -27,14 +29,32 @@ class Run:
     recipes: dict[str, Recipe]
     budget: Budget
     spark: str | None = None  # the master
+    experiment: str | None = None  # the name to keep the result under, in place of registering it
 
     @classmethod
     def of(
-        cls, layout: Layout, pipelines: list[str] | None, budget: Budget, spark: str | None = None
+        cls,
+        layout: Layout,
+        pipelines: list[str] | None,
+        budget: Budget,
+        spark: str | None = None,
+        experiment: str | None = None,
     ) -> "Run":
+        """Under `dvc exp run`, it is the experiment of DVC's name."""
+        if experiment is not None:
+            experiments.check_name(experiment)
+        elif given := os.environ.get("DVC_EXP_NAME"):
+            experiment = experiments.name_like(given)
         settings = layout.settings()
         recipes = {name: layout.recipe(name) for name in pipelines or settings.pipelines}
-        return cls(layout, settings, recipes, budget, settings.spark.choose(spark))
+        return cls(layout, settings, recipes, budget, settings.spark.choose(spark), experiment)
+
+    @property
+    def home(self) -> Layout:
+        """Where the ledger and the registry are. DVC may run an experiment in a copy without."""
+        root = Path(os.environ.get("DVC_ROOT", self.layout.root)).resolve()
+        in_copy = self.experiment and self.layout.root.is_relative_to(root / ".dvc" / "tmp")
+        return Layout(root) if in_copy else self.layout
 
     @cached_property
     def engine(self) -> Engine:
@@ -46,7 +66,8 @@ class Run:
         return Cluster(self.spark, self.layout, self.settings.spark)
 
     def require_unedited(self) -> None:
-        if Run.of(self.layout, list(self.recipes), self.budget, self.spark or "off") != self:
+        now = Run.of(self.layout, list(self.recipes), self.budget)
+        if (now.settings, now.recipes) != (self.settings, self.recipes):
             raise InputError(
                 "The settings changed during the run. Run again; finished trials are kept."
             )

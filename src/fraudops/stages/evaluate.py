@@ -7,7 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fraudops.config import fingerprint
 from fraudops.config.layout import read_json, write_json
+from fraudops.config.settings import DAY, Policy
+from fraudops.decisions import policy
 from fraudops.detector import reasons
 from fraudops.detector.detector import BEST_TRIALS, HELD_OUT, Detector, Manifest
 from fraudops.detector.measures import measure
@@ -19,6 +22,7 @@ from fraudops.features import screening
 from fraudops.ledger.history import History
 from fraudops.ledger.splits import sample
 from fraudops.report import page
+from fraudops.report.days import Days
 from fraudops.stages import Run
 from fraudops.tuning import selection
 from fraudops.tuning.attempt import require_one
@@ -54,20 +58,13 @@ def main(run: Run) -> None:
             "pipeline": name,
             "validation_ap": candidate.ap,
             "threshold": candidate.threshold,
-            "test": intervals.estimates(
-                measure(
-                    cases,
-                    scores[name],
-                    draws,
-                    candidate.threshold,
-                    candidate.traffic,
-                    settings.policy,
-                )
-            ),
+            "test": _tested(cases, scores[name], draws, candidate, settings.policy),
             "members": {member: part.share for member, part in candidate.blend.parts.items()},
             "params": results.get(name, {}).get("params", {}),
             "trials": results.get(name, {}).get("trials", []),
             "digest": _digest(run, dataset, candidate, margins),
+            "started": min(results[member].get("started", 0) for member in candidate.blend.parts),
+            "seconds": sum(results[member].get("seconds", 0) for member in candidate.blend.parts),
         }
         for name, candidate in candidates.items()
     ]
@@ -78,12 +75,15 @@ def main(run: Run) -> None:
     )
     test = (rows, next(iter(scores.values())), cases.weight)
     _keep_for_later(run, dataset, validation, test, results)
+    alerted = policy.simulated(cases, test[1], settings.policy, detector.manifest.traffic) > 0
     summary = {
         "leaderboard": leaderboard,
         "not_trained": {name: result for name, result in results.items() if name not in done},
         "left_out": dataset.left_out
         | dict.fromkeys(snapshot["lapsed"], "later transactions came without it"),
         "data": _sizes(dataset, cases),
+        "segment": page.by_segment(_segment(run, dataset, rows), cases, alerted),
+        "libraries": fingerprint.libraries(),
     }
     write_json(out / "summary.json", summary)
     best = leaderboard[0]["test"]
@@ -94,10 +94,18 @@ def main(run: Run) -> None:
         scores=scores,
         manifest=detector.manifest,
         importance=_importance(detector, dataset),
-        segment=_segment(run, dataset, rows),
         checks=read_json(run.path("validation.json")),
     )
     page.write(summary, evidence, out)
+
+
+def _tested(
+    cases: Cases, score: np.ndarray, draws: np.ndarray, chosen: selection.Candidate, costs: Policy
+) -> dict[str, intervals.Estimate]:
+    samples = measure(cases, score, draws, chosen.threshold, chosen.traffic, costs)
+    payments = intervals.total(cases, np.ones(len(score)), draws)
+    samples["alert_rate"] = (samples["reviews"] + samples["declines"]) / np.maximum(payments, 1)
+    return intervals.estimates(samples)
 
 
 def _detector(run: Run, dataset: Dataset, chosen: selection.Candidate) -> Detector:
@@ -149,14 +157,20 @@ def _digest(
 
 
 def _sizes(dataset: Dataset, test: Cases) -> dict[str, Any]:
-    period = pd.to_datetime([test.time.min(), test.time.max()], unit="us")
-    dated = dataset.spec.kinds.get(str(dataset.spec.roles.time)) == "date"
+    timed, learnt = bool(dataset.spec.roles.time), dataset.splits.final
+    days, time = Days.of(dataset.spec), dataset.cases.time[learnt]
+    weight = dataset.pool_weight[learnt]
     return {
+        "rows": round(weight.sum()),
+        "frauds": round(weight @ dataset.cases.label[learnt]),
+        "since": days.name(time.min()) if timed else None,
+        "through": days.name(time.max()) if timed else None,
         "features": len(dataset.spec.features()),
-        "split": "by time" if dataset.spec.roles.time else "stratified",
+        "split": "by time" if timed else "stratified",
         "test_rows": len(test.label),
         "test_frauds": int(test.label.sum()),
-        "test_period": " to ".join(period.strftime("%Y-%m-%d")) if dated else None,
+        "test_period": days.period(test.time.min(), test.time.max()) if timed else None,
+        "test_days": float(np.ptp(test.time) / DAY) or None,
     }
 
 

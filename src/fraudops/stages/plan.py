@@ -3,6 +3,7 @@
 Each stage depends on its own file here, so it re-runs when, and only when, that file changes.
 """
 
+import shutil
 from typing import Any
 
 from fraudops import models
@@ -20,6 +21,24 @@ from fraudops.tracking import databases, updates
 from fraudops.tuning import recipes
 
 
+def find_ledger(run: Run) -> None:
+    """A fresh clone takes the ledger that it pulled, and DVC's temporary copy its workspace's."""
+    layout = run.layout
+    if (layout.ledger / "ledger.json").exists():
+        return
+    if run.home != layout:
+        with run.home.writing(wait=True):
+            decision_log.drain(run.home, run.home.settings().data)
+            shutil.copytree(run.home.ledger, layout.ledger)
+    elif sharing.exists(layout):
+        sharing.adopt(layout)
+    elif layout.data_hash():
+        raise InputError(
+            "This copy of a workspace has no ledger. Run `fraudops share` and `dvc push` in the "
+            "original and commit, then `git pull` and `dvc pull` here."
+        )
+
+
 def check(run: Run) -> None:
     ledger, roles = Ledger(run.layout.ledger), run.settings.data
     kinds = [name for name in ledger.kinds(roles) if name not in ledger.lapsed(roles)]
@@ -32,11 +51,15 @@ def check(run: Run) -> None:
 
 
 def main(run: Run) -> None:
-    sharing.adopt(run.layout)
+    find_ledger(run)
+    if not run.experiment:
+        sharing.require_adopted(run.layout)
     check(run)
     if database := run.settings.team.optuna_database:
         databases.require(database, "optuna_database")
-    updates.require_server(run.layout, run.settings.team)
+    updates.require_server(run.home, run.settings.team)
+    if not run.experiment:
+        updates.synchronise(run.layout, run.settings.team)
     decision_log.drain(run.layout, run.settings.data)
 
     def write(stage: str, *modules: str, **options: Any) -> None:
@@ -45,8 +68,8 @@ def main(run: Run) -> None:
 
     # A run on newer data than the champion's starts from its study, and leaves the gate some
     # mature rows that neither has seen.
-    before = Registry.load(run.layout).predecessor(run.layout.stamp(run.settings.data))
-    warm = read_json(before.folder(run.layout) / BEST_TRIALS) if before else {}
+    before = Registry.load(run.home).predecessor(run.layout.stamp(run.settings.data))
+    warm = read_json(before.folder(run.home) / BEST_TRIALS) if before else {}
     gate = before and {"after": before.trained_through, "frauds": run.settings.monitor.min_frauds}
     # On Spark, a large table is sampled in another way.
     write("validate", gate=gate, parts=run.spark and run.settings.spark.partition_rows)

@@ -1,13 +1,17 @@
-"""MLflow's SQLite file, for the few things that can't wait seconds for MLflow to load."""
+"""The workspace's own MLflow store, and what we know of a store without loading MLflow."""
 
+import logging
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
+from typing import Self
 
-from fraudops.config.layout import Layout
-from fraudops.config.team import NAME
+from pydantic import BaseModel
 
-DIGEST_TAG = "fraudops.digest"
+from fraudops.config.layout import Layout, write_json
+from fraudops.config.team import NAME, Team
+
+log = logging.getLogger(__name__)
 _PATH_COLUMNS = (
     ("experiments", "artifact_location"),
     ("runs", "artifact_uri"),
@@ -28,42 +32,55 @@ def artifacts(layout: Layout) -> str:
     return str(layout.mlruns / "artifacts")
 
 
-def _query(layout: Layout, sql: str, *values: str) -> list[str]:
-    if not database(layout).exists():
-        return []
-    with closing(sqlite3.connect(database(layout), timeout=30)) as db:
-        try:
-            return [value for (value,) in db.execute(sql, values)]
-        except sqlite3.OperationalError:  # MLflow hasn't finished making its tables
-            return []
+def stamp(layout: Layout) -> str:
+    """Changes whenever anyone writes to the store, and when it is moved or copied."""
+    files = (path.stat() for path in sorted(layout.mlruns.glob("mlflow.db*")))
+    with suppress(FileNotFoundError):  # a journal, which has just gone
+        return repr([uri(layout), *((s.st_ino, s.st_ctime_ns, s.st_size) for s in files)])
+    return "changing"
 
 
-def mirrored(layout: Layout) -> set[str]:
-    """The digests of the results that have a finished run."""
-    sql = "SELECT value FROM tags JOIN runs USING (run_uuid) WHERE key = ? AND status = 'FINISHED'"
-    return set(_query(layout, sql, DIGEST_TAG))
+class Receipt(BaseModel):
+    """What MLflow held after our last visit. It saves the seconds that MLflow takes to load."""
 
+    address: str = ""
+    stamp: str = ""  # of the workspace's own store
+    registry: str = ""  # a digest of the registry that it mirrored
+    experiment: str = ""
+    highest: int = 0  # the highest version number, whoever registered it
+    runs: dict[str, str] = {}  # the ids of the newest runs, by their keys
+    newest: str = ""  # the id of the run that has the last results' report
 
-def aliased(layout: Layout, alias: str) -> str | None:
-    """The digest of the detector that has the alias."""
-    sql = (
-        "SELECT value FROM registered_model_aliases JOIN model_version_tags USING (name, version) "
-        "WHERE name = ? AND alias = ? AND key = 'digest'"
-    )
-    return next(iter(_query(layout, sql, NAME, alias)), None)
+    @classmethod
+    def load(cls, layout: Layout, team: Team) -> Self:
+        address = f"{team.mlflow} {team.name}" if team.mlflow else "own"
+        with suppress(FileNotFoundError, ValueError):
+            found = cls.model_validate_json((layout.local / "mlflow.json").read_bytes())
+            if found.address == address:
+                return found
+        return cls(address=address)
+
+    def save(self, layout: Layout) -> None:
+        write_json(layout.local / "mlflow.json", self.model_dump())
 
 
 def relocate(layout: Layout) -> None:
-    """Point the store at this folder. MLflow keeps absolute paths and has no call to change them,
-    so a moved workspace would lose its models, and a copy would use the original's."""
-    stored = _query(layout, "SELECT artifact_location FROM experiments WHERE name = ?", NAME)
-    if not stored or stored[0] == artifacts(layout):
+    """Point the store at this folder, or a moved workspace would lose its models, and a copy would
+    use the original's. MLflow keeps absolute paths and has no call to change them: hence the SQL.
+    """
+    if not database(layout).exists():
         return
-    paths = {"old": f"{Path(stored[0]).parent}/", "new": f"{layout.mlruns}/"}
-    with closing(sqlite3.connect(database(layout), timeout=30)) as db, db:
-        for table, column in _PATH_COLUMNS:
-            db.execute(
-                f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "
-                f"WHERE substr({column}, 1, length(:old)) = :old",
-                paths,
-            )
+    try:
+        with closing(sqlite3.connect(database(layout), timeout=5)) as db, db:
+            query = "SELECT artifact_location FROM experiments WHERE name = ?"
+            stored = db.execute(query, [NAME]).fetchone()
+            if not stored or stored[0] == artifacts(layout):
+                return
+            for table, column in _PATH_COLUMNS:
+                db.execute(
+                    f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "
+                    f"WHERE substr({column}, 1, length(:old)) = :old",
+                    {"old": f"{Path(stored[0]).parent}/", "new": f"{layout.mlruns}/"},
+                )
+    except sqlite3.Error as error:
+        log.warning("Can't check the paths in mlruns/mlflow.db: %s", error)

@@ -1,0 +1,36 @@
+"""Experiments and their comparison, for a person to read."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+Table = Callable[[list[str], Iterable[list[str]]], None]
+
+
+def show_list(experiments: list[dict[str, Any]], table: Table) -> None:
+    if not experiments:
+        print("There are no experiments. Make one with `fraudops run --experiment NAME`.")
+        return
+    table(
+        ["experiment", "ended", "pipeline", "validation AP", "test AP", "data", "version"],
+        (
+            [
+                entry["name"],
+                entry["ended"],
+                entry["pipeline"],
+                f"{entry['validation_ap']:.3f}",
+                f"{entry['test_ap']:.3f}",
+                entry["data_hash"][:8],
+                str(entry["version"] or ""),
+            ]
+            for entry in experiments
+        ),
+    )
+
+
+def show_comparison(result: dict[str, Any], table: Table) -> None:
+    first, second = result["first"], result["second"]
+    if result["settings"]:
+        rows = ([name, *map(str, values)] for name, values in result["settings"].items())
+        table(["setting", first, second], rows)
+    table(["", first, second, "difference", "95% interval"], result["table"])
+    print(result["summary"])

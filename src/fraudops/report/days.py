@@ -1,0 +1,30 @@
+"""The names of the days on the transactions' clock."""
+
+from dataclasses import dataclass
+from datetime import date, timedelta
+from math import floor
+from typing import Self
+
+from fraudops.config.settings import DAY
+from fraudops.features.spec import FeatureSpec
+
+_EPOCH = date(1970, 1, 1)
+
+
+@dataclass(frozen=True)
+class Days:
+    """Dates, or numbered days if the time column counts from a start of its own."""
+
+    dated: bool
+
+    @classmethod
+    def of(cls, spec: FeatureSpec) -> Self:
+        return cls(spec.kinds.get(str(spec.roles.time)) == "date")
+
+    def name(self, time: float) -> str:
+        """Of the day that holds a time in microseconds."""
+        day = floor(time / DAY)
+        return str(_EPOCH + timedelta(day)) if self.dated else f"day {day}"
+
+    def period(self, start: float, end: float) -> str:
+        return f"{self.name(start)} to {self.name(end)}"
