@@ -159,3 +159,36 @@ def test_compiled_trees_give_what_their_libraries_give(params):
     forest = models.family("extra_trees").fit(x, y, weight, {"n_estimators": 10}, Job())
     legit, fraud = forest.estimator.predict_proba(x).T + 0.01
     np.testing.assert_allclose(forest.margin(x), np.log(fraud / legit), atol=1e-12)
+
+
+def test_a_random_forest_of_lightgbm_gives_its_mean_and_not_its_sum(tmp_path):
+    import lightgbm
+
+    x, y, weight = problem(400)
+    params = {"trees": 20, "boosting": "rf", "bagging_fraction": 0.7}
+    forest = models.family("gbdt").fit(x, y, weight, params, JOB)
+    forest.save(tmp_path)
+    own = lightgbm.Booster(model_str=forest.text).predict(x)
+    for model in (forest, type(forest).load(tmp_path)):
+        np.testing.assert_allclose(1 / (1 + np.exp(-model.margin(x))), own, atol=1e-9)
+
+
+@pytest.mark.parametrize("library", ["xgboost", "catboost"])
+def test_an_upgrade_of_a_booster_changes_the_fingerprint_of_its_family_only(library, monkeypatch):
+    from fraudops.config import fingerprint
+
+    pytest.importorskip(library)
+    installed = fingerprint._installed
+
+    def prints():
+        fingerprint._inspect.cache_clear()
+        return [fingerprint.fingerprint(f"fraudops.models.{name}") for name in (library, "gbdt")]
+
+    assert installed(library) == __import__(library).__version__
+    with monkeypatch.context() as upgraded:
+        upgraded.setattr(
+            fingerprint, "_installed", lambda n: "99" if n == library else installed(n)
+        )
+        after = prints()
+    before = prints()
+    assert (after[0] != before[0], after[1] != before[1]) == (True, False)

@@ -16,6 +16,8 @@ from fraudops.models.base import Job, Model
 _TREE = ("split_feature", "threshold", "left_child", "right_child", "leaf_value")
 # Linear leaves, splits on categories, and zeros taken as missing: only LightGBM can follow these.
 _EXOTIC = re.compile(r"\n(is_linear=1|num_cat=[1-9]|decision_type=.*\b[46]\b)")
+# A file of its own, as a forest that the first release stored was calibrated on its sum.
+_AVERAGED = "averaged_over.txt"
 _BINNED_ROWS = 4000
 _FEW_COLUMNS = 0.6  # up to this `feature_fraction`, histograms are quicker made column by column
 _DEFAULTS = {
@@ -64,6 +66,7 @@ class Gbdt(Model):
     """`trees` is the number of rounds. Other hyperparameters go to LightGBM as they are."""
 
     text: str  # the model, in LightGBM's format
+    averaged_over: int = 1  # a random forest's trees, whose raw scores LightGBM only adds up
 
     @classmethod
     def fit(
@@ -93,7 +96,8 @@ class Gbdt(Model):
                     break
         except lightgbm.basic.LightGBMError as error:
             raise ValueError(str(error)) from None
-        return cls(booster.model_to_string())
+        text = booster.model_to_string()
+        return cls(text, booster.num_trees() if "\naverage_output\n" in text else 1)
 
     @cached_property
     def _predict(self) -> Callable[[np.ndarray], Any]:
@@ -120,13 +124,16 @@ class Gbdt(Model):
         return Forest(Trees.of(trees)).total
 
     def margin(self, x: np.ndarray) -> np.ndarray:
-        return self._predict(x)
+        return self._predict(x) / self.averaged_over
 
     def save(self, folder: Path) -> None:
         (folder / "lightgbm.txt").write_text(self.text)
+        if self.averaged_over != 1:
+            (folder / _AVERAGED).write_text(str(self.averaged_over))
 
     @classmethod
     def load(cls, folder: Path) -> Self:
         if "end of trees" not in (text := (folder / "lightgbm.txt").read_text()):
             raise FraudopsError(f"The model in {folder} is cut short.")
-        return cls(text)
+        averaged = folder / _AVERAGED
+        return cls(text, int(averaged.read_text()) if averaged.exists() else 1)
