@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+import warnings
 from pathlib import Path
 
 import mlflow
@@ -35,7 +36,8 @@ def save(
     shutil.rmtree(folder, ignore_errors=True)
     # It warns of an environment without pip, such as uv makes, though nothing here needs pip.
     logging.getLogger("mlflow.utils.environment").setLevel(logging.ERROR)
-    with layout.scratch() as scratch:
+    with layout.scratch() as scratch, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*input example")  # which would be a real payment
         package = wheel.write(scratch / "wheels")
         extras = _extras(results / "detector")
         (scratch / "pins.txt").write_text("\n".join(wheel.pins("fraudops", *extras)))
