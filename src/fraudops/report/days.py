@@ -21,6 +21,13 @@ class Days:
     def of(cls, spec: FeatureSpec) -> Self:
         return cls(spec.kinds.get(str(spec.roles.time)) == "date")
 
+    @classmethod
+    def starting(cls, moment: str) -> tuple[Self, float]:
+        """The calendar of a moment such as "2025-03-01" or "day 12.0", and its time."""
+        if moment.startswith("day "):
+            return cls(False), float(moment.removeprefix("day ")) * DAY
+        return cls(True), (date.fromisoformat(moment[:10]) - _EPOCH).days * DAY
+
     def name(self, time: float) -> str:
         """Of the day that holds a time in microseconds."""
         day = floor(time / DAY)

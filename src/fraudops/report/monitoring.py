@@ -5,77 +5,127 @@ from typing import Any
 
 import numpy as np
 
+from fraudops.config.layout import Layout, read_json, write_json
 from fraudops.config.settings import DAY
 from fraudops.monitoring.performance import WATCHED
 from fraudops.registry.versions import Registry
-from fraudops.report.drawing import plot, write_page
-from fraudops.report.lines import Line, chart
+from fraudops.report import charts
+from fraudops.report.axes import Axis
+from fraudops.report.charts import Chart, Line
+from fraudops.report.days import Days
+from fraudops.report.drawing import write_page
+from fraudops.report.overview import Overview
 
-_MOST_LINES = 6
-
-
-def write(
-    result: dict[str, Any], checks: list[dict[str, Any]], registry: Registry, path: Path
-) -> None:
-    signals = sorted(result["signals"], key=lambda signal: -signal["excess"])[:_MOST_LINES]
-    shown = [s for s in result["signals"] if s["name"] in ("scores", "labels") or s in signals[:2]]
-    figures = [_alarms(signals)] * bool(signals) + [_share(signal) for signal in shown]
-    if measured := [check for check in checks if check["metrics"]]:
-        figures.insert(0, _performance(measured, checks[-1]["clock"]))
-    page = {**result, "figures": figures, "watched": WATCHED, "registry": registry}
-    write_page("monitoring.html", path, **page)
+_LAST_CHECK = "last.json"
+_MOST_BARS, _MOST_SIGNALS, _MOST_VERSIONS = 8, 5, 4
 
 
-def _line(title: str, series: dict[str, list[float]], name: str, guide: bool = False) -> Line:
+def write(layout: Layout, result: dict[str, Any], days: Days | None, review_cost: float) -> None:
+    """Report the newest check in checks.json. `days` is None if the rows have no times."""
+    kept = {"result": result, "dated": days and days.dated, "review_cost": review_cost}
+    write_json(layout.monitor / _LAST_CHECK, kept)
+    refresh(layout)
+
+
+def refresh(layout: Layout) -> None:
+    """Report the last check again, beside the registry as it is now."""
+    registry, path = Registry.load(layout), layout.monitor / "report.html"
+    live = registry.judgement_of(registry.champion or 0)
+    page = {"registry": registry, "gated": Overview.at_the_gate(live, "challenger")}
+    if not (layout.monitor / _LAST_CHECK).exists():
+        if path.exists():  # the first release's, which kept nothing to make it from
+            write_page("monitoring.html", path, **page)
+        return
+    kept = read_json(layout.monitor / _LAST_CHECK)
+    result, checks = kept["result"], read_json(layout.monitor / "checks.json")["checks"]
+    figures = [_alarms(result["signals"])] if result["signals"] else []
+    if kept["dated"] is not None:
+        days = Days(kept["dated"])
+        figures += [_share(s, checks[-1]["clock"], days) for s in _notable(result["signals"])]
+        page["history"] = _history(checks, days)
+    if (measured := result["performance"])["metrics"]:
+        timed = kept["dated"] is not None
+        period = "{start} to {end}".format(**measured) if timed else None
+        page["measured"] = Overview(
+            measured["metrics"], period, measured["days"], kept["review_cost"]
+        )
+    write_page("monitoring.html", path, **result, **page, figures=figures, watched=WATCHED)
+
+
+def _notable(signals: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The scores and the labels, and the columns that are nearest to an alarm."""
+    own = [signal for signal in signals if signal["name"] in ("scores", "labels")]
+    columns = sorted((s for s in signals if s not in own), key=lambda s: -s["excess"])
+    alarms = sum(signal["excess"] >= 1 for signal in columns)
+    return [*own, *columns[: max(alarms, 1)]][:_MOST_SIGNALS]
+
+
+def _alarms(signals: list[dict[str, Any]]) -> Chart:
+    ranked = sorted(signals, key=lambda signal: -signal["excess"])[:_MOST_BARS]
+    excess = {signal["name"]: max(signal["excess"], 0) for signal in ranked}
+    alarming = [name for name, value in excess.items() if value >= 1]
+    axis = Axis("The alarm is at 100%", percent=True, reach=(1,))
+    return charts.bars("How far each signal has moved", excess, axis, alarming)
+
+
+def _share(signal: dict[str, Any], now: int, days: Days) -> Chart:
     """With a gap where days were skipped."""
-    day, values = -np.array(series["days_ago"]), np.array(series[name])
-    gaps = np.flatnonzero(np.diff(day) > 1.5) + 1
-    return Line(title, np.insert(day, gaps, np.nan), np.insert(values, gaps, np.nan), guide)
+    time = now - np.array(signal["series"]["days_ago"]) * DAY
+    gaps = np.flatnonzero(np.diff(time) > 1.5 * DAY) + 1
+    x, share, usual = (
+        np.insert(np.array(values, float), gaps, np.nan)
+        for values in (time, signal["series"]["share"], signal["series"]["usual"])
+    )
+    window = "each day" if signal["days"] <= 1 else f"the {signal['days']} days to each date"
+    return charts.lines(
+        f"{signal['name']}: {signal['trait']}",
+        [Line("seen", x, share, "dotted"), Line("usual", x, usual, "guide")],
+        Axis(days.period(time[0], time[-1]), days=days),
+        Axis(f"Over {window}", percent=True, reach=(0,)),
+    )
 
 
-def _alarms(signals: list[dict[str, Any]]) -> str:
-    lines = [_line(signal["name"][:30], signal["series"], "excess") for signal in signals]
-    days = np.concatenate([line.days for line in lines])
-    ends = np.array([np.nanmin(days), np.nanmax(days)])
-    threshold = Line("the alarm's threshold", ends, np.ones(2), guide=True)
-    return chart("Drift", "Distance from the usual", [*lines, threshold])
+def _history(checks: list[dict[str, Any]], days: Days) -> list[Chart]:
+    """A line for each of the last champions. One day's checks make no line, and so no chart."""
+    measured = [check for check in checks if check["metrics"]]
+    versions = list(dict.fromkeys(check["model_version"] for check in reversed(measured)))
+    versions = sorted(versions[:_MOST_VERSIONS])
+    measured = [check for check in measured if check["model_version"] in versions]
+    time = np.array([check["clock"] for check in measured], float)
+    if len(set(time // DAY)) < 2:
+        return []
+    live = np.array([check["model_version"] for check in measured])
 
+    def chart(name: str, title: str, y: Axis) -> Chart:
+        values = np.array([check["metrics"][name]["value"] for check in measured])
+        drawn = [
+            Line(f"version {version}", time, np.where(live == version, values, np.nan), "dotted")
+            for version in versions
+        ]
+        return charts.lines(title, drawn, Axis(days.period(time.min(), time.max()), days=days), y)
 
-def _share(signal: dict[str, Any]) -> str:
-    lines = [
-        _line(f"over {signal['days'] or 1} d", signal["series"], "share"),
-        _line("usual", signal["series"], "usual", guide=True),
+    saved = Axis("As a share of the fraud's money", percent=True, reach=(0, 1))
+    return [
+        chart("share_saved", "Money saved, at each check", saved),
+        chart("ap", "Average precision, at each check", Axis("1 is perfect", reach=(0, 1))),
     ]
-    return chart(f"{signal['name']}: {signal['trait']}"[:60], "Share of rows", lines, percent=True)
-
-
-def _performance(checks: list[dict[str, Any]], now: int) -> str:
-    day = np.array([(check["clock"] - now) / DAY for check in checks])
-    lines = [
-        Line(title, day, np.array([check["metrics"][name]["value"] for check in checks]))
-        for name, title in WATCHED.items()
-    ]
-    return chart("On mature labels, at each check", "Score", lines)
 
 
 def write_replay(result: dict[str, Any], daily: dict[str, np.ndarray], path: Path) -> None:
-    path.parent.mkdir(exist_ok=True)
-    path.write_text(_replay(result, daily), "utf-8")
-
-
-@plot(panels=2)
-def _replay(weekly: Any, gain: Any, result: dict[str, Any], daily: dict[str, np.ndarray]) -> None:
-    for name, saved in daily.items():
+    """`daily` holds the money that each strategy saved on each day from the result's start."""
+    days, start = Days.starting(result["start"])
+    time = start + np.arange(len(daily["never"])) * DAY
+    weekly, gain = [], []
+    for colour, (name, saved) in enumerate(daily.items()):
         course, ahead = result["strategies"][name], np.cumsum(saved - daily["never"])
-        weekly.plot(np.arange(7, len(saved) + 1), np.convolve(saved, np.ones(7), "valid"))
-        (line,) = gain.plot(ahead, label=f"{name}: {len(course['retrains'])} retrains")
-        for marker, days in (("|", course["retrains"]), ("^", course["promotions"])):
-            gain.plot(days, ahead[days], marker, color=line.get_color(), markersize=7)
-    gain.plot([], "k|", label="retrained")
-    gain.plot([], "k^", label="promoted")
-    weekly.set(title="Money saved", ylabel="In the last 7 days")
-    gain.set(title="Gain over never retraining", ylabel="So far")
-    for axes in (weekly, gain):
-        axes.set_xlabel(f"Days since {result['start']}")
-        axes.yaxis.set_major_formatter("{x:,.0f}")
-    gain.legend(loc="upper left")
+        weekly.append(Line(name, time[6:], np.convolve(saved, np.ones(7), "valid")))
+        gain.append(Line(f"{name}: {len(course['retrains'])} retrains", time, ahead, colour=colour))
+        promoted = np.array(course["promotions"], int)
+        gain.append(Line("", time[promoted], ahead[promoted], "points", colour))
+    x = Axis(days.period(time[0], time[-1]), days=days)
+    drawn = [
+        charts.lines("Money saved", weekly, x, Axis("In the 7 days to each date")),
+        charts.lines("Gain over never retraining", gain, x, Axis("So far. A dot is a promotion.")),
+    ]
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(charts.side_by_side(drawn), "utf-8")

@@ -1,4 +1,4 @@
-"""One self-contained HTML page about a training run."""
+"""The body of the training report: what the test rows show."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fraudops.decisions import policy
 from fraudops.detector.detector import Manifest
 from fraudops.evaluation import intervals
 from fraudops.evaluation.metrics import Cases
-from fraudops.report import plots
+from fraudops.report import charts, plots
+from fraudops.report.days import Days
 from fraudops.report.drawing import write_page
 
+BODY = "details.html"
 _MOST_SEGMENTS = 20
 _FEWEST_ROWS = 20  # a rarer value could name a person
 
@@ -25,38 +26,30 @@ class Evidence:
     cases: Cases
     draws: np.ndarray
     scores: dict[str, np.ndarray]  # the chosen pipeline's first
+    alerted: np.ndarray  # by the chosen one
     manifest: Manifest
     importance: dict[str, float]
     checks: list[dict[str, Any]]
 
 
 def write(summary: dict[str, Any], evidence: Evidence, folder: Path) -> None:
+    """Write the report's body, and its first two charts on their own."""
     cases, costs, best = evidence.cases, evidence.manifest.policy, summary["leaderboard"][0]
     score = evidence.scores[best["pipeline"]]
-    decision = policy.simulated(cases, score, costs, evidence.manifest.traffic)
-    alerted = decision != policy.APPROVE
+    curves = plots.ranking(cases, evidence.scores)
+    (folder / "curves.svg").write_text(charts.side_by_side(curves), "utf-8")
     figures = [
+        *curves,
         plots.money(cases, score, costs, best["test"]["money_saved"]["value"]),
         plots.calibration(cases, score),
         plots.importance(evidence.importance),
         plots.search(summary["leaderboard"]),
     ]
     if np.ptp(cases.time):
-        figures.append(plots.over_time(cases, score, alerted))
-    curves = plots.curves(cases, evidence.scores)
-    (folder / "curves.svg").write_text(curves, "utf-8")
-
-    write_page(
-        "training.html",
-        folder / "report.html",
-        **summary,
-        best=best,
-        costs=costs,
-        checks=evidence.checks,
-        curves=curves,
-        lead=_lead(evidence),
-        figures=figures,
-    )
+        days = Days.of(evidence.manifest.spec)
+        figures.append(plots.over_time(cases, score, evidence.alerted, days))
+    content = {"checks": evidence.checks, "lead": _lead(evidence), "figures": figures}
+    write_page("details.html", folder / BODY, **summary, **content)
 
 
 def _lead(evidence: Evidence) -> intervals.Estimate | None:
@@ -79,7 +72,7 @@ def by_segment(
     if pd.api.types.is_numeric_dtype(values) and values.nunique() > _MOST_SEGMENTS:
         bands = pd.qcut(values, 5, duplicates="drop")
         group = bands.cat.rename_categories(
-            lambda b: f"{max(b.left, values.min()):g} to {b.right:g}"
+            lambda b: f"{_brief(max(b.left, values.min()))} to {_brief(b.right)}"
         )
     else:
         text = values.astype("str").fillna("(missing)")
@@ -94,3 +87,7 @@ def by_segment(
     }
     sums = pd.DataFrame(columns).groupby(group, dropna=False).sum()
     return {"column": values.name, "rows": sums.rename(index=str).to_dict("index")}
+
+
+def _brief(edge: float) -> str:
+    return f"{edge:,.0f}" if 100 <= abs(edge) < 1e9 else f"{edge:.3g}"

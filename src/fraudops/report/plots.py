@@ -1,103 +1,110 @@
-"""The report's plots, as SVG text."""
+"""The training report's charts."""
 
 from typing import Any
 
-import matplotlib.ticker
 import numpy as np
 import pandas as pd
 
 from fraudops.config.settings import Policy
 from fraudops.decisions import policy
 from fraudops.evaluation.metrics import Cases, Ranking, average_precision
-from fraudops.report.drawing import plot
+from fraudops.report import charts
+from fraudops.report.axes import Axis
+from fraudops.report.charts import Chart, Line
+from fraudops.report.days import Days
+
+_RECALL = "Recall: the share of frauds caught"
 
 
-@plot(panels=2)
-def curves(pr: Any, roc: Any, cases: Cases, scores: dict[str, np.ndarray]) -> None:
+def curves(cases: Cases, scores: dict[str, np.ndarray]) -> str:
+    """`ranking`'s two charts, as HTML."""
+    return "".join(chart.__html__() for chart in ranking(cases, scores))
+
+
+def ranking(cases: Cases, scores: dict[str, np.ndarray]) -> list[Chart]:
+    """Precision against recall, and the ROC curve, with a line for each set of scores."""
+    precise, roc = [], []
     for name, score in scores.items():
-        ranking = Ranking.of(cases.label, score, cases.weight)
-        shown = np.flatnonzero(ranking.fraud)
+        ranked = Ranking.of(cases.label, score, cases.weight)
+        shown = np.flatnonzero(ranked.fraud)
         shown = shown[np.linspace(0, len(shown) - 1, min(300, len(shown))).astype(int)]
-        recall, alarms = ranking.recall[shown], ranking.false_positive_rate[shown]
-        pr.plot(recall, ranking.precision[shown], drawstyle="steps-pre", label=name)
-        roc.plot([0, *alarms, 1], [0, *recall, 1], label=name)
-    caught = "Recall: share of frauds caught"
-    pr.set(title="Precision and recall", xlabel=caught, ylim=(0, 1.02))
-    pr.set_ylabel("Precision: share of alerts that are fraud")
-    roc.set(title="ROC", xlabel="False-positive rate", ylabel=caught, ylim=(0, 1.02))
-    roc.legend(loc="lower right")
+        recall, alarms = ranked.recall[shown], ranked.false_positive_rate[shown]
+        steps = np.append(0, recall).repeat(2)[1:-1], ranked.precision[shown].repeat(2)
+        precise.append(Line(name, *steps))
+        roc.append(Line(name, np.array([0, *alarms, 1]), np.array([0, *recall, 1])))
+    precision = _share("Precision: the share of alerts that are fraud")
+    return [
+        charts.lines("Precision and recall", precise, _share(_RECALL), precision),
+        charts.lines("ROC", roc, _share("False-positive rate"), _share(_RECALL)),
+    ]
 
 
-@plot()
-def calibration(axes: Any, cases: Cases, score: np.ndarray) -> None:
+def calibration(cases: Cases, score: np.ndarray) -> Chart:
     band = np.digitize(score, [0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 0.6, 0.9])
     rows, predicted, real = (np.bincount(band, cases.weight * v) for v in (1, score, cases.label))
     shown = real > 0
-    low = (np.minimum(predicted, real)[shown] / rows[shown]).min() / 2
-    axes.plot([low, 1], [low, 1], ":", color="grey", label="perfect")
-    axes.plot(predicted[shown] / rows[shown], real[shown] / rows[shown], "o-", label="detector")
-    axes.set(
-        xscale="log", yscale="log", xlabel="Predicted probability", ylabel="Share that was fraud"
+    x, y = (np.maximum(total[shown] / rows[shown], 1e-5) for total in (predicted, real))
+    ends = np.array([10 ** np.floor(np.log10(min(*x, *y, 0.1))), 1])
+    return charts.lines(
+        f"Calibration: {predicted.sum():,.0f} frauds predicted, {real.sum():,.0f} real",
+        [Line("detector", x, y, "dotted"), Line("perfect", ends, ends, "guide")],
+        Axis("Predicted probability", percent=True, log=True),
+        Axis("The share that was fraud", percent=True, log=True),
     )
-    axes.set_title(f"Calibration: {predicted.sum():,.0f} frauds predicted, {real.sum():,.0f} real")
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_formatter("{x:g}")
-        axis.set_minor_locator(matplotlib.ticker.NullLocator())
-    axes.legend()
 
 
-@plot()
-def money(axes: Any, cases: Cases, score: np.ndarray, costs: Policy, saved: float) -> None:
+def money(cases: Cases, score: np.ndarray, costs: Policy, saved: float) -> Chart:
     thresholds = np.linspace(0.01, 0.99, 99)
-    band = np.digitize(score, thresholds)
+    band, drawn = np.digitize(score, thresholds), []
     for decision in (policy.REVIEW, policy.DECLINE):
         each = policy.savings(np.full(len(score), decision), cases, costs) * cases.weight
         above = np.cumsum(np.bincount(band, each, len(thresholds) + 1)[::-1])[::-1][1:]
-        axes.plot(thresholds, above, label=f"{policy.DECISIONS[decision]} above the threshold")
-    axes.axhline(saved, color="black", linestyle="--", label="the policy, which weighs the amount")
-    axes.set(title="Money against threshold", xlabel="Threshold probability", ylabel="Money saved")
-    bottom, top = min(0, saved), max(1, *(max(line.get_ydata()) for line in axes.lines))
-    axes.set_ylim(bottom, top + 0.45 * (top - bottom))  # room for the legend
-    axes.yaxis.set_major_formatter("{x:,.0f}")
-    axes.legend(loc="upper right")
+        above[above < min(0, saved)] = np.nan  # a deep loss would flatten the rest
+        drawn.append(Line(f"{policy.DECISIONS[decision]} above it", thresholds, above))
+    ours = "the policy, which weighs the amount"
+    drawn.append(Line(ours, thresholds[[0, -1]], np.full(2, saved), "guide"))
+    x, y = _share("Threshold probability"), Axis("Money saved", reach=(0,))
+    return charts.lines("Money against threshold", drawn, x, y)
 
 
-@plot(left=0.58)
-def importance(axes: Any, effects: dict[str, float]) -> None:
-    top = sorted(effects, key=effects.__getitem__)[-12:]
-    axes.barh(range(len(top)), [effects[name] for name in top])
-    axes.set_yticks(range(len(top)), [name[:44] for name in top], fontsize=7.5)
-    axes.set(title="What gives frauds away", xlabel="Mean effect on log-odds")
+def importance(effects: dict[str, float]) -> Chart:
+    top = {name: effects[name] for name in sorted(effects, key=lambda name: -effects[name])[:8]}
+    return charts.bars("What gives frauds away", top, Axis("Mean effect on the log-odds"))
 
 
-@plot()
-def over_time(axes: Any, cases: Cases, score: np.ndarray, alerted: np.ndarray) -> None:
+def over_time(cases: Cases, score: np.ndarray, alerted: np.ndarray, days: Days) -> Chart:
     periods = int(np.clip(cases.label.sum() // 25, 2, 16))
     band, edges = pd.cut(cases.time, periods, labels=False, retbins=True)
     points = []
     for period in np.unique(band[cases.label == 1]):
-        part, rows = cases[band == period], band == period
+        rows = band == period
+        part = cases[rows]
         caught = np.average(alerted[rows], weights=part.weight * part.label)
         ap = average_precision(part.label, score[rows], part.weight)
-        points.append(((edges[period : period + 2].mean() - edges[0]) / 86_400e6, ap, caught))
-    day, *series = zip(*points, strict=True)
-    for values, name in zip(series, ("average precision", "share of frauds alerted"), strict=True):
-        axes.plot(day, values, "o-", label=name)
-    axes.set(
-        title="Over time", xlabel="Days into the test period", ylabel="AP, or share", ylim=(0, 1.02)
+        points.append((edges[period : period + 2].mean(), ap, caught))
+    time, precision, recall = np.array(points).T
+    start, end = float(cases.time.min()), float(cases.time.max())
+    return charts.lines(
+        "Over time",
+        [Line("AP", time, precision, "dotted"), Line("frauds alerted", time, recall, "dotted")],
+        Axis(days.period(start, end), reach=(start, end), days=days),
+        Axis("AP, or the share of frauds", reach=(0, 1)),
     )
-    axes.legend(loc="lower left")
 
 
-@plot()
-def search(axes: Any, leaderboard: list[dict[str, Any]]) -> None:
+def search(leaderboard: list[dict[str, Any]]) -> Chart:
+    drawn = []
     for colour, entry in enumerate(leaderboard):
         done = [(t["number"] + 1, t["ap"]) for t in entry["trials"] if t["state"] == "complete"]
         if done:
-            number, ap = zip(*done, strict=True)
-            axes.plot(number, ap, ".", color=f"C{colour}", alpha=0.5)
-            steps = [*number, len(entry["trials"])], np.maximum.accumulate([*ap, 0])
-            axes.step(*steps, where="post", color=f"C{colour}", label=entry["pipeline"])
-    axes.set(title="Search history", xlabel="Trial", ylabel="Validation AP, and the best so far")
-    axes.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
-    axes.legend(loc="lower right")
+            number, ap = np.array(done).T
+            until = np.append(number, len(entry["trials"])).repeat(2)[1:-1]
+            best = np.maximum.accumulate(ap).repeat(2)
+            drawn.append(Line(entry["pipeline"], until, best, colour=colour))
+            drawn.append(Line("", number, ap, "points", colour))
+    x, y = Axis("Trial", whole=True), Axis("Validation AP, and the best so far")
+    return charts.lines("Search history", drawn, x, y)
+
+
+def _share(label: str) -> Axis:
+    return Axis(label, percent=True, reach=(0, 1))
