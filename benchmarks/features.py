@@ -65,14 +65,13 @@ def product(path):
     import pandas as pd
 
     from fraudops.features import matrix
-    from fraudops.ledger.history import History, take_labels
+    from fraudops.ledger.history import History
+    from fraudops.ledger.records import Records
 
     table, spec = pd.read_parquet(path), rolling_spec()
     roles = spec.roles
-    no_labels = take_labels(table, roles)[1]
-    seconds, features = best(
-        lambda: matrix.build(spec, table, *History.of(table, no_labels, roles)), 4
-    )
+    records = Records.of(table, roles)
+    seconds, features = best(lambda: matrix.build(spec, table, *History.of(records, roles)), 4)
     named = dict(zip([f.name for f in spec.features()], features.numbers.T, strict=True))
 
     def columns():  # ours leave the row itself out

@@ -50,7 +50,8 @@ def champion(workspace, table):
     detector, ledger = Detector.load(folder), Ledger(layout.ledger)
     spec, ((name, member),) = detector.manifest.spec, detector.members.items()
     table = context.typed(table, spec, None, spec.roles.notation)
-    features = matrix.build(spec, table, *context.place(table, spec, ledger))
+    placed = context.place(table, spec, ledger)
+    features = matrix.build(spec, table, placed.history, placed.rows)
     return member.model, folder / name, member.encoder.transform(features)
 
 

@@ -192,7 +192,7 @@ def parity(workspace, week):
     served = pd.DataFrame(answers, week.index)
     gap = (served["fraud_probability"] - expected["fraud_probability"]).abs().max()
     alike = (served[["decision", "reasons"]] == expected[["decision", "reasons"]]).all(axis=1).sum()
-    ids = Ledger(workspace.layout.ledger).read(workspace.layout.settings().data)[0].iloc[:, 0]
+    ids = Ledger(workspace.layout.ledger).read(workspace.layout.settings().data).table.iloc[:, 0]
     print(f"Killed after {told:,} of {len(week):,}; restarted in {seconds:.1f} s.")
     print(f"Largest difference {gap:.1e}; the same decision and reasons in {alike:,}.")
     print(f"In the ledger: {ids.isin(served.iloc[:, 0]).sum():,}.")

@@ -45,7 +45,8 @@ def product(path):
     import pandas as pd
 
     from fraudops.distributed.features import SLOT, compute
-    from fraudops.ledger.history import History, take_labels
+    from fraudops.ledger.history import History
+    from fraudops.ledger.records import Records
     from fraudops.reading.files import pieces
 
     spec = features.rolling_spec()
@@ -53,7 +54,7 @@ def product(path):
     def part(read):
         table = read()
         table[SLOT] = number = table.index.to_numpy()
-        return History.of(*take_labels(table, spec.roles), spec.roles, number)[0]
+        return History.of(Records.of(table, spec.roles, first=number[0]), spec.roles)[0]
 
     def summed(piece):
         names = [feature.name for key in piece.blocks for feature in spec.blocks()[key]]
@@ -61,7 +62,7 @@ def product(path):
 
     def work():
         most = cluster.settings.partition_rows
-        computed = compute(spec, cluster.deal(pieces(path, most)).map(part), most)
+        computed = compute(spec, cluster.distribute(pieces(path, most)).map(part), most)
         totals = pd.concat(computed.each(summed)).groupby(level=0).sum()
         named = ((f"{by}.count_{d}d", f"{by}.{v}_sum_{d}d") for by, v, d in features.WINDOWS)
         return [totals[name] for pair in named for name in pair]

@@ -7,15 +7,19 @@ import re
 import socket
 import subprocess
 import sysconfig
+import tarfile
 import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import httpx
+import numpy as np
+import pandas as pd
 import pytest
 import yaml
 
 import fraudops
+from fraudops.ledger.store import Ledger
 
 BIN = Path(sysconfig.get_path("scripts"))
 
@@ -90,6 +94,33 @@ def make_small(folder, table, *arguments, **options):
     workspace = make(folder, table, *arguments, **options)
     edit(folder / "pipelines/gbdt.yaml", space={"trees": 20, "learning_rate": 0.2})
     return workspace
+
+
+def unpack(fixture, folder):
+    """A workspace that a release stored."""
+    with tarfile.open(Path(__file__).with_name("fixtures") / fixture) as archive:
+        archive.extractall(folder, filter="data")
+    return fraudops.Workspace(folder / "workspace")
+
+
+def with_declines(table, seed=0):
+    """As an earlier system left it. It declined half of the frauds, which got no chargeback."""
+    luck = np.random.default_rng(seed).random(len(table))
+    declined = luck < np.where(table["is_fraud"], 0.5, 0.002)
+    return table.assign(
+        is_fraud=table["is_fraud"].mask(declined, 0),
+        label_time=table["label_time"].mask(declined),
+        outcome=np.where(declined, "Declined", "Approved"),
+    )
+
+
+def history_of(workspace):
+    return Ledger(workspace.layout.ledger).history(workspace.layout.settings().data)
+
+
+def assert_same_history(ours, theirs):
+    pd.testing.assert_frame_equal(ours.table, theirs.table)
+    pd.testing.assert_frame_equal(*(pd.DataFrame(vars(h.labels)) for h in (ours, theirs)))
 
 
 def contents(folder):

@@ -4,10 +4,16 @@ from support import edit, make
 
 import fraudops
 from fraudops.config.settings import DAY, Policy
-from fraudops.decisions import policy
-from fraudops.decisions.policy import APPROVE, DECLINE, REVIEW, Traffic
+from fraudops.decisions import costs, policy
+from fraudops.decisions.budget import Traffic
+from fraudops.decisions.policy import APPROVE, DECLINE, REVIEW, Scored
 from fraudops.detector.calibration import Calibration, sigmoid
 from fraudops.evaluation.metrics import Cases
+from fraudops.ledger.decided import ALERT_BUDGET, EXPLORATION
+
+
+def named(rows):
+    return [f"t{row}" for row in rows]
 
 
 @pytest.mark.parametrize(
@@ -23,8 +29,8 @@ from fraudops.evaluation.metrics import Cases
     ],
 )
 def test_the_decision_with_the_least_expected_cost_is_taken(probability, amount, expected):
-    rows = (np.array([value]) for value in (probability, float(amount), 0))
-    assert policy.decide(*rows, Policy(), Traffic())[0] == expected
+    scored = Scored(*(np.array([v]) for v in (probability, float(amount), 0, 1.0)), named)
+    assert policy.decide(scored, Policy(exploration=0), Traffic()).decided["decision"] == [expected]
 
 
 def traffic(seed, rows=20_000):
@@ -36,17 +42,40 @@ def traffic(seed, rows=20_000):
     ), probability
 
 
-def test_an_alert_budget_is_never_passed_and_goes_to_the_costliest_payments():
-    costs, (cases, probability) = Policy(alert_budget=30), traffic(1)
-    informed, first_come = (
-        policy.decide(probability, cases.amount, cases.time, costs, known)
-        for known in (Traffic.of(*traffic(0)), Traffic())
-    )
-    alerts = np.bincount(cases.time // DAY, informed != APPROVE)
-    assert alerts.max() <= 30
-    assert alerts.mean() > 24
-    saved = [policy.savings(decision, cases, costs).sum() for decision in (informed, first_come)]
-    assert saved[0] > 2 * saved[1]
+def test_a_budget_limits_only_reviews_and_is_paced_nearly_as_well_as_hindsight():
+    prices, (cases, probability) = Policy(alert_budget=100), traffic(1)
+    scored = Scored(probability, cases.amount, cases.time, cases.weight, named)
+    decided = policy.decide(scored, prices, Traffic.of(*traffic(0))).decided
+    wants, day = costs.options(probability, cases.amount, prices), cases.time // DAY
+    reviewed, overflow = decided["decision"] == REVIEW, decided["cause"] == ALERT_BUDGET
+    assert np.bincount(day, wants.cheapest == REVIEW).min() > 200
+    assert np.bincount(day, reviewed).max() <= 100
+    assert ((wants.cheapest == REVIEW) & ~reviewed == overflow).all()
+    assert (decided["decision"] == wants.fallback)[~reviewed].all()
+    assert {APPROVE, DECLINE} == set(decided["decision"][overflow])
+    best = sum(np.sort(wants.review_gain[day == today])[-100:].sum() for today in range(10))
+    assert wants.review_gain[reviewed].sum() > 0.92 * best
+
+
+def test_a_weighted_row_takes_its_weight_of_the_budget():
+    ones = np.ones(10)
+    scored = Scored(ones / 2, 100 * ones, np.arange(10), 4 * ones, named)
+    outcome = policy.decide(scored, Policy(alert_budget=10, exploration=0), Traffic())
+    assert (outcome.decided["decision"] == REVIEW).sum() == 2
+
+
+def test_a_share_of_would_be_declines_is_reviewed_and_the_id_says_which():
+    def explored(order):
+        ones = np.ones(len(order))
+        scored = Scored(0.99 * ones, 500 * ones, order, ones, lambda rows: named(order[rows]))
+        decided = policy.decide(scored, Policy(), Traffic()).decided
+        assert ((decided["decision"] == REVIEW) == (decided["cause"] == EXPLORATION)).all()
+        assert APPROVE not in decided["decision"]
+        return set(order[decided["cause"] == EXPLORATION])
+
+    chosen = explored(np.arange(5000))
+    assert len(chosen) == pytest.approx(500, abs=60)
+    assert explored(np.arange(5000)[::-2]) == {row for row in chosen if row % 2}
 
 
 def test_calibration_mends_a_distorted_score_and_keeps_its_ranking():
@@ -66,14 +95,14 @@ def test_after_undersampling_probabilities_are_true_and_the_policy_beats_a_thres
     scored = workspace.score(future)
     assert scored["fraud_probability"].sum() == pytest.approx(future["is_fraud"].sum(), rel=0.1)
 
-    def saved(stopped, costs):
-        return (future["amount"] * future["is_fraud"])[stopped].sum() - costs
+    def saved(stopped, spent):
+        return (future["amount"] * future["is_fraud"])[stopped].sum() - spent
 
     wrong, decision = future["is_fraud"] == 0, scored["decision"]
-    costs = 5 * (decision == "review").sum() + 50 * (wrong & (decision == "decline")).sum()
+    spent = 5 * (decision == "review").sum() + 50 * (wrong & (decision == "decline")).sum()
     flagged = scored["fraud_probability"] >= 0.5
     cheapest = min(5 * flagged.sum(), 50 * (wrong & flagged).sum())  # review them, or decline them
-    assert saved(decision != "approve", costs) > saved(flagged, cheapest)
+    assert saved(decision != "approve", spent) > saved(flagged, cheapest)
 
 
 def test_weights_restore_the_true_fraud_rate_of_a_sampled_table(tmp_path):

@@ -8,35 +8,48 @@ it are the scorer's answers, some rows, and the scores that each detector gave t
 
 import json
 import sqlite3
-import tarfile
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
-from support import edit
+from support import edit, history_of, records, serving, unpack
 
 import fraudops
+from fraudops.ledger.decided import DECISIONS
 
 
 @pytest.fixture(
     params=sorted(Path(__file__).with_name("fixtures").glob("format-*")), ids=lambda p: p.name
 )
 def stored(request, tmp_path):
-    with tarfile.open(request.param) as archive:
-        archive.extractall(tmp_path, filter="data")
-    return fraudops.Workspace(tmp_path / "workspace")
+    return unpack(request.param.name, tmp_path)
 
 
-def test_it_gives_the_same_scores_and_carries_on(stored, tmp_path):
-    expected = pd.read_csv(tmp_path / "scores.csv", dtype={"transaction_id": "str"}).fillna("")
+def test_it_gives_the_same_probabilities_serves_and_retrains(stored, tmp_path):
+    expected = pd.read_csv(tmp_path / "scores.csv")["fraud_probability"]
     scores = pd.concat([stored.score(tmp_path / "rows.csv", version) for version in (1, 2)])
-    pd.testing.assert_frame_equal(scores.reset_index(drop=True), expected, atol=1e-7)
+    np.testing.assert_allclose(scores["fraud_probability"], expected, atol=1e-7)
     assert [c["action"] for c in stored.status()["changes"]] == ["first", "promote", "rollback"]
     assert stored.audit(3849)["model_version"] == 1
-    assert stored.ingest(tmp_path / "rows.csv")["ledger_rows"] == 4200
+
+    rows, answered = pd.read_csv(tmp_path / "rows.csv"), pd.read_csv(tmp_path / "served.csv")
+    assert stored.ingest(rows[:150])["ledger_rows"] == 3850
+    history = history_of(stored)
+    recorded = history.decisions["decision"][answered["transaction_id"]]
+    assert np.array(DECISIONS)[recorded].tolist() == answered["decision"].tolist()
+    with serving(stored) as client:
+        served = pd.DataFrame(client.post("/score", json=records(rows[149:])).json())
+    assert served["fraud_probability"][0] == pytest.approx(answered["fraud_probability"].iloc[-1])
+    np.testing.assert_allclose(
+        served["fraud_probability"][1:], expected[150 : len(rows)], atol=1e-7
+    )
+
     assert stored.monitor()["model_version"] == 1
     assert stored.run("gbdt")["challenger"]["version"] == 3
+    again = stored.score(tmp_path / "rows.csv", 1)["fraud_probability"]
+    np.testing.assert_allclose(again, expected[: len(rows)], atol=1e-7)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """The compiled features against a slow, obvious reference, on tables full of ties and edges."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,9 @@ from hypothesis import strategies as st
 from fraudops.config.settings import FeatureSettings, Roles
 from fraudops.features import matrix
 from fraudops.features.spec import FeatureSpec
-from fraudops.ledger.history import History, take_labels
+from fraudops.ledger.history import History
+from fraudops.ledger.labels import Labels
+from fraudops.ledger.records import Records
 
 HOUR = 3600
 WINDOWS = {"12h": 12 * HOUR, "1d": 24 * HOUR, "3d": 72 * HOUR}
@@ -27,9 +30,36 @@ rows = st.fixed_dictionaries(
         "amount": st.sampled_from([0.0, 1.0, 4.0, 4.0, 9.0, 2500.0, -4.0, math.nan]),
         "y": st.sampled_from([0.0, 0.0, 1.0, math.nan]),
         "seen": moments.map(float),
+        "reversed": st.none() | st.none() | moments,  # how long after its first label
+        "done": st.sampled_from(["approve", "approve", "decline"]),
     }
 )
 tables = st.lists(rows, min_size=1, max_size=40)
+
+
+def labels_of(row, delay):
+    """Its labels, each with when it became known."""
+    if row["y"] not in (0, 1):
+        return []
+    known = row["t"] + delay
+    if row["seen"] > row["t"]:
+        a_date = row["seen"] % (24 * HOUR) == 0 and row["t"] % (24 * HOUR) and row["seen"] < known
+        known = min(row["seen"] + 24 * HOUR, known) if a_date else row["seen"]
+    if row.get("reversed") is None:
+        return [(row["y"], known)]
+    return [
+        (row["y"], known),
+        (1 - row["y"], max(known, row["t"] + delay) + row["reversed"] + HOUR),
+    ]
+
+
+def standing(row, delay, now):
+    """The row with the label that it had just before that moment, if any."""
+    for number, (label, known) in reversed(list(enumerate(labels_of(row, delay)))):
+        hidden = row["done"] == "decline" and (number, label) == (0, 0) and row["seen"] <= row["t"]
+        if known < now and not hidden:
+            return row | {"y": label, "known": known}
+    return None
 
 
 def computed(records, delay, label_history=True, only=None):
@@ -39,6 +69,7 @@ def computed(records, delay, label_history=True, only=None):
         amount="amount",
         entities=("card", "shop"),
         label_time="seen",
+        decision="done",
         label_delay=f"{delay}s",
     )
     extra = {"by": ["card", "shop"], "windows": ["1d"]}
@@ -54,7 +85,11 @@ def computed(records, delay, label_history=True, only=None):
         clock=(),
         pairs=(("card", "shop"), ("shop", "card")),
     )
-    history, position = History.of(*take_labels(pd.DataFrame(records), roles), roles)
+    stored = Records.of(pd.DataFrame(records), roles)
+    later = [(n, *label) for n, r in enumerate(records) for label in labels_of(r, delay)[1:]]
+    reversals = Labels.of((n, label, known * 1_000_000) for n, label, known in later)
+    stored = replace(stored, labels=Labels.concat([stored.labels, reversals]))
+    history, position = History.of(stored, roles)
     wanted = position if only is None else position[only]
     numbers = matrix.build(spec, history.table.iloc[wanted], history, wanted).numbers
     return pd.DataFrame(numbers, columns=[feature.name for feature in spec.features()])
@@ -128,7 +163,6 @@ def reference(records, delay, label_history):
         | {
             "n": n,
             "amount": np.nan_to_num(r["amount"]),
-            "known": np.fmax(r["t"] + delay, r["seen"]),
         }
         for n, r in enumerate(records)
     ]
@@ -140,7 +174,11 @@ def reference(records, delay, label_history):
             out |= activity(by, row, earlier, list(WINDOWS.items())) | pairs(
                 by, other, row, earlier
             )
-            known = [r for r in earlier if r["y"] in (0, 1) and now - HORIZON < r["known"] < now]
+            for name, length in WINDOWS.items():
+                recent = (r for r in earlier if r["t"] > now - length)
+                out[f"{by}.declines_{name}"] = sum(r["done"] == "decline" for r in recent)
+            labelled = filter(None, (standing(r, delay, now) for r in earlier))
+            known = [r for r in labelled if r["known"] > now - HORIZON]
             known.sort(key=lambda r: r["known"])
             if label_history:
                 out |= outcomes(by, now, known)
@@ -169,9 +207,10 @@ def test_every_feature_equals_the_reference(records, delay, label_history):
 
 
 @given(tables, tables, moments, st.sampled_from([0, 24 * HOUR]))
-def test_later_rows_and_young_labels_change_nothing(records, others, now, delay):
+def test_later_rows_and_labels_not_yet_known_change_nothing(records, others, now, delay):
     past = [r for r in records if r["t"] <= now]
-    flipped = [r | {"y": 1 - r["y"]} if r["t"] >= now - delay else r for r in past]
+    unknown = [all(known >= now for _, known in labels_of(r, delay)) for r in past]
+    flipped = [r | {"y": 1 - r["y"]} if flip else r for r, flip in zip(past, unknown, strict=True)]
     later = [r | {"t": now + r["t"]} for r in others]  # some tie with `now`, and arrive after
     if past:
         changed = computed(flipped + later, delay).head(len(past))
@@ -185,12 +224,10 @@ def test_a_row_gets_the_same_features_alone_as_with_all_the_others(records, data
     np.testing.assert_array_equal(alone.iloc[0], computed(records, HOUR).iloc[row])
 
 
-def test_a_fraud_looks_like_any_other_payment_until_its_late_chargeback():
-    def features(label, seen):
-        payment = {"card": "a", "shop": "x", "amount": 4.0, "y": 0.0, "seen": math.nan}
-        later = [payment | {"t": hours * HOUR} for hours in (30, 70)]
-        return computed([payment | {"t": 0, "y": label, "seen": seen}, *later], 24 * HOUR)
-
-    honest, charged_back = features(0.0, math.nan), features(1.0, 60.0 * HOUR)
-    pd.testing.assert_frame_equal(charged_back[:2], honest[:2])
-    assert (honest["card.frauds_3d"][2], charged_back["card.frauds_3d"][2]) == (0, 1)
+def test_an_early_label_counts_at_once_and_a_reversal_replaces_it():
+    payment = {"card": "a", "shop": "x", "amount": 4.0, "y": math.nan, "seen": math.nan}
+    fraud = payment | {"t": 0, "y": 1.0, "seen": 1.0 * HOUR, "reversed": 0}  # at 25 hours
+    later = [payment | {"t": hours * HOUR} for hours in (1, 2, 26)]
+    features = computed([fraud, *later], 24 * HOUR)[1:]
+    assert features["card.frauds_3d"].tolist() == [0, 1, 0]
+    assert features["card.usual_amount"].tolist() == [0, 0, 4]

@@ -4,11 +4,11 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import call, contents, edit, make
+from support import assert_same_history, call, contents, edit, history_of, make
 
 import fraudops
-from fraudops.ledger.splits import Timeline
-from fraudops.ledger.store import Ledger
+from fraudops.config.settings import DAY
+from fraudops.ledger.eligibility import Eligible
 
 LABELS = ["transaction_id", "is_fraud", "label_time"]
 
@@ -16,15 +16,6 @@ LABELS = ["transaction_id", "is_fraud", "label_time"]
 @pytest.fixture
 def workspace(tmp_path, past):
     return make(tmp_path / "w", past)
-
-
-def history(workspace):
-    return Ledger(workspace.layout.ledger).history(workspace.layout.settings().data)
-
-
-def same(a, b):
-    pd.testing.assert_frame_equal(a.table, b.table)
-    pd.testing.assert_frame_equal(a.labels, b.labels)
 
 
 @settings(max_examples=4)
@@ -37,7 +28,7 @@ def test_overlapping_batches_make_the_ledger_that_one_table_would(
     for batch in (future[: max(cuts)], future[min(cuts) :]):
         pieces.ingest(batch.drop(columns=LABELS[1:]) if apart else batch)
     pieces.ingest(future[LABELS])
-    same(history(pieces), history(whole))
+    assert_same_history(history_of(pieces), history_of(whole))
 
 
 def test_the_same_file_again_changes_nothing_whatever_its_form(workspace, future, tmp_path):
@@ -54,18 +45,16 @@ def test_the_same_file_again_changes_nothing_whatever_its_form(workspace, future
 
 def test_an_undated_reversal_is_known_from_now_and_a_stale_export_does_not_undo_it(workspace, past):
     row = past[past["is_fraud"] == 0].head(1).drop(columns="label_time")
-    then, cleared = history(workspace), past[LABELS[:2]][:50]
+    then, cleared = history_of(workspace), past[LABELS[:2]][:50]
     assert workspace.ingest(cleared)["labels"] == 0
     assert workspace.ingest(row[LABELS[:2]].assign(is_fraud=1))["reversed"] == 1
     assert workspace.ingest(row)["labels"] == workspace.ingest(cleared)["labels"] == 0
-    label, known_at = history(workspace).outcomes()
-    assert (label[row.index[0]], known_at[row.index[0]]) == (1, then.time[-1])
+    known_by = history_of(workspace).outcomes
+    assert [known_by(then.time[-1] + late)[row.index[0]] for late in (-1, 0)] == [0, 1]
     yesterday = then.time[-1] - 86_400_000_000
-    pd.testing.assert_frame_equal(
-        history(workspace).as_of(yesterday).labels, then.as_of(yesterday).labels
-    )
+    assert_same_history(history_of(workspace).as_of(yesterday), then.as_of(yesterday))
     assert workspace.ingest(row[LABELS[:2]])["reversed"] == 1
-    assert history(workspace).outcomes()[0][row.index[0]] == 0
+    assert history_of(workspace).outcomes()[row.index[0]] == 0
 
 
 @pytest.mark.parametrize(
@@ -77,7 +66,7 @@ def test_an_undated_reversal_is_known_from_now_and_a_stale_export_does_not_undo_
         (lambda t: t[LABELS], "ids are not in the ledger"),
         (lambda t: t.assign(transaction_id=range(len(t))), "'time'.* differs"),
         (lambda t: t.assign(time=t["time"] + pd.Timedelta("36500D")), "in the future"),
-        (lambda t: pd.concat([t, t[:1]]), "repeats an earlier id"),
+        (lambda t: pd.concat([t, t[:1].assign(amount=9000.0)]), "'amount'.* differs"),
     ],
 )
 def test_a_bad_batch_is_set_aside_whole_with_its_reason(workspace, future, spoil, cause):
@@ -94,10 +83,55 @@ def test_one_odd_row_is_no_broken_feed(workspace, future):
     assert workspace.ingest(future[:1].assign(amount=9000.0, channel=None))["transactions"] == 1
 
 
-def test_a_stray_clock_does_not_move_now(workspace, past, future):
-    workspace.ingest(future[:2].assign(time=future["time"] + pd.Timedelta("300D")))
-    now = history(workspace).now(workspace.layout.settings().data)
-    assert now == past["time"].max().value // 1000
+def test_stray_clocks_move_now_neither_alone_nor_in_steps(workspace, past, future):
+    for step, days in enumerate((1, 20, 40, 300)):
+        workspace.ingest(
+            future[step : step + 1].assign(time=future["time"] + pd.Timedelta(days, "D"))
+        )
+        now = history_of(workspace).now(workspace.layout.settings().data)
+        assert now == past["time"].max().value // 1000
+
+
+def test_an_undated_chargeback_is_known_when_it_arrives(tmp_path, past, future):
+    workspace = make(tmp_path, past.drop(columns="label_time"))
+    workspace.ingest(future.drop(columns=LABELS[1:]))
+    before = history_of(workspace)
+    workspace.ingest(future[LABELS[:2]][:1].assign(is_fraud=1))
+    after = history_of(workspace)
+    assert_same_history(after.as_of(before.time[-1] - 1), before.as_of(before.time[-1] - 1))
+    assert after.outcomes(before.time[-1])[len(past)] == 1
+
+
+def test_a_fraud_looks_like_any_other_payment_until_its_late_chargeback(tmp_path, past):
+    table = past.assign(label_time=past["label_time"].where(past["is_fraud"] == 1))
+    late = table.index[table["label_time"] > table["time"] + pd.Timedelta("8D")]
+    history = history_of(make(tmp_path, table))
+    assert len(late) > 10
+    assert set(history.outcomes(within=7 * DAY)[late]) == {0}
+    assert set(history.outcomes()[late]) == {1}
+
+
+def test_a_repeat_through_32_bit_floats_or_in_the_same_file_counts_once(workspace, past, future):
+    batch = pd.concat([past[-200:], future[:300], future[:100]]).astype({"amount": "float32"})
+    assert workspace.ingest(batch)["transactions"] == 300
+
+
+def test_testing_a_stolen_card_is_no_broken_feed(workspace, future):
+    burst = future[:1500].assign(card_id="stolen", amount=0.5, is_fraud=1)
+    assert workspace.ingest(pd.concat([burst, future[1500:1700]]))["transactions"] == 1700
+
+
+def test_a_faulty_rule_is_not_blamed_on_the_data_and_a_warning_does_not_block(workspace, future):
+    rules, rule = workspace.layout.expectations, "- {type: expect_column_values_to_be_between, "
+    rules.write_text(rule + "column: category, max_value: 3}")
+    with pytest.raises(fraudops.InputError, match="rule 1 can't be evaluated"):
+        workspace.ingest(future)
+    assert not (workspace.layout.data / "rejected").exists()
+    rules.write_text(rule + "column: amount, max_value: 3, severity: warning}")
+    future.to_csv(file := workspace.layout.root / "new.csv", index=False)
+    done = call("fraudops", "-C", workspace.layout.root, "ingest", file)
+    assert f"Added {len(future):,} transactions" in done.stdout
+    assert "warning from expectations.yaml: amount" in done.stderr
 
 
 def test_look_alikes_are_new_rows_where_nothing_tells_them_apart(tmp_path, past, future):
@@ -121,9 +155,9 @@ def test_chargebacks_alone_are_not_learnt_from_unless_the_rest_is_declared_legit
     workspace.ingest(future.drop(columns=LABELS[1:]))
     workspace.ingest(future.query("is_fraud == 1")[LABELS])
     later = slice(-len(future) + 300, None)
-    assert set(Timeline(history(workspace), 0).label[later]) == {-1}
+    assert set(Eligible(history_of(workspace)).label[later]) == {-1}
     edit(workspace.layout.root / "params.yaml", data={"unlabelled": "legitimate"})
-    assert (Timeline(history(workspace), 0).label[later] == future["is_fraud"][later]).all()
+    assert (Eligible(history_of(workspace)).label[later] == future["is_fraud"][later]).all()
 
 
 def test_the_inbox_takes_labels_before_their_rows_and_leaves_unfinished_files(workspace, future):
@@ -149,7 +183,7 @@ def test_the_inbox_takes_labels_before_their_rows_and_leaves_unfinished_files(wo
 def test_a_one_line_script_survives_validation_with_pyspark_installed(tmp_path):
     (tmp_path / "rules.yaml").write_text("- {type: expect_column_to_exist, column: a}")
     code = (
-        "import pandas, pathlib; from fraudops.ledger.expectations import validate;"
+        "import pandas, pathlib; from fraudops.ledger.validation import validate;"
         "print(validate(pandas.DataFrame({'a': [1]}), pathlib.Path('rules.yaml'))[0]['passed'])"
     )
     assert call("python", "-c", code, cwd=tmp_path).stdout == "True\n"

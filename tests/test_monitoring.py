@@ -16,10 +16,11 @@ from support import call, edit, make, records, serving
 import fraudops
 from fraudops.config.layout import read_json, write_json
 from fraudops.config.settings import Policy
-from fraudops.decisions.policy import Traffic
+from fraudops.decisions.budget import Traffic
 from fraudops.detector.measures import measure
 from fraudops.evaluation import intervals
 from fraudops.evaluation.metrics import Cases
+from fraudops.ledger.eligibility import Eligible
 from fraudops.ledger.history import History
 from fraudops.monitoring import gate
 from fraudops.monitoring.observed import Scores
@@ -61,9 +62,9 @@ def test_a_check_scores_only_what_is_new_or_has_another_past(copied, past, futur
         scores, counts = Scores(layout, layout.settings()), []
         detector, rows = scores.detector(champion), np.arange(len(past), len(scores.history.time))
         counting = SimpleNamespace(manifest=detector.manifest)
-        counting.logit = lambda features: counts.append(len(features)) or detector.logit(features)
+        counting.probability = lambda rows: counts.append(len(rows)) or detector.probability(rows)
         scores.detector = lambda version: counting
-        ids = scores.ledger.read(layout.settings().data)[0]["transaction_id"]
+        ids = scores.ledger.read(layout.settings().data).table["transaction_id"]
         table = future.loc[ids[scores.history.arrival[rows]].astype(int)]
         expected = copied.score(table.drop(columns=["is_fraud", "label_time"]))
         found = scores.probability(champion, rows)
@@ -136,7 +137,7 @@ def test_a_broken_feed_is_bad_data_and_is_never_learnt_from(copied, future):
     snapshot = History.load(
         *History.parts(copied.layout.data / "snapshot"), copied.layout.settings().data
     )
-    learnt = snapshot.table["channel"][snapshot.labels["row"]]
+    learnt = snapshot.table["channel"][Eligible(snapshot).label >= 0]
     assert snapshot.table["channel"].hasnans
     assert learnt.index.max() > future.index[900]
     assert not learnt.hasnans
@@ -159,7 +160,12 @@ def test_a_floor_needs_enough_frauds_and_the_webhook_gets_each_change_once(copie
         early = copied.monitor()
         copied.ingest(future)
         verdicts = [copied.monitor()["verdict"] for _ in range(3)]
+        record = copied.layout.monitor / "checks.json"
+        write_json(record, read_json(record) | {"arrivals": [time.time() - 72 * 3600]})
+        feeds = [copied.monitor()["feed"] for _ in range(2)]
         server.shutdown()
+    assert feeds == ["stopped"] * 2
+    assert "the feed has stopped" in posts.pop()["text"]
     assert early["verdict"] == "ok"
     assert "can't be judged yet" in early["notes"][0]
     assert verdicts == ["degraded"] * 3

@@ -7,7 +7,8 @@ import pytest
 from fraudops.config.settings import FeatureSettings
 from fraudops.errors import InputError
 from fraudops.features import screening
-from fraudops.ledger.history import History, take_labels
+from fraudops.ledger.history import History
+from fraudops.ledger.records import Records
 from fraudops.reading import files, roles, schema
 
 
@@ -53,7 +54,7 @@ def test_ids_and_giveaways_are_left_out_but_strong_honest_columns_stay(past):
     reading = roles.infer(table, {})
 
     def choose(chosen):
-        history = History.of(*take_labels(reading.table, chosen), chosen)[0]
+        history = History.of(Records.of(reading.table, chosen), chosen)[0]
         return screening.choose(history, np.arange(n), fraud, chosen, FeatureSettings())
 
     spec, left_out = choose(reading.roles)

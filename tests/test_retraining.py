@@ -47,11 +47,11 @@ def test_the_gate_judges_on_rows_that_neither_trained_on(retrained):
     workspace, result = retrained
     (part,) = workspace.layout.data.glob("snapshot/0*")
     time = pd.read_parquet(part / "transactions.parquet")["time"]
-    labelled = pd.read_parquet(part / "labels.parquet")["row"]
+    learnt = np.flatnonzero(~pd.read_parquet(part / "facts.parquet")["unfit"])
     judgement = read_json(workspace.layout.mlruns / "registry.json")["judgement"]
     mature = time <= time.max() - pd.Timedelta("7D")
-    assert 30 <= judgement["frauds"] < judgement["rows"] <= (mature[labelled.max() + 1 :]).sum()
-    assert result["challenger"]["trained_through"] == time[labelled.max()].value // 1000
+    assert 30 <= judgement["frauds"] < judgement["rows"] <= (mature[learnt.max() + 1 :]).sum()
+    assert result["challenger"]["trained_through"] == time[learnt.max()].value // 1000
 
 
 def test_the_cooldown_holds_and_a_second_run_does_nothing(waiting, decayed):

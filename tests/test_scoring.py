@@ -27,6 +27,7 @@ def test_the_command_writes_one_row_per_row_and_changes_nothing(trained, future,
         "decision",
         "model_version",
         "reasons",
+        "cause",
     ]
     assert list(out["transaction_id"]) == list(shuffled["transaction_id"])
     in_order = probabilities(trained, shuffled.sort_index())
@@ -44,11 +45,12 @@ def test_scoring_loads_none_of_the_training_stack(trained, future, tmp_path):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_no_score_changes_with_later_rows_or_young_labels(trained, future, seed):
+def test_no_score_changes_with_later_rows_or_labels_not_yet_known(trained, future, seed):
     rng = np.random.default_rng(seed)
     now = future["time"].iloc[rng.integers(len(future) // 2, len(future))]
-    changed = future.assign(label_time=future["time"])  # even if they claim to be known at once
-    later, young = future["time"] > now, future["time"] >= now - pd.Timedelta("7D")
+    changed, later, young = future.copy(), future["time"] > now, future["label_time"] >= now
+    if seed % 2:  # a time that only repeats the payment's is none
+        changed["label_time"], young = future["time"], future["time"] >= now - pd.Timedelta("7D")
     honest = probabilities(trained, changed)[~later]
     changed.loc[later, "amount"] *= 100
     changed.loc[young, "is_fraud"] = 1 - changed.loc[young, "is_fraud"]
@@ -56,11 +58,38 @@ def test_no_score_changes_with_later_rows_or_young_labels(trained, future, seed)
     np.testing.assert_allclose(probabilities(trained, changed[~later]), honest, atol=1e-12)
 
 
-def test_labels_in_the_file_become_history_once_the_delay_has_passed(trained, future):
-    moved = probabilities(trained, future) != probabilities(
-        trained, future.drop(columns="is_fraud")
+def test_labels_in_the_file_become_history_at_their_own_times_or_after_the_delay(trained, future):
+    unlabelled = probabilities(trained, future.drop(columns="is_fraud"))
+    early, undated = (
+        future["time"][probabilities(trained, table) != unlabelled].min()
+        for table in (future, future.drop(columns="label_time"))
     )
-    assert future["time"][moved].min() > future["time"].min() + pd.Timedelta("7D")
+    assert future["label_time"].min() < early < future["time"].min() + pd.Timedelta("7D") < undated
+
+
+@pytest.mark.parametrize("dropped", [[], ["transaction_id"]])
+def test_ledger_rows_that_went_through_32_bit_floats_count_once(trained, past, dropped):
+    rows = past[-1500:].drop(columns=dropped)
+    pd.testing.assert_frame_equal(
+        trained.score(rows.astype({"amount": "float32"})), trained.score(rows)
+    )
+
+
+def test_a_row_that_is_in_the_file_twice_counts_once(trained, future):
+    twice = pd.concat([future[:600], future[300:900]])
+    pd.testing.assert_frame_equal(
+        trained.score(twice), trained.score(future[:900]).loc[twice.index]
+    )
+
+
+def test_the_budget_counts_across_calls_and_a_payment_only_once(copied, future):
+    edit(copied.layout.root / "params.yaml", policy={"alert_budget": 3})
+    halves = [copied.score(half) for half in (future[::2], future[1::2], future[::2])]
+    reviewed = pd.concat(halves[:2])["decision"] == "review"
+    assert reviewed.groupby(future["time"].dt.date).sum().max() == 3
+    again = pd.concat(halves[1:])["decision"] == "review"
+    assert again.groupby(future["time"].dt.date).sum().max() == 3
+    assert again.sum() > 0.8 * reviewed.sum()
 
 
 @pytest.mark.parametrize("with_id", [True, False])
@@ -106,10 +135,10 @@ def test_the_first_reason_is_the_true_cause_in_every_family(tmp_path, pipeline):
 
 def test_a_new_policy_applies_at_once_and_retrains_nothing(copied, future):
     before = copied.score(future)
-    edit(copied.layout.root / "params.yaml", policy={"review_cost": 40, "alert_budget": 2})
+    edit(copied.layout.root / "params.yaml", policy={"review_cost": 15, "alert_budget": 2})
     after = copied.score(future)
     assert after["fraud_probability"].equals(before["fraud_probability"])
-    assert 0 < (after["decision"] != "approve").groupby(future["time"].dt.date).sum().max() <= 2
+    assert 0 < (after["decision"] == "review").groupby(future["time"].dt.date).sum().max() <= 2
     with copied.graph() as graph:
         ran = [stage.name for stage in graph.stages if graph.run(stage.name)]
     assert ran == ["plan", "evaluate", "register"]
@@ -127,5 +156,5 @@ def test_a_table_too_large_for_one_pass_gets_the_same_answers(copied, future, mo
     edit(copied.layout.root / "params.yaml", policy={"alert_budget": 3})
     shuffled = future.sample(frac=1, random_state=0)
     whole = copied.score(shuffled)
-    monkeypatch.setattr("fraudops.detector.detector._CELLS_AT_ONCE", 50_000)
+    monkeypatch.setattr("fraudops.detector.scoring._CELLS_AT_ONCE", 50_000)
     pd.testing.assert_frame_equal(copied.score(shuffled), whole)

@@ -11,10 +11,20 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from support import call, edit, eventually, make, records, serving
+from support import (
+    assert_same_history,
+    call,
+    edit,
+    eventually,
+    history_of,
+    make,
+    make_small,
+    records,
+    serving,
+)
 
 import fraudops
-from fraudops.ledger.store import Ledger
+from fraudops.ledger.decided import DECISIONS
 from fraudops.serving.contract import Refused
 from fraudops.serving.queue import Queue
 from fraudops.serving.reloader import Reloader
@@ -26,7 +36,7 @@ CARD = "4929000011112222333"
 def same(answers, batch):
     served = pd.DataFrame(answers)
     np.testing.assert_allclose(served["fraud_probability"], batch["fraud_probability"], atol=1e-9)
-    for name in ("decision", "reasons", "model_version"):
+    for name in ("decision", "reasons", "model_version", "cause"):
         assert served[name].tolist() == batch[name].tolist()
 
 
@@ -49,7 +59,9 @@ def test_it_gives_batch_scorings_answers_across_a_kill_and_they_reach_the_ledger
         assert "tensorflow" not in Path(f"/proc/{client.process.pid}/maps").read_text()
         client.process.kill()
     with serving(copied) as client:
-        assert post(client, [rows[5] | {"amount": 1e6}, rows[700]]) == [answers[5], answers[700]]
+        assert post(client, [rows[5], rows[700]]) == [answers[5], answers[700]]
+        (fault,) = post(client, [rows[900], rows[5] | {"amount": 9000}], status=409)["detail"]
+        assert fault["loc"] == ["body", 1, "amount"]
         post(client, labels[600:900], "/labels")
         for first in range(900, len(rows), 500):
             answers += post(client, records(future[first : first + 500]))
@@ -57,11 +69,10 @@ def test_it_gives_batch_scorings_answers_across_a_kill_and_they_reach_the_ledger
     same(answers, expected)
     assert 'fraudops_request_seconds_count{route="/labels",status="200"} 1.0' in metrics
 
-    roles = copied.layout.settings().data
     whole = make(copied.layout.root.parent / "whole", pd.concat([past, future]))
-    served, filed = (Ledger(w.layout.ledger).history(roles) for w in (copied, whole))
-    pd.testing.assert_frame_equal(served.table, filed.table)
-    pd.testing.assert_frame_equal(served.labels, filed.labels)
+    assert_same_history(served := history_of(copied), history_of(whole))
+    recorded = np.array(DECISIONS)[served.decisions["decision"][len(past) :]]
+    assert recorded.tolist() == expected["decision"].tolist()
 
     alert = next(answer for answer in answers if answer["reasons"])
     command = ("fraudops", "-C", copied.layout.root, "audit", alert["transaction_id"])
@@ -116,6 +127,35 @@ def test_a_late_event_sees_only_what_came_before_it_and_counts_from_then_on(serv
     same(post(server, records(last)), expected[2][-1:])
     post(server, records(stored.assign(time=future["time"].max())), status=409)
     same(post(server, records(stored)), expected[3])  # the ledger has these, and they count once
+
+
+def test_a_confirmed_fraud_raises_the_cards_next_score(server, future):
+    def next_score(card, confirm):
+        row = records(future[-1:].drop(columns=LABELS[1:]))[0] | {
+            "card_id": card,
+            "merchant_id": card,
+        }
+        post(server, row | {"transaction_id": f"{card} 1", "time": "2025-05-01T10:00:00"})
+        if confirm:
+            post(server, {"transaction_id": f"{card} 1", "is_fraud": 1}, "/labels")
+        answer = post(server, row | {"transaction_id": f"{card} 2", "time": "2025-05-01T12:00:00"})
+        return answer["fraud_probability"]
+
+    assert next_score("confirmed", True) > 1.5 * next_score("unheard of", False)
+
+
+def test_a_payment_older_than_the_windows_keeps_its_id_and_takes_its_chargeback(tmp_path):
+    table = fraudops.simulate(6000, days=200, seed=2, fraud_rate=0.06)
+    workspace = make_small(tmp_path, table, trials=1)
+    workspace.run()
+    old = records(table.query("is_fraud == 0")[:1])[0]
+    with serving(workspace) as client:
+        post(client, old | {"time": "2025-07-25T00:00:00"}, status=409)
+        chargeback = {"transaction_id": old["transaction_id"], "is_fraud": 1}
+        assert post(client, chargeback, "/labels") == {"labels": 1}
+    history = history_of(workspace)
+    labels = [history.outcomes(history.time[-1] + late)[old["transaction_id"]] for late in (-1, 0)]
+    assert (len(history), labels) == (6000, [0, 1])
 
 
 def test_a_long_card_number_is_one_card_as_text_or_as_a_number(server, future):
@@ -243,5 +283,5 @@ def test_a_workspace_without_ids_or_times_numbers_its_decisions(tmp_path, past, 
     same(answers, workspace.score(future[columns][:200]))
     with serving(workspace) as client:
         post(client, {"decision_id": answers[7]["decision_id"], "is_fraud": True}, "/labels")
-    history = Ledger(workspace.layout.ledger).history(workspace.layout.settings().data)
-    assert history.outcomes()[0][4000:].tolist() == [-1] * 7 + [1] + [-1] * 192
+    history = history_of(workspace)
+    assert history.outcomes()[4000:].tolist() == [-1] * 7 + [1] + [-1] * 192

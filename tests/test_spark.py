@@ -11,12 +11,25 @@ from importlib.util import find_spec
 import numpy as np
 import pandas as pd
 import pytest
+from routes import check_routes
 from standalone import kill, standalone
-from support import BIN, call, edit, eventually, free_ports, make, needs
+from support import (
+    BIN,
+    assert_same_history,
+    call,
+    edit,
+    eventually,
+    free_ports,
+    history_of,
+    make,
+    needs,
+    unpack,
+)
 
 import fraudops
 from fraudops import InputError
 from fraudops.features import matrix
+from fraudops.ledger.decided import DECISIONS
 from fraudops.ledger.splits import for_training
 from fraudops.ledger.store import Ledger
 from fraudops.tuning.dataset import Dataset
@@ -61,7 +74,8 @@ def alone(tmp_path_factory, table):
 
 @pytest.fixture
 def copy(alone, tmp_path):
-    shutil.copytree(alone.layout.root, tmp_path / "a copy", symlinks=True)
+    bookings = shutil.ignore_patterns("decisions.db*")
+    shutil.copytree(alone.layout.root, tmp_path / "a copy", symlinks=True, ignore=bookings)
     return fraudops.Workspace(tmp_path / "a copy")
 
 
@@ -89,13 +103,12 @@ class TestInOneSession:
 
         settings, ledger = alone.layout.settings(), Ledger(alone.layout.ledger)
         history, parts = ledger.history(settings.data), engine.read(ledger, settings.data)
-        outline = parts.sample(settings)
-        pd.testing.assert_frame_equal(outline.table, history.table)
-        pd.testing.assert_frame_equal(outline.labels, history.labels)
+        sample = parts.sample(settings)
+        assert_same_history(sample, history)
         spec = Dataset.load(alone.layout.data / "preprocess").spec
         for rows in (np.arange(9000), np.arange(7000, 9000, 40)):
             expected = matrix.build(spec, history.table.iloc[rows], history, rows)
-            built = parts.features(spec, outline, rows)
+            built = parts.features(spec, sample, rows)
             np.testing.assert_array_equal(built.numbers, expected.numbers)
 
         def all_wanted(part):
@@ -116,12 +129,12 @@ class TestInOneSession:
         )
         split = partial(for_training, roles=settings.data, settings=settings.split, seed=0)
         whole, parts = ledger.history(settings.data), engine.read(ledger, settings.data)
-        outline = parts.sample(settings, split)
-        assert len(outline.time) < 0.55 * len(whole.time)
-        assert (outline.outcomes()[0] == 1).sum() == (whole.outcomes()[0] == 1).sum()
-        assert outline.now(settings.data) == whole.now(settings.data)
+        sample = parts.sample(settings, split)
+        assert len(sample.time) < 0.55 * len(whole.time)
+        assert (sample.outcomes() == 1).sum() == (whole.outcomes() == 1).sum()
+        assert sample.now(settings.data) == whole.now(settings.data)
 
-        dataset = Dataset.build(outline, split(outline), settings, parts)
+        dataset = Dataset.build(sample, split(sample), settings, parts)
         test, expected = dataset.splits.tests[0], split(whole).tests[0]
         assert (dataset.cases.weight[test.check] == 1).all()
         assert len(test.check) == pytest.approx(len(expected.check), rel=0.1)
@@ -133,6 +146,7 @@ class TestInOneSession:
     @pytest.mark.parametrize("with_id", [True, False])
     def test_scores_are_one_machines(self, cluster, alone, table, tmp_path, with_id):
         rows = table[7000:].sample(frac=1, random_state=0)  # some are in the ledger
+        rows = pd.concat([rows, rows[:200]]) if with_id else rows
         rows = rows.drop(columns=[] if with_id else ["transaction_id"])
         rows[:4000].to_parquet(tmp_path / "a.parquet", index=False, row_group_size=1500)
         rows[4000:].to_csv(tmp_path / "b.csv", index=False)
@@ -160,6 +174,7 @@ class TestInOneSession:
     def test_a_stream_equals_the_batch_across_restarts(self, cluster, copy, table):
         inbox, home = copy.layout.data / "arriving", copy.layout.stream
         rows = table[8500:].sort_values("time", kind="stable")
+        twin = shutil.copytree(copy.layout.root, copy.layout.root.with_name("twin"), symlinks=True)
         inbox.mkdir()
         rows[:1200].to_csv(inbox / "day 1.csv", index=False)
         rows[1200:1500].drop(columns="amount").to_csv(inbox / "faulty.csv", index=False)
@@ -174,7 +189,7 @@ class TestInOneSession:
         copy.stream(cluster.url, once=True)
 
         scores = pd.read_parquet(home / "scores")
-        assert_same(scores, copy.score(rows))
+        assert_same(scores, fraudops.Workspace(twin).score(rows))
         alerts = [pd.read_csv(path) for path in sorted(home.glob("alerts/*"))]
         assert all(batch["expected_loss"].is_monotonic_decreasing for batch in alerts)
         raised = scores["transaction_id"][scores["decision"] != "approve"]
@@ -182,14 +197,26 @@ class TestInOneSession:
         (note,) = home.glob("rejected/*")
         assert "lacks these columns: amount" in json.loads(note.read_text())["reason"]
 
+    def test_ingest_http_and_the_stream_give_the_same_ledger_and_scores(self, cluster, tmp_path):
+        check_routes(tmp_path, partial(fraudops.Workspace.stream, spark=cluster.url, once=True))
+
+    def test_a_stream_of_format_1_brings_its_payments_to_the_ledger(self, cluster, tmp_path):
+        stored = unpack("format-1.tar.xz", tmp_path)
+        stored.stream(cluster.url, once=True)
+        history, scores = history_of(stored), pd.read_parquet(stored.layout.stream / "scores")
+        assert len(history) == 3850
+        recorded = np.array(DECISIONS)[history.decisions["decision"][3700:3800]]
+        assert recorded.tolist() == scores["decision"].tolist()
+
     def test_a_stream_takes_json_messages_from_another_source(self, cluster, copy, table):
         (inbox := copy.layout.root / "messages").mkdir()
         rows = table[9000:9600]
         rows.to_json(inbox / "1", orient="records", lines=True, date_format="iso")
         source = {"format": "text", "options": {"path": "messages"}}
         edit(copy.layout.root / "params.yaml", stream=source)
+        expected = copy.score(rows)
         copy.stream(cluster.url, once=True)
-        assert_same(pd.read_parquet(copy.layout.stream / "scores"), copy.score(rows))
+        assert_same(pd.read_parquet(copy.layout.stream / "scores"), expected)
 
 
 def test_a_master_that_is_not_there_is_refused_at_once(cluster, alone, table, tmp_path):

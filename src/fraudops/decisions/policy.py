@@ -1,104 +1,143 @@
-"""Decisions in money.
+"""The one function from scored payments to their decisions and causes."""
 
-Approving costs the amount if the payment is fraud. A review costs `review_cost` and gets it right.
-Declining costs `false_decline_cost` if the payment is legitimate. The cheapest in expectation wins.
-"""
-
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Self
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from pydantic import PrivateAttr
 
-from fraudops.config.settings import DAY, Policy, Strict
+from fraudops.config.settings import DAY, Policy
+from fraudops.decisions import costs
+from fraudops.decisions.budget import Booked, DayBudget, Traffic
+from fraudops.ledger.decided import (
+    ALERT_BUDGET,
+    APPROVE,
+    DECIDED,
+    DECISIONS,
+    DECLINE,
+    EXPLORATION,
+    MODEL,
+    REVIEW,
+    cost_of,
+)
+from fraudops.ledger.decision_log import Review
 
 if TYPE_CHECKING:  # it loads SciPy, which scoring can do without
     from fraudops.evaluation.metrics import Cases
 
-DECISIONS = ("approve", "review", "decline")
-APPROVE, REVIEW, DECLINE = range(3)
+__all__ = ["APPROVE", "DECISIONS", "DECLINE", "REVIEW", "Scored", "decide", "savings", "simulated"]
 
 
-class Traffic(Strict):
-    """The riskiest validation rows, from which any policy's alerts per day can be foreseen."""
+@dataclass(frozen=True)
+class Scored:
+    """Payments to decide.
 
-    probability: list[float] = []
-    amount: list[float | None] = []
-    per_day: list[float] = []
-    _least: dict[Policy, float] = PrivateAttr(default_factory=dict)
+    Attributes:
+        weight: How many real payments each stands for.
+        keys: Gives some rows' ids, or what stands for them. Few are ever needed.
+        turn: The order in which they came, if that is not by time.
+    """
 
-    @classmethod
-    def of(cls, cases: "Cases", probability: np.ndarray) -> Self:
-        if not np.ptp(cases.time):
-            return cls()
-        rows = np.argsort(-probability * np.nan_to_num(cases.amount, nan=1), kind="stable")[:5000]
-        days = max(np.ptp(cases.time) / DAY, 1 / 24)
-        return cls(
-            probability=probability[rows].tolist(),
-            amount=[None if np.isnan(a) else a for a in cases.amount[rows].tolist()],
-            per_day=(cases.weight[rows] / days).tolist(),
-        )
-
-    def least_gain(self, policy: Policy) -> float:
-        """The expected saving that an alert must pass for an ordinary day to fit the budget."""
-        if policy not in self._least:
-            _, gain = _cheapest(np.array(self.probability), np.array(self.amount, float), policy)
-            order = np.argsort(-gain)
-            beyond = np.cumsum(np.array(self.per_day)[order]) > (policy.alert_budget or np.inf)
-            self._least[policy] = float(gain[order][beyond].max(initial=0))
-        return self._least[policy]
+    probability: np.ndarray
+    amount: np.ndarray
+    time: np.ndarray
+    weight: np.ndarray
+    keys: Callable[[np.ndarray], Sequence[str]]
+    turn: np.ndarray | None = None
 
 
-def at_stake(amount: np.ndarray, policy: Policy) -> np.ndarray:
-    return np.maximum(np.where(np.isnan(amount), policy.default_amount, amount), 0.0)
-
-
-def _cheapest(
-    probability: np.ndarray, amount: np.ndarray, policy: Policy
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's cheapest decision, and what an alert is expected to save over approving."""
-    approving = probability * at_stake(amount, policy)
-    declining = (1.0 - probability) * policy.false_decline_cost
-    gain = approving - np.minimum(declining, policy.review_cost)
-    alert = np.where(declining < policy.review_cost, DECLINE, REVIEW)
-    return alert * (gain > 0.0), gain
+class Outcome(NamedTuple):
+    decided: np.ndarray  # of the type `DECIDED`
+    reviews: list[Review]  # to book against the budget
+    released: list[str]  # the keys of these same payments' earlier bookings
 
 
 def decide(
-    probability: np.ndarray,
-    amount: np.ndarray,
-    time: np.ndarray,
-    policy: Policy,
-    traffic: Traffic,
-    spent: Mapping[int, int] | None = None,
-) -> np.ndarray:
-    """Under a budget, alerts are raised in time order: no decision waits for the day's end.
+    scored: Scored, policy: Policy, traffic: Traffic, booked: Booked = lambda day: []
+) -> Outcome:
+    """Each payment gets its cheapest decision in expectation, with two exceptions.
 
-    `spent` is how many were raised before these rows, by the day's number.
+    A review that the day's budget can't afford takes the next cheapest. And a share of would-be
+    declines is reviewed instead, since a declined payment never gets a label.
+
+    Args:
+        scored: The payments.
+        policy: The costs, the budget and that share.
+        traffic: The detector's ordinary day, by which the budget is paced.
+        booked: Gives the reviews that a day has had already, by any route.
     """
-    decision, gain = _cheapest(probability, amount, policy)
-    if policy.alert_budget:
-        wanted = np.flatnonzero(gain > traffic.least_gain(policy))
-        wanted = wanted[np.argsort(time[wanted], kind="stable")]
-        day = time[wanted] // DAY
-        turn = np.arange(len(day)) - np.searchsorted(day, day)
-        for today, count in (spent or {}).items():
-            turn[day == today] += count
-        allowed = np.zeros(len(decision), bool)
-        allowed[wanted[turn < policy.alert_budget]] = True
-        decision[~allowed] = APPROVE
-    return decision
+    wants = costs.options(scored.probability, scored.amount, policy)
+    decided = np.zeros(len(wants.cheapest), DECIDED)  # approved, by the model
+    alerts = wants.cheapest.nonzero()[0]
+    if not len(alerts):
+        return Outcome(decided, [], [])
+    keys = dict(zip(alerts.tolist(), scored.keys(alerts), strict=True))
+    forecast = traffic.forecast(policy)
+    budgets, released = _budgets(scored, alerts, policy, booked)
+    ahead = forecast.ahead(wants.review_gain[alerts], scored.time[alerts])
+    order = np.argsort((scored.time if scored.turn is None else scored.turn)[alerts], kind="stable")
+    reviews = []
+    for row, better in zip(alerts[order].tolist(), ahead[order].tolist(), strict=True):
+        review = Review(keys[row], scored.time.item(row), scored.weight.item(row))
+        budget = budgets.get(review.time // DAY)
+        decision, cause, chance = wants.cheapest.item(row), MODEL, 0.0
+        if decision == REVIEW and budget and not budget.grant(review.time, review.weight, better):
+            decision, cause = wants.fallback.item(row), ALERT_BUDGET
+        if decision == DECLINE:
+            chance = forecast.exploration
+            drawn = _lot(review.key) < chance
+            if drawn and (not budget or budget.grant(review.time, review.weight, ahead=0)):
+                decision, cause = REVIEW, EXPLORATION
+        if decision == REVIEW:
+            reviews.append(review)
+        decided[row] = (decision, cause, chance, 0)
+    decided["cost"][alerts] = cost_of(decided["decision"][alerts], policy)
+    return Outcome(decided, reviews, released)
 
 
 def simulated(
     cases: "Cases", probability: np.ndarray, policy: Policy, traffic: Traffic
 ) -> np.ndarray:
     """The decisions that these labelled rows would have got."""
-    return decide(probability, cases.amount, cases.time, policy, traffic)
+
+    def keys(rows: np.ndarray) -> list[str]:
+        return [f"{row} {cases.time[row]}" for row in rows]
+
+    scored = Scored(probability, cases.amount, cases.time, cases.weight, keys)
+    return decide(scored, policy, traffic).decided["decision"]
 
 
-def savings(decision: np.ndarray, cases: "Cases", policy: Policy) -> np.ndarray:
-    """What each decision saved, against approving everything."""
-    stopped = (decision != APPROVE) * cases.label * at_stake(cases.amount, policy)
-    insulted = (decision == DECLINE) * (1 - cases.label) * policy.false_decline_cost
-    return stopped - insulted - (decision == REVIEW) * policy.review_cost
+def savings(
+    decision: np.ndarray, cases: "Cases", policy: Policy, cost: np.ndarray | None = None
+) -> np.ndarray:
+    """What each decision saved, against approving everything.
+
+    `cost` holds the decisions' own recorded costs. Where it is NaN, the policy's apply.
+    """
+    usual = cost_of(decision, policy)
+    cost = usual if cost is None else np.where(np.isnan(cost), usual, cost)
+    stopped = (decision != APPROVE) * cases.label * costs.at_stake(cases.amount, policy)
+    return stopped - np.where(decision == DECLINE, 1 - cases.label, 1) * cost
+
+
+def _budgets(
+    scored: Scored, alerts: np.ndarray, policy: Policy, booked: Booked
+) -> tuple[dict[int, DayBudget], list[str]]:
+    """Each day's budget, and the bookings of these same payments, which don't count twice."""
+    if not policy.alert_budget:
+        return {}, []
+    days = {day: booked(day) for day in np.unique(scored.time[alerts] // DAY).tolist()}
+    earlier = [review for reviews in days.values() for review in reviews]
+    again = np.flatnonzero(np.isin(scored.time, [review.time for review in earlier]))
+    own = set(scored.keys(again)) & {review.key for review in earlier}
+    budgets = {
+        day: DayBudget(policy.alert_budget, [review for review in reviews if review.key not in own])
+        for day, reviews in days.items()
+    }
+    return budgets, sorted(own)
+
+
+def _lot(key: str) -> float:
+    """A number from 0 to 1 that a payment draws alike on every route."""
+    return int.from_bytes(hashlib.blake2b(key.encode(), digest_size=8).digest()) / 2**64

@@ -1,88 +1,142 @@
 """Placing rows to be scored among the ledger's, which are their history."""
 
 from collections.abc import Collection
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from fraudops.config.settings import Notation, Roles
+from fraudops.decisions.policy import Scored
 from fraudops.errors import InputError
 from fraudops.features.spec import FeatureSpec
-from fraudops.ledger.history import History, find_rows, take_labels
+from fraudops.ledger import decided, identity
+from fraudops.ledger.draining import as_inputs
+from fraudops.ledger.history import History
+from fraudops.ledger.labels import Labels, void_if_declined
+from fraudops.ledger.records import Records
 from fraudops.ledger.store import Ledger
 from fraudops.reading import schema
+
+
+@dataclass(frozen=True)
+class Placed:
+    history: History
+    rows: np.ndarray  # the scored rows' positions in it
+    open: np.ndarray  # which of them are new and undecided, so that this decision is theirs
+
+    def supposing(self, declined: np.ndarray) -> History:
+        """The history, had these of the scored rows been declined."""
+        return with_declines(self.history, self.rows[declined])
 
 
 def typed(
     raw: pd.DataFrame, spec: FeatureSpec, ledger: Ledger | None, notation: Notation
 ) -> pd.DataFrame:
-    """The columns that scoring needs, with the id and the labels if they are there."""
+    """The columns that scoring needs; and the id, weight and outcomes, if they are there."""
     roles = spec.roles
-    optional: dict[str | None, schema.Kind] = {roles.id: "text"}
+    optional: dict[str | None, schema.Kind] = {roles.id: "text", roles.weight: "number"}
     if spec.has_history and ledger:
         kinds = ledger.kinds(roles)
-        optional |= {name: kinds[name] for name in (roles.label, roles.label_time) if name}
+        optional |= {name: kinds[name] for name in roles.outcomes}
     present = {n: kind for n, kind in optional.items() if n and schema.find_column(n, raw.columns)}
     return schema.conform(raw, present | spec.kinds, notation)
+
+
+def as_scored(table: pd.DataFrame, spec: FeatureSpec, probability: np.ndarray) -> Scored:
+    """A typed table's rows, ready to be decided."""
+    roles = spec.roles
+
+    def keys(rows: np.ndarray) -> list[str]:
+        chosen = table.iloc[rows]
+        if roles.id in chosen and not chosen[roles.id].hasnans:
+            return chosen[roles.id].tolist()
+        return [identity.key(row, roles, spec.kinds) for row in as_inputs(chosen)]
+
+    weight = (
+        table[roles.weight].fillna(1).to_numpy() if roles.weight in table else np.ones(len(table))
+    )
+    return Scored(
+        probability, amounts(table, roles), schema.event_times(table, roles), weight, keys
+    )
 
 
 def amounts(table: pd.DataFrame, roles: Roles) -> np.ndarray:
     return table.get(roles.amount, pd.Series(np.nan, table.index)).to_numpy()
 
 
-def place(
-    table: pd.DataFrame, spec: FeatureSpec, ledger: Ledger | None
-) -> tuple[History, np.ndarray]:
-    """The history of a typed table's rows, and their positions in it."""
+def place(table: pd.DataFrame, spec: FeatureSpec, ledger: Ledger | None) -> Placed:
+    """The history of a typed table's rows."""
     roles = spec.roles
-    table, labels = take_labels(table, roles)
     if not spec.has_history:
-        return History.of(table, labels, roles)
+        history, rows = History.of(Records.of(table, roles), roles)
+        return Placed(history, rows, np.zeros(len(rows), bool))
     if ledger is None:
         raise InputError(
             "This detector reads each card's history from its workspace's ledger. "
             "Set FRAUDOPS_WORKSPACE to the workspace's folder."
         )
     past = ledger.read(roles, ledger_columns(spec, table.columns))
-    merged, labels, number = merge(*past, table, labels, spec)
-    history, position = History.of(merged, labels, roles)
-    return history, position[number]
+    new = Records.of(table, roles, ledger.header.only_frauds_dated, first=len(past))
+    merged, number = merge(past, new, spec)
+    history, position = History.of(merged, roles)
+    rows = position[number]
+    return Placed(history, rows, is_open(history, len(past))[rows])
 
 
-def identity(spec: FeatureSpec, columns: Collection[str]) -> list[str]:
+def is_open(history: History, ledger_rows: int) -> np.ndarray:
+    """Which rows are not in the ledger, and came without a decision."""
+    return (history.arrival >= ledger_rows) & (history.decisions["decision"] == decided.UNKNOWN)
+
+
+def with_declines(history: History, rows: np.ndarray) -> History:
+    if not len(rows):
+        return history
+    decisions = history.decisions.copy()
+    decisions["decision"][rows] = decided.DECLINE
+    return replace(history, decisions=decisions)
+
+
+def decline_shows(history: History, spec: FeatureSpec, until: int) -> np.ndarray:
+    """The rows whose decline could change the features of a payment up to that time."""
+    shows = np.full(len(history), spec.counts_declines)
+    if spec.early_labels and spec.settings.label_history:
+        labels = history.labels
+        shows[labels.row[void_if_declined(labels) & (labels.known_at < until)]] = True
+    return shows
+
+
+def identifying(spec: FeatureSpec, columns: Collection[str]) -> list[str]:
     """Which of a table's columns tell whether the ledger holds one of its rows."""
-    names = (spec.roles.id, spec.roles.time, spec.roles.amount, *spec.entities)
+    names = (spec.roles.id, *identity.defining(spec.roles))
     return [name for name in names if name and name in columns]
 
 
 def ledger_columns(spec: FeatureSpec, columns: Collection[str]) -> list[str]:
-    return list(dict.fromkeys([*identity(spec, columns), *spec.history_columns]))
+    return list(dict.fromkeys([*identifying(spec, columns), *spec.history_columns]))
 
 
-def merge(
-    past: pd.DataFrame,
-    past_labels: pd.DataFrame,
-    table: pd.DataFrame,
-    labels: pd.DataFrame,
-    spec: FeatureSpec,
-) -> tuple[pd.DataFrame, pd.DataFrame, np.ndarray]:
-    """The ledger's rows and then the table's, their labels, and where each of the table's stands.
+def merge(past: Records, new: Records, spec: FeatureSpec) -> tuple[Records, np.ndarray]:
+    """The ledger's rows and then the new ones, and where each of the new ones stands.
 
-    A row that the ledger already holds counts once, in its place there and with its labels there.
+    A row that the ledger already holds counts once, as it is there. It brings its own labels only
+    if it has none there.
     """
-    roles, keys, columns = spec.roles, identity(spec, table.columns), spec.history_columns
-    time, past_time = schema.event_times(table, roles), schema.event_times(past, roles)
-    overlap = np.flatnonzero(past_time >= time.min(initial=np.iinfo(np.int64).max))
-    merged = pd.concat([past[columns], table[columns]], ignore_index=True)
-    number = len(past) + np.arange(len(table))
-    if len(overlap):
-        found = find_rows(past[keys].iloc[overlap], table, keys)
-        number = len(past) + np.cumsum(found < 0) - 1
-        number[found >= 0] = overlap[found[found >= 0]]
-        source = np.arange(len(past) + (found < 0).sum())
-        source[number] = len(past) + np.arange(len(table))
-        merged = merged.take(source)
-    labelled = np.zeros(len(merged), bool)
-    labelled[past_labels["row"]] = True
-    labels = labels.assign(row=number[labels["row"]])
-    return merged, pd.concat([past_labels, labels[~labelled[labels["row"]]]]), number
+    roles, keys = spec.roles, identifying(spec, new.table.columns)
+    found = np.full(len(new), -1)
+    if len(new):
+        times = schema.event_times(new.table, roles)
+        first, last = identity.period([int(times.min()), int(times.max())])
+        past_times = schema.event_times(past.table, roles)
+        near = np.flatnonzero((first <= past_times) & (past_times <= last))
+        if len(near):
+            found = identity.locate(past.table[keys].iloc[near], new.table, keys, roles)
+            found = np.append(near, -1)[found]
+    held, columns = found >= 0, spec.history_columns
+    brought = new.labels[held[new.labels.row]]
+    brought = brought.moved(found[brought.row])
+    labels = Labels.concat([past.labels, brought[~np.isin(brought.row, past.labels.row)]])
+    past = Records(past.table[columns], labels, past.decisions, past.arrival)
+    new = replace(new, table=new.table[columns])
+    merged = Records.concat([past, new.take(np.flatnonzero(~held)) if held.any() else new])
+    return merged, np.where(held, found, len(past) + np.cumsum(~held) - 1)

@@ -4,6 +4,8 @@ import numpy as np
 
 from fraudops.config.settings import Policy
 from fraudops.decisions import policy
+from fraudops.decisions.budget import Traffic
+from fraudops.decisions.costs import at_stake
 from fraudops.evaluation import intervals
 from fraudops.evaluation.metrics import Cases
 
@@ -13,23 +15,37 @@ def measure(
     probability: np.ndarray,
     draws: np.ndarray,
     threshold: float,
-    traffic: policy.Traffic,
+    traffic: Traffic,
     costs: Policy,
     false_positive_rate: float = 0.005,
 ) -> intervals.Samples:
     ranking = intervals.ranked(cases, probability, draws)
-    decision = policy.decide(probability, cases.amount, cases.time, costs, traffic)
-    saved = intervals.total(cases, policy.savings(decision, cases, costs), draws)
-    fraud = intervals.total(cases, cases.label * policy.at_stake(cases.amount, costs), draws)
     return {
         "ap": ranking.average_precision(),
         "roc_auc": ranking.roc_auc(),
         "recall_at_fpr": ranking.recall_at(false_positive_rate),
         "wide_recall": ranking.recall_at(0.05),
         **intervals.classified(cases, probability >= threshold, draws),
+        **of_decisions(cases, policy.simulated(cases, probability, costs, traffic), draws, costs),
+    }
+
+
+def of_decisions(
+    cases: Cases,
+    decision: np.ndarray,
+    draws: np.ndarray,
+    costs: Policy,
+    recorded_cost: np.ndarray | None = None,
+) -> intervals.Samples:
+    """The figures that follow from the decisions alone."""
+    saved = intervals.total(cases, policy.savings(decision, cases, costs, recorded_cost), draws)
+    fraud = intervals.total(cases, cases.label * at_stake(cases.amount, costs), draws)
+    declined = decision == policy.DECLINE
+    return {
         "money_saved": saved,
         "fraud_amount": fraud,
         "share_saved": saved / np.where(fraud > 0, fraud, 1),
         "reviews": intervals.total(cases, decision == policy.REVIEW, draws),
-        "declines": intervals.total(cases, decision == policy.DECLINE, draws),
+        "declines": intervals.total(cases, declined, draws),
+        "false_declines": intervals.total(cases, declined & (cases.label == 0), draws),
     }

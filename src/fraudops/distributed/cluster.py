@@ -14,7 +14,7 @@ from fraudops.config.settings import Roles, SparkSettings
 from fraudops.distributed import session
 from fraudops.distributed.pieces import Pieces
 from fraudops.distributed.shipping import Shipper
-from fraudops.distributed.spread import Arrived, Spread
+from fraudops.distributed.spread import Spread
 from fraudops.errors import InputError
 from fraudops.ledger.history import History
 from fraudops.ledger.store import Ledger
@@ -67,24 +67,24 @@ class Cluster(Engine):
     def trials_at_once(self) -> int:
         return self.settings.trials_at_once or -(-self.width // FITS_AT_ONCE)
 
-    def deal(self, items: Iterable[Any]) -> Pieces:
+    def distribute(self, items: Iterable[Any]) -> Pieces:
         """One piece for each item."""
         calls = [self._ship(partial(_itself, item)) for item in items]
         rdd = self.spark.sparkContext.parallelize(calls, max(len(calls), 1))
         return Pieces(rdd, self._ship).map(lambda call: call())
 
     def map(self, work: Callable[[Any], Result], items: Iterable[Any]) -> list[Result]:
-        return self.deal(items).each(work)
+        return self.distribute(items).each(work)
 
     def arrivals(self, ledger: Ledger, roles: Roles, columns: list[str] | None = None) -> Pieces:
         runs = ranges(ledger.rows, self.settings.partition_rows)
-        return self.deal(runs).map(partial(Arrived.read, ledger, roles, columns))
+        return self.distribute(runs).map(partial(ledger.read, roles, columns))
 
     def read(self, ledger: Ledger, roles: Roles) -> Spread:
         return Spread.of(self.arrivals(ledger, roles), roles, self.settings.partition_rows)
 
     def load(self, folder: Path, roles: Roles) -> Spread:
-        parts = self.deal(History.parts(folder)).map(partial(History.load, roles=roles))
+        parts = self.distribute(History.parts(folder)).map(partial(History.load, roles=roles))
         return Spread(parts, self.settings.partition_rows)
 
     def _greet(self, context: Any) -> None:

@@ -139,7 +139,7 @@ def _routed(plan: Plan, part: History) -> Iterator[tuple[int, History]]:
         slot = rows.table[SLOT].where((start <= rows.time) & (rows.time <= end), -1)
         if len(slot):
             yield task, replace(rows, table=rows.table.assign(**{SLOT: slot}))
-    yield from part.dealt(np.where(usual, (keys % plan.buckets).astype(np.int64), -1))
+    yield from part.partition(np.where(usual, (keys % plan.buckets).astype(np.int64), -1))
 
 
 def _task(
@@ -149,7 +149,8 @@ def _task(
     got.clear()
     grouping, slot = features.groupings[number], history.table[SLOT].to_numpy()
     codes = {n: features.codes(history.table[n])[0] for n in (*grouping.by, *grouping.others)}
-    group, widths = grouping.gather(history, slot, codes), features.spec.blocks()
+    known = features.standing(history.labels, history.time, history.declined)
+    group, widths = grouping.gather(history, known, slot, codes), features.spec.blocks()
     slots = np.sort(slot[slot >= 0])
     turn = np.where(group.slot >= 0, slots.searchsorted(group.slot), -1)
     for run in ranges(len(slots), most) if len(slots) else []:

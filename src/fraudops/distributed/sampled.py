@@ -6,8 +6,8 @@ import numpy as np
 
 from fraudops.config.layout import Layout
 from fraudops.config.settings import Roles, Settings
-from fraudops.detector.calibration import sigmoid
 from fraudops.ledger import feed
+from fraudops.ledger.eligibility import without_broken
 from fraudops.ledger.history import History
 from fraudops.ledger.splits import Split, Splits
 from fraudops.monitoring.observed import Scores, held_out
@@ -31,15 +31,17 @@ class Sampled(Scores):
             return Splits([Split(rows, rows[:0])], [], rows[:0])
 
         validated = held_out(layout, self._pair[0], "validation").index.to_numpy()
-        sound = self._parts.map(lambda p: feed.inspect(ledger, p, layout.expectations).unlabel(p))
+        sound = self._parts.map(
+            lambda part: without_broken(part, ledger, roles, layout.expectations)
+        )
         return sound.sample(self._settings, unseen, validated)
 
     @cached_property
     def faults(self) -> feed.Faults:
-        """None is left, as the executors took the broken rows' labels."""
-        return feed.Faults(np.zeros(len(self.history.time), bool), {})
+        """The executors have found them."""
+        return feed.Faults(self.history.unfit)
 
     def probability(self, version: Version, rows: np.ndarray) -> np.ndarray:
         detector = self.detector(version)
         features = self._parts.features(detector.manifest.spec, self.history, rows)
-        return sigmoid(detector.logit(features))
+        return detector.probability(features)

@@ -15,24 +15,12 @@ from fraudops.distributed.pieces import Pieces
 from fraudops.errors import InputError
 from fraudops.features.matrix import Builder, Features
 from fraudops.features.spec import FeatureSpec
-from fraudops.ledger.history import STRAYS, History, undated_lead
-from fraudops.ledger.store import Ledger
+from fraudops.ledger.clock import NEWEST
+from fraudops.ledger.history import History
 from fraudops.tuning.engine import Result, Splitter
 
 _SPARE = 2  # times split.max_rows, since the final sample is drawn from this one
 _MOST_TESTED = 5_000_000  # test rows come to the driver, with their features
-
-
-class Arrived(NamedTuple):
-    """Rows as the ledger holds them, with their numbers there."""
-
-    table: pd.DataFrame
-    labels: pd.DataFrame
-    numbers: np.ndarray
-
-    @classmethod
-    def read(cls, ledger: Ledger, roles: Roles, columns: list[str] | None, rows: range) -> Self:
-        return cls(*ledger.read(roles, columns, rows), np.arange(rows.start, rows.stop))
 
 
 class Span(NamedTuple):
@@ -47,10 +35,8 @@ class Spread:
     partition_rows: int
 
     @classmethod
-    def of(cls, arrived: Pieces, roles: Roles, partition_rows: int) -> Self:
-        lead = sum(arrived.each(lambda rows: undated_lead(rows.labels))) if roles.label_time else 0
-        ordered = arrived.map(lambda r: History.of(r.table, r.labels, roles, r.numbers, lead)[0])
-        return cls(ordered, partition_rows)
+    def of(cls, records: Pieces, roles: Roles, partition_rows: int) -> Self:
+        return cls(records.map(lambda part: History.of(part, roles)[0]), partition_rows)
 
     def map(self, change: Callable[[History], History]) -> Self:
         return replace(self, pieces=self.pieces.map(change))
@@ -82,13 +68,13 @@ class Spread:
         del sample
         return History.joined(self.each(partial(_thinned, spans, keeping, settings.seed)))
 
-    def features(self, spec: FeatureSpec, outline: History, rows: np.ndarray) -> Features:
+    def features(self, spec: FeatureSpec, sample: History, rows: np.ndarray) -> Features:
         built, blocks = Builder(spec).begin(
-            outline.table[list(spec.kinds)].iloc[rows], outline.time[rows]
+            sample.table[list(spec.kinds)].iloc[rows], sample.time[rows]
         )
         if spec.has_history and len(rows):
-            order = np.argsort(outline.arrival[rows])
-            slotted = self.map(partial(_slotted, outline.arrival[rows][order], order))
+            order = np.argsort(sample.arrival[rows])
+            slotted = self.map(partial(_slotted, sample.arrival[rows][order], order))
             with features.compute(spec, slotted.pieces, self.partition_rows).kept() as computed:
                 computed.each(lambda _: None)  # side by side, before they are fetched in turn
                 for piece in computed:
@@ -108,12 +94,13 @@ def _thinned(spans: list[Span], keeping: np.ndarray | None, seed: int, part: His
     for start, end, rate in spans:
         inside = (start <= part.time) & (part.time <= end)
         chance[inside] = np.maximum(chance[inside], min(rate, 1))
-    labelled = part.labels["row"].to_numpy()
-    chance[labelled[part.labels["label"] == 1]] = 1
+    labelled = part.labels.row
+    chance[labelled[part.labels.label == 1]] = 1
+    chance[part.declined | (part.decisions["chance"] > 0)] = 1
     if keeping is not None:
         chance[np.isin(part.arrival, keeping)] = 1
     # The rows that say when the history begins, what "now" is, and how far the labels reach.
-    chance[:1] = chance[-STRAYS:] = chance[np.sort(labelled)[-1:]] = 1
+    chance[:1] = chance[-NEWEST:] = chance[np.sort(labelled[~part.unfit[labelled]])[-1:]] = 1
     kept = pd.util.hash_array(part.arrival + (seed << 32)) / 2.0**64 < chance
     return replace(part.where(kept), stands_for=1 / chance[kept])
 

@@ -8,15 +8,21 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from fraudops.config.layout import Layout
 from fraudops.config.settings import SECOND, duration
+from fraudops.distributed import stream_format
 from fraudops.distributed.cluster import Cluster
 from fraudops.distributed.micro_batch import MicroBatch
 from fraudops.distributed.session import explained
 from fraudops.errors import FraudopsError, InputError
+from fraudops.ledger import draining
+from fraudops.ledger.decision_log import DecisionLog, opened
+from fraudops.ledger.store import Ledger
 from fraudops.reading.files import UNFINISHED, settled
 from fraudops.registry.versions import Registry
 
 log = logging.getLogger(__name__)
+_DRAIN_DECISIONS = 20_000  # each batch reads those that have not reached the ledger
 _FILE = "path string, modificationTime timestamp, length long, content binary"
 
 
@@ -29,13 +35,25 @@ def stream(cluster: Cluster, once: bool) -> None:
         )
     layout.local.mkdir(exist_ok=True)
     try:
-        with FileLock(layout.local / "stream.lock", timeout=1):
-            _follow(cluster, once)
+        with FileLock(layout.local / "stream.lock", timeout=1), opened(layout) as record:
+            stream_format.migrate(layout, record)
+            try:
+                _follow(cluster, record, once)
+            finally:
+                _drain(layout)
     except Timeout:
         raise FraudopsError("This workspace's stream is running already.") from None
 
 
-def _follow(cluster: Cluster, once: bool) -> None:
+def _drain(layout: Layout) -> None:
+    try:
+        with layout.writing():
+            draining.drain(layout, layout.settings().data)
+    except FraudopsError as error:  # the log is safe, and the next writer will move it
+        log.info("The ledger gets the new decisions later: %s", error)
+
+
+def _follow(cluster: Cluster, record: DecisionLog, once: bool) -> None:
     layout, source = cluster.layout, cluster.layout.settings().stream
     options: dict[str, Any] = dict(source.options)
     if "://" not in str(options.get("path", "://")):
@@ -47,7 +65,11 @@ def _follow(cluster: Cluster, once: bool) -> None:
         landing = layout.stream / "landing"
         try:
             files = _listed(rows) if source.format == "files" else _landed(rows, landing)
-            MicroBatch(cluster, number).run(files, keep_rejected=source.format != "files")
+            batch = MicroBatch(cluster, record, stream_format.stream_id(layout), number)
+            batch.run(files, keep_rejected=source.format != "files")
+            waiting = record.last().decision - draining.drained(Ledger(layout.ledger)).decision
+            if waiting >= _DRAIN_DECISIONS:
+                _drain(layout)
             shutil.rmtree(landing, ignore_errors=True)
         except Exception as error:
             failures.append(error)  # Spark would hand it back as text

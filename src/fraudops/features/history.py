@@ -14,6 +14,7 @@ from fraudops.config.settings import duration
 from fraudops.features import kernels
 from fraudops.features.spec import FeatureSpec
 from fraudops.ledger.history import History
+from fraudops.ledger.labels import FOREVER, KnownLabels, StandingLabels, standing
 from fraudops.reading.cells import folded
 
 Blocks = Mapping[tuple[str, ...], np.ndarray]
@@ -28,7 +29,11 @@ class Grouping(NamedTuple):
     labelled: bool = False
 
     def gather(
-        self, history: History, slot: np.ndarray, codes: Mapping[str, np.ndarray]
+        self,
+        history: History,
+        known: StandingLabels,
+        slot: np.ndarray,
+        codes: Mapping[str, np.ndarray],
     ) -> "Grouped":
         key = codes[self.by[0]]
         for more in (codes[name] for name in self.by[1:]):
@@ -40,16 +45,27 @@ class Grouping(NamedTuple):
         wanted[key[slot >= 0]] = True
         place, starts = kernels.group(key, wanted)
         value = counted(history.table.get(self.value, np.zeros(len(key))))
-        labels: tuple[np.ndarray, ...] = ()
+        labels = None
         if self.labelled:
-            row, label, known_at = (history.labels[c].to_numpy() for c in history.labels)
-            turn, first = kernels.group(key[row], wanted)
-            fields = (known_at, label, history.time[row], value[row])
-            labels = (first, *(kernels.placed(field, turn, first) for field in fields))
-        own = (slot, history.time, value, *(codes[name] for name in self.others))
-        slot, time, value, *paired = (kernels.placed(field, place, starts) for field in own)
+            turn, first = kernels.group(key[known.row], wanted)
+            paid = (history.time[known.row], value[known.row])
+            fields = (known.known_at, known.until, known.label, *paid)
+            labels = GroupedLabels(first, *(kernels.placed(field, turn, first) for field in fields))
+        own = (slot, history.time, value, history.declined, *(codes[name] for name in self.others))
+        slot, time, value, declined, *paired = (kernels.placed(f, place, starts) for f in own)
         others = [(other, scratch(other.max(initial=0) + 1)) for other in paired]
-        return Grouped(starts, slot, time, value, others, labels)
+        return Grouped(starts, slot, time, value, declined, others, labels)
+
+
+class GroupedLabels(NamedTuple):
+    """Standing labels, gathered like their rows, with each one's payment."""
+
+    starts: np.ndarray
+    known_at: np.ndarray
+    until: np.ndarray
+    label: np.ndarray
+    paid_at: np.ndarray
+    paid: np.ndarray
 
 
 @dataclass(slots=True)
@@ -60,8 +76,13 @@ class Grouped:
     slot: np.ndarray
     time: np.ndarray
     value: np.ndarray
+    declined: np.ndarray
     others: list[tuple[np.ndarray, np.ndarray]]  # codes, and two rows of zeros as long as any code
-    labels: tuple[np.ndarray, ...]  # starts; known_at, label, and the payment's time and value
+    labels: GroupedLabels | None
+
+    def all_as_legitimate(self) -> GroupedLabels:
+        forever = np.full(len(self.time), FOREVER)
+        return GroupedLabels(self.starts, self.time, forever, 0 * self.time, self.time, self.value)
 
 
 class HistoryFeatures:
@@ -79,7 +100,8 @@ class HistoryFeatures:
         lengths = map(_lengths, (settings.windows, spec.long_windows, spec.pair_windows))
         self._windows, self._long, self._pair = lengths
         self._extra = [_lengths(extra.windows) for extra in settings.extra]
-        self.horizon = spec.horizon
+        # Without early labels, one may count from as much as a delay after it became known.
+        self.horizon = spec.horizon + (0 if spec.early_labels else spec.roles.delay)
 
     def blocks(self, number: int) -> list[tuple[str, ...]]:
         """Which of `spec.blocks()` come from this grouping."""
@@ -103,13 +125,15 @@ class HistoryFeatures:
         kernels.activity(*rows, group.value, self._windows, blocks["activity", name])
         if grouping.value:
             # Without labels, every earlier payment counts as a usual one.
-            known = group.labels or (group.starts, group.time, 0 * group.time, group.value)
-            usual = (*known[:3], known[-1])
+            known = group.labels or group.all_as_legitimate()
+            usual = (known.starts, known.known_at, known.until, known.label, known.paid)
             kernels.habit(*rows, group.value, *usual, self._long, blocks["habit", name])
-        if grouping.labelled:
+        if group.labels:
             kernels.outcomes(*rows, *group.labels, self._long, blocks["outcomes", name])
         for other, codes in zip(grouping.others, group.others, strict=True):
             kernels.pairs(*rows, *codes, self._pair, blocks["pairs", name, other])
+        if ("declines", name) in blocks:
+            kernels.declines(*rows, group.declined, self._windows, blocks["declines", name])
         if number == 0 and ("sequence",) in blocks:
             kernels.sequence(*rows, group.value, self._windows[-1], blocks["sequence",])
 
@@ -118,14 +142,21 @@ class HistoryFeatures:
         history, rows = history.seen_from(rows, self.horizon)
         slot = np.full(len(history.time), -1)
         slot[rows] = np.arange(len(rows))
+        known = self.standing(history.labels, history.time, history.declined)
 
         def work(number: int) -> None:
-            self.fill_one(number, self.groupings[number].gather(history, slot, codes), blocks)
+            group = self.groupings[number].gather(history, known, slot, codes)
+            self.fill_one(number, group, blocks)
 
         with ThreadPoolExecutor(cores()) as pool:
             coded = pool.map(lambda name: self.codes(history.table[name])[0], self.coded)
             codes = dict(zip(self.coded, coded, strict=True))
             list(pool.map(work, range(len(self.groupings))))
+
+    def standing(
+        self, known: KnownLabels, time: np.ndarray, declined: np.ndarray
+    ) -> StandingLabels:
+        return standing(known, time, declined, self.spec.roles, self.spec.early_labels)
 
     def key(self, name: str, value: object) -> object:
         """Ids are exact. A category is the same in any case."""

@@ -12,6 +12,7 @@ from numba import njit
 SCALE = 10_000  # amounts are counted in ten-thousandths
 RECENT = 64  # how many earlier payments are searched for unusually large ones
 _SECOND = 1e6
+_FOREVER = np.iinfo(np.int64).max
 _compiled = njit(cache=True, nogil=True, error_model="numpy")
 
 Array = np.ndarray
@@ -142,57 +143,119 @@ def pairs(
 
 
 @_compiled
+def declines(
+    starts: Array, slot: Array, time: Array, declined: Array, windows: Array, out: Array
+) -> None:
+    """Per window, how many of the earlier payments were declined."""
+    total = _running(declined)
+    low = np.empty(len(windows), np.int64)
+    for entity in range(len(starts) - 1):
+        low.fill(starts[entity])
+        for i in range(starts[entity], starts[entity + 1]):
+            for w in range(len(windows) if slot[i] >= 0 else 0):
+                while time[low[w]] <= time[i] - windows[w]:
+                    low[w] += 1
+                out[slot[i], w] = total[i] - total[low[w]]
+
+
+@_compiled
+def _reversed(until: Array, first: int, end: int) -> Array:
+    """The labels from `first` to `end` that are ever reversed, in the order in which they are."""
+    found = first + np.flatnonzero(until[first:end] < _FOREVER)
+    return found[np.argsort(until[found])] if len(found) > 1 else found
+
+
+@_compiled
 def outcomes(
     starts: Array,
     slot: Array,
     time: Array,
     label_starts: Array,
     known_at: Array,
+    until: Array,
     label: Array,
     paid_at: Array,
     paid: Array,
     windows: Array,
     out: Array,
 ) -> None:
-    """From known labels: the current run of frauds and its age, the age of the newest fraud, of the
-    newest legitimate payment and of the oldest fraud, and the newest fraud's amount; then per
+    """From standing labels: the current run of frauds and its age, the age of the newest fraud, of
+    the newest legitimate payment and of the oldest fraud, and the newest fraud's amount; then per
     window the frauds and the fraud rate.
 
-    Labels are grouped like the rows and windowed by `known_at`.
+    Labels are grouped like the rows and windowed by `known_at`. After `until`, one is withdrawn.
     """
-    frauds = _running(label)
-    low = np.empty(len(windows), np.int64)
+    is_fraud, is_legit = label.copy(), 1 - label  # a withdrawn label is neither
+    low, frauds, legits = np.empty((3, len(windows)), np.int64)  # for each window
     never = 2 * windows[-1]
     for entity in range(len(starts) - 1):
-        high = oldest = label_starts[entity]
-        fraud = legit = -1
-        low.fill(high)
+        if starts[entity] == starts[entity + 1]:
+            continue
+        first, end = label_starts[entity], label_starts[entity + 1]
+        reversed_, withdrawn = _reversed(until, first, end), 0
+        high = oldest = first
+        fraud = legit = first - 1  # the newest of each
+        run = 0  # the frauds after the newest legitimate payment
+        low.fill(first)
+        frauds.fill(0)
+        legits.fill(0)
         for i in range(starts[entity], starts[entity + 1]):
             row, now = slot[i], time[i]
             if row < 0:
                 continue
-            while high < label_starts[entity + 1] and known_at[high] < now:
-                if frauds[high + 1] > frauds[high]:
-                    fraud = high
+            while high < end and known_at[high] < now:
+                for w in range(len(windows)):
+                    frauds[w] += is_fraud[high]
+                    legits[w] += is_legit[high]
+                if is_fraud[high]:
+                    fraud, run = high, run + 1
                 else:
-                    legit = high
+                    legit, run = high, 0
                 high += 1
+            while withdrawn < len(reversed_) and until[reversed_[withdrawn]] < now:
+                gone = reversed_[withdrawn]
+                for w in range(len(windows)):
+                    if gone >= low[w]:
+                        frauds[w] -= is_fraud[gone]
+                        legits[w] -= is_legit[gone]
+                run -= is_fraud[gone] * (gone > legit)
+                is_fraud[gone] = is_legit[gone] = 0
+                withdrawn += 1
+            while fraud >= first and not is_fraud[fraud]:
+                fraud -= 1
+            while legit >= first and not is_legit[legit]:
+                run += is_fraud[legit]
+                legit -= 1
             for w in range(len(windows)):
                 while low[w] < high and known_at[low[w]] <= now - windows[w]:
+                    frauds[w] -= is_fraud[low[w]]
+                    legits[w] -= is_legit[low[w]]
                     low[w] += 1
-                count = frauds[high] - frauds[low[w]]
-                out[row, 6 + 2 * w] = count
-                out[row, 7 + 2 * w] = count / max(high - low[w], 1)
+                out[row, 6 + 2 * w] = frauds[w]
+                out[row, 7 + 2 * w] = frauds[w] / max(frauds[w] + legits[w], 1)
             edge = low[-1]
-            while oldest < high and (oldest < edge or frauds[oldest + 1] == frauds[oldest]):
+            while oldest < high and (oldest < edge or not is_fraud[oldest]):
                 oldest += 1
-            run = max(legit + 1, edge)
-            out[row, 0] = high - run
-            out[row, 1] = (now - paid_at[run] if run < high else 0) / _SECOND
+            run_start = max(legit + 1, oldest)
+            while run_start < high and not is_fraud[run_start]:
+                run_start += 1
+            out[row, 0] = run if legit >= edge else frauds[-1]
+            out[row, 1] = (now - paid_at[run_start] if run_start < high else 0) / _SECOND
             out[row, 2] = (now - paid_at[fraud] if fraud >= edge else never) / _SECOND
             out[row, 3] = (now - paid_at[legit] if legit >= edge else never) / _SECOND
             out[row, 4] = (now - paid_at[oldest] if oldest < high else never) / _SECOND
             out[row, 5] = paid[fraud] / SCALE if fraud >= edge else 0.0
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _count(sums: Array, amount: int, times: int) -> None:
+    """Add a payment to the sums of amounts, of their roots, of those squared, and of payments."""
+    amount = max(amount, 0)
+    root = np.int64(np.rint(np.sqrt(amount)))
+    sums[0] += times * amount
+    sums[1] += times * root
+    sums[2] += times * root * root
+    sums[3] += times
 
 
 @_compiled
@@ -203,6 +266,7 @@ def habit(
     value: Array,
     base_starts: Array,
     known_at: Array,
+    until: Array,
     label: Array,
     paid: Array,
     windows: Array,
@@ -212,27 +276,33 @@ def habit(
     to it, the excess in standard deviations, and the seconds since an unusually large payment; then
     per window how many of the last RECENT payments were unusually large.
 
-    The usual payments are those of `paid` whose label is 0. Roots tame the long tail of amounts;
-    "unusually large" is 2.5 deviations up on that scale.
+    The usual payments are those of `paid` whose standing label is 0. Roots tame the long tail of
+    amounts; "unusually large" is 2.5 deviations up on that scale.
     """
-    moments = np.zeros((4, len(paid) + 1), np.int64)  # running: amounts, roots, squares, count
-    for j in range(len(paid)):
-        usual = 1 - label[j]
-        amount = max(paid[j], 0) * usual
-        root = np.int64(np.rint(np.sqrt(amount)))
-        for power, term in enumerate((amount, root, root * root, usual)):
-            moments[power, j + 1] = moments[power, j] + term
+    usual = 1 - label  # a withdrawn label is not
+    sums = np.empty(4, np.int64)  # in the longest window
     for entity in range(len(starts) - 1):
+        if starts[entity] == starts[entity + 1]:
+            continue
         low = high = base_starts[entity]
+        reversed_, withdrawn = _reversed(until, low, base_starts[entity + 1]), 0
+        sums.fill(0)
         for i in range(starts[entity], starts[entity + 1]):
             row, now = slot[i], time[i]
             if row < 0:
                 continue
             while high < base_starts[entity + 1] and known_at[high] < now:
+                _count(sums, paid[high], usual[high])
                 high += 1
+            while withdrawn < len(reversed_) and until[reversed_[withdrawn]] < now:
+                gone = reversed_[withdrawn]
+                _count(sums, paid[gone], -usual[gone] * (gone >= low))
+                usual[gone] = 0
+                withdrawn += 1
             while low < high and known_at[low] <= now - windows[-1]:
+                _count(sums, paid[low], -usual[low])
                 low += 1
-            count, summed = moments[3, high] - moments[3, low], moments[0, high] - moments[0, low]
+            summed, roots, squares, count = sums[0], sums[1], sums[2], sums[3]
             out[row, 0] = summed / SCALE / max(count, 1)
             out[row, 1] = value[i] / summed * count if summed > 0 else 1.0
             out[row, 2] = 0.0
@@ -241,8 +311,8 @@ def habit(
                 out[row, 4 + w] = 0.0
             if count < 3 or summed <= 0:
                 continue
-            mean = (moments[1, high] - moments[1, low]) / count
-            variance = (moments[2, high] - moments[2, low]) / count - mean * mean
+            mean = roots / count
+            variance = squares / count - mean * mean
             deviation = np.sqrt(max(variance, 0.0) + (mean / 4) ** 2 / count)
             out[row, 2] = (np.sqrt(max(value[i], 0)) - mean) / deviation
             large = (mean + 2.5 * deviation) ** 2

@@ -1,7 +1,8 @@
 """A detector's features: what is computed, its name, and its words in a reason."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
 
 from fraudops.config.settings import DAY, ExtraHistory, FeatureSettings, Roles, Strict, duration
 from fraudops.reading.schema import Kind
@@ -29,6 +30,9 @@ class FeatureSpec(Strict):
     dates: tuple[str, ...]
     clock: tuple[str, ...]  # the parts of the transaction's time that are features
     pairs: tuple[tuple[str, str], ...]
+    # The features in use, so that a new kind leaves this detector as it is. Without any, all are.
+    names: tuple[str, ...] = ()
+    early_labels: bool = True  # `ledger.labels.standing` says what a detector of format 1 gets
 
     @property
     def entities(self) -> tuple[str, ...]:
@@ -66,8 +70,26 @@ class FeatureSpec(Strict):
         names = [self.roles.time, self.roles.amount, *self.entities, *paired, *extra]
         return list(dict.fromkeys(filter(None, names)))
 
+    @property
+    def counts_declines(self) -> bool:
+        return any(key[0] == "declines" for key in self.blocks())
+
+    def using(self, wanted: Callable[[str], bool]) -> Self:
+        """With only the kinds of feature that are `wanted`, such as "habit" or "pairs"."""
+        blocks = [block for key, block in self._possible_blocks().items() if wanted(key[0])]
+        names = [feature.name for block in blocks for feature in block]
+        return self.model_copy(update={"names": (*names, *self.categories)})
+
     def blocks(self) -> dict[tuple[str, ...], list[Feature]]:
         """The numeric features in column order, by the computation that fills them."""
+        used = set(self.names)
+        return {
+            key: block
+            for key, block in self._possible_blocks().items()
+            if not used or used.issuperset(feature.name for feature in block)
+        }
+
+    def _possible_blocks(self) -> dict[tuple[str, ...], list[Feature]]:
         blocks: dict[tuple[str, ...], list[Feature]] = {}
         if self.steps:
             blocks["sequence",] = _sequence(self.entities[0], self.steps)
@@ -82,6 +104,8 @@ class FeatureSpec(Strict):
             blocks["pairs", entity, other] = _pairs(entity, other, self.pair_windows)
         for number, extra in enumerate(self.settings.extra):
             blocks["extra", str(number)] = _extra(extra)
+        for entity in self.entities:
+            blocks["declines", entity] = _declines(entity, self.settings.windows)
         return blocks
 
     def features(self) -> list[Feature]:
@@ -196,6 +220,11 @@ def _outcomes(by: str, windows: tuple[str, ...]) -> list[Feature]:
             Feature(f"{by}.fraud_rate_{w}", topic, "", labels, "share"),
         ]
     return features
+
+
+def _declines(by: str, windows: tuple[str, ...]) -> list[Feature]:
+    topic, had = f"{by}: declines", f"this {by} had"
+    return [Feature(f"{by}.declines_{w}", topic, had, f"payments declined in {w}") for w in windows]
 
 
 def _pairs(by: str, other: str, windows: tuple[str, ...]) -> list[Feature]:

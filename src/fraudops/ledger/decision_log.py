@@ -1,7 +1,7 @@
-"""data/decisions.db: every decision of the HTTP scorer, and every label posted to it.
+"""data/decisions.db: what the scorer and the stream decided, and the labels that they were sent.
 
-The scorer can't wait to be the workspace's writer, so it records here first. Whoever next writes
-to the workspace copies what is new into the ledger, whose batch notes how far it got.
+Neither can wait to be the workspace's writer, so they record here first, and `ledger.draining`
+moves it into the ledger. The log also holds the reviews that count against the alert budget.
 """
 
 import sqlite3
@@ -9,38 +9,40 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from typing import NamedTuple
 
-import numpy as np
-import orjson
-import pandas as pd
-import pyarrow as pa
-
 from fraudops.config.formats import Format
 from fraudops.config.layout import Layout
-from fraudops.config.settings import Roles
-from fraudops.ledger import batch
-from fraudops.ledger.store import Ledger
-from fraudops.reading.cells import as_text
+from fraudops.config.settings import DAY
 
-FORMAT = Format("The decision log", 1)
+FORMAT = Format("The decision log", 2)
 # A commit outlives the process at once, and the machine after the next checkpoint. It writes whole
 # pages, so those are small.
 _SETUP = """
 PRAGMA page_size = 1024; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
 PRAGMA wal_autocheckpoint = 20000;
 """
-_TABLES = f"""
-CREATE TABLE IF NOT EXISTS decisions (
-    number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, decided_at REAL, time INTEGER, inputs BLOB,
-    fraud_probability REAL, decision TEXT, model_version INTEGER, reasons TEXT,
-    shadow_probability REAL, shadow_version INTEGER
-);
-CREATE INDEX IF NOT EXISTS alerts ON decisions (time) WHERE decision != 'approve';
-CREATE TABLE IF NOT EXISTS labels (
-    number INTEGER PRIMARY KEY, id TEXT NOT NULL, label INTEGER, known_at INTEGER
-);
-PRAGMA user_version = {FORMAT.number};
-"""
-_TYPES = {"number": pa.float64(), "text": pa.large_string(), "date": pa.timestamp("us")}
+# The statements that lead to each format, from an empty file to format 1 and onwards.
+_MIGRATIONS = (
+    """
+    CREATE TABLE IF NOT EXISTS decisions (
+        number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, decided_at REAL, time INTEGER,
+        inputs BLOB, fraud_probability REAL, decision TEXT, model_version INTEGER, reasons TEXT,
+        shadow_probability REAL, shadow_version INTEGER
+    );
+    CREATE TABLE IF NOT EXISTS labels (
+        number INTEGER PRIMARY KEY, id TEXT NOT NULL, label INTEGER, known_at INTEGER
+    )
+    """,
+    """
+    ALTER TABLE decisions ADD COLUMN cause TEXT DEFAULT 'model';
+    ALTER TABLE decisions ADD COLUMN chance REAL DEFAULT 0;
+    ALTER TABLE decisions ADD COLUMN cost REAL;
+    CREATE TABLE reviews (key TEXT PRIMARY KEY, time INTEGER NOT NULL, weight REAL NOT NULL);
+    CREATE INDEX reviews_by_time ON reviews (time);
+    INSERT INTO reviews SELECT id, time, 1 FROM decisions WHERE decision = 'review';
+    DROP INDEX IF EXISTS alerts;
+    CREATE TABLE streams (id TEXT PRIMARY KEY, progress TEXT NOT NULL)
+    """,
+)
 
 
 class Decision(NamedTuple):
@@ -53,8 +55,11 @@ class Decision(NamedTuple):
     decision: str
     model_version: int
     reasons: str
-    shadow_probability: float | None = None
-    shadow_version: int | None = None
+    shadow_probability: float | None
+    shadow_version: int | None
+    cause: str
+    chance: float  # this and the cost are as in `decided.DECIDED`
+    cost: float | None
 
 
 class Label(NamedTuple):
@@ -64,6 +69,12 @@ class Label(NamedTuple):
     known_at: int
 
 
+class Review(NamedTuple):
+    key: str  # the payment's id or, without one, a digest of it
+    time: int
+    weight: float
+
+
 class Watermark(NamedTuple):
     """The numbers of the last decision and the last label that something has taken in."""
 
@@ -71,14 +82,30 @@ class Watermark(NamedTuple):
     label: int = 0
 
 
+class Entries(NamedTuple):
+    decisions: list[Decision]
+    labels: list[Label]
+    watermark: Watermark  # after them
+
+
 class DecisionLog:
+    """Several processes may write, each inside `transaction`."""
+
     def __init__(self, layout: Layout) -> None:
-        self._db = sqlite3.connect(layout.decision_log, timeout=30, check_same_thread=False)
-        version = self._db.execute("PRAGMA user_version").fetchone()[0]
-        FORMAT.check(version)
+        self._db = sqlite3.connect(
+            layout.decision_log, timeout=30, check_same_thread=False, isolation_level=None
+        )
+        FORMAT.check(self._format())
         self._db.executescript(_SETUP)
-        if not version:
-            self._db.executescript(_TABLES)
+        if self._format() < FORMAT.number:
+            with self.transaction():
+                for statements in _MIGRATIONS[self._format() :]:
+                    for statement in statements.split(";"):
+                        self._db.execute(statement)
+                self._db.execute(f"PRAGMA user_version = {FORMAT.number}")
+
+    def _format(self) -> int:
+        return self._db.execute("PRAGMA user_version").fetchone()[0]
 
     def close(self) -> None:
         self._db.close()
@@ -86,102 +113,68 @@ class DecisionLog:
     def checkpoint(self) -> None:
         self._db.execute("PRAGMA wal_checkpoint(PASSIVE)")
 
-    def record(self, decisions: Iterable[Decision], labels: Iterable[Label]) -> None:
-        """All of them or, with an error, none."""
-        with self._db:
-            self._db.executemany("INSERT INTO decisions VALUES (?,?,?,?,?,?,?,?,?,?,?)", decisions)
-            if labels:
-                self._db.executemany("INSERT INTO labels VALUES (?,?,?,?)", labels)
+    def transaction(self) -> sqlite3.Connection:
+        """For a `with` block, in which no one else writes. It is recorded whole or not at all."""
+        self._db.execute("BEGIN IMMEDIATE")
+        return self._db
+
+    def record(self, decisions: list[Decision], labels: list[Label]) -> None:
+        self._db.executemany(
+            "INSERT INTO decisions VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?)", decisions
+        )
+        if labels:
+            self._db.executemany("INSERT INTO labels VALUES (?,?,?,?)", labels)
 
     def find(self, id: str) -> Decision | None:
         row = self._db.execute("SELECT * FROM decisions WHERE id = ?", (id,)).fetchone()
         return row and Decision(*row)
 
-    def alerts(self, start: int, end: int) -> int:
-        sql = (
-            "SELECT count(*) FROM decisions WHERE decision != 'approve' AND time >= ? AND time < ?"
-        )
-        return self._db.execute(sql, (start, end)).fetchone()[0]
-
     def last(self) -> Watermark:
         sql = "SELECT (SELECT max(number) FROM decisions), (SELECT max(number) FROM labels)"
-        return Watermark(*(number or 0 for number in self._db.execute(sql).fetchone()))
+        decision, label = self._db.execute(sql).fetchone()
+        return Watermark(decision or 0, label or 0)
 
-    def since(self, mark: Watermark) -> tuple[list[Decision], list[Label], Watermark]:
-        """What followed the mark, and the mark after it."""
+    def has_news(self, seen: Watermark) -> bool:
+        last = self.last()
+        return last.decision > seen.decision or last.label > seen.label
+
+    def since(self, seen: Watermark) -> Entries:
         # Labels first, so that each one's decision is among those read.
         sql = "SELECT * FROM {} WHERE number > ? ORDER BY number"
-        labels = [Label(*r) for r in self._db.execute(sql.format("labels"), (mark.label,))]
-        rows = [Decision(*r) for r in self._db.execute(sql.format("decisions"), (mark.decision,))]
-        decision = rows[-1].number if rows else mark.decision
-        return rows, labels, Watermark(decision, labels[-1].number if labels else mark.label)
+        labels = [Label(*r) for r in self._db.execute(sql.format("labels"), (seen.label,))]
+        rows = [Decision(*r) for r in self._db.execute(sql.format("decisions"), (seen.decision,))]
+        decision = rows[-1].number if rows else seen.decision
+        return Entries(
+            rows, labels, Watermark(decision, labels[-1].number if labels else seen.label)
+        )
+
+    def decided_through(self, number: int) -> list[tuple[str, str]]:
+        """The id and the decision of each entry up to this one."""
+        sql = "SELECT id, decision FROM decisions WHERE number <= ?"
+        return self._db.execute(sql, (number,)).fetchall()
+
+    def reviews(self, day: int) -> list[Review]:
+        """Those that count against this day's budget. Days are counted from 1970."""
+        sql = "SELECT * FROM reviews WHERE time >= ? AND time < ?"
+        return [Review(*row) for row in self._db.execute(sql, (day * DAY, (day + 1) * DAY))]
+
+    def book(self, reviews: list[Review], released: Iterable[str] = ()) -> None:
+        """Count these reviews against their days' budgets, and the `released` ones no longer."""
+        for key in released:
+            self._db.execute("DELETE FROM reviews WHERE key = ?", (key,))
+        if reviews:
+            self._db.executemany("INSERT OR REPLACE INTO reviews VALUES (?,?,?)", reviews)
+
+    def progress(self, stream: str) -> str:
+        """The name of the last batch that this stream recorded. Later names sort after it."""
+        row = self._db.execute("SELECT progress FROM streams WHERE id = ?", (stream,)).fetchone()
+        return row[0] if row else ""
+
+    def note_progress(self, stream: str, batch: str) -> None:
+        self._db.execute("INSERT OR REPLACE INTO streams VALUES (?,?)", (stream, batch))
 
 
 @contextmanager
 def opened(layout: Layout) -> Iterator[DecisionLog]:
-    with closing(DecisionLog(layout)) as journal:
-        yield journal
-
-
-def drained(ledger: Ledger) -> Watermark:
-    marks = (receipt.journal for receipt in reversed(ledger.batches.values()))
-    return Watermark(*next(filter(None, marks), ()))
-
-
-def ledger_ids(ledger: Ledger, stored: pd.DataFrame, roles: Roles) -> pd.Series:
-    """What names each of the ledger's rows in the journal."""
-    if roles.id:
-        return stored[roles.id]
-    numbers, first = np.zeros(ledger.rows, np.int64), 0
-    for receipt in ledger.batches.values():
-        count = receipt.transactions
-        if receipt.journal:
-            numbers[first : first + count] = np.arange(1 - count, 1) + receipt.journal[0]
-        first += count
-    return as_text(pd.Series(numbers)).where(numbers > 0)
-
-
-class Pending(NamedTuple):
-    """What the journal holds and the ledger doesn't, in the ledger's form."""
-
-    transactions: pd.DataFrame
-    absent: list[str]  # the columns that no request had
-    labels: pd.DataFrame
-    ids: pd.Series  # of the ledger's rows, and then of these
-    mark: Watermark
-
-
-def pending(journal: DecisionLog, ledger: Ledger, roles: Roles) -> Pending:
-    decisions, labels, mark = journal.since(drained(ledger))
-    past, past_labels = ledger.read(roles, filter(None, [roles.id]))
-    known, ids = ledger_ids(ledger, past, roles), pd.Series([d.id for d in decisions], dtype="str")
-    new = batch.positions(known, ids) < 0
-    records = [orjson.loads(d.inputs) for d, fresh in zip(decisions, new, strict=True) if fresh]
-    kinds = {name: ledger.stored_kinds[name] for name in ledger.columns(roles)}
-    fields = [(name, _TYPES[kind]) for name, kind in kinds.items()]
-    table = pa.Table.from_pylist(records, pa.schema(fields)).to_pandas()
-    ids = pd.concat([known, ids[new]], ignore_index=True)
-
-    posted = pd.DataFrame(labels, columns=Label._fields).astype({"id": "str", "label": np.int8})
-    events = {"label": posted["label"], "known_at": posted["known_at"].astype(np.int64)}
-    found = pd.DataFrame({"row": batch.positions(ids, posted["id"]), **events}).query("row >= 0")
-    return Pending(
-        table,
-        list(kinds.keys() - set().union(*records)),
-        batch.news(found, past_labels, now=0)[0],
-        ids,
-        mark,
-    )
-
-
-def drain(layout: Layout, roles: Roles) -> None:
-    """Copy what is new into the ledger. Only the workspace's writer may call this."""
-    if not layout.decision_log.exists():
-        return
-    ledger = Ledger(layout.ledger)
-    with opened(layout) as journal:
-        if journal.last() <= drained(ledger):
-            return
-        new = pending(journal, ledger, roles)
-    if len(new.transactions) or len(new.labels):
-        ledger.append(new.transactions.drop(columns=new.absent), new.labels, journal=new.mark)
+    with closing(DecisionLog(layout)) as log:
+        yield log

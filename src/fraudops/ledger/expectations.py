@@ -1,21 +1,15 @@
 """The Great Expectations suite: derived once from the data, then the user's to edit."""
 
 import math
-import sys
-from collections.abc import Collection, Iterable
-from functools import cache
-from importlib import import_module
-from itertools import groupby
-from operator import attrgetter
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 import yaml
 from pydantic import RootModel, model_validator
 
 from fraudops.config.settings import Roles, Strict, load_yaml
-from fraudops.errors import InputError
 from fraudops.reading.schema import Kind
 
 _HEADER = """\
@@ -29,6 +23,15 @@ FEWEST_FOR_MEDIAN = 30
 
 class Rule(Strict, extra="allow"):
     type: str
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return dict(self.model_extra or {})
+
+    @property
+    def blocks(self) -> bool:
+        """A rule of a lower severity is only reported."""
+        return self.arguments.get("severity", "critical") == "critical"
 
     @model_validator(mode="after")
     def _a_share(self) -> Self:
@@ -56,9 +59,9 @@ def _usual_scale(column: pd.Series) -> tuple[float, float] | None:
     return float(f"{low / 10:.2g}"), float(f"{high * 10:.2g}")
 
 
-def with_slack(mostly: float, rows: int) -> float:
+def with_slack(mostly: float, rows: Any) -> Any:
     """The share of a few rows that chance alone could leave, where `mostly` of all rows hold."""
-    return max(mostly - 4 * math.sqrt(mostly * (1 - mostly) / rows), 0)
+    return np.maximum(mostly - 4 * np.sqrt(mostly * (1 - mostly) / np.maximum(rows, 1)), 0)
 
 
 def derive(table: pd.DataFrame, kinds: dict[str, Kind], roles: Roles, path: Path) -> None:
@@ -93,115 +96,3 @@ def derive(table: pd.DataFrame, kinds: dict[str, Kind], roles: Roles, path: Path
                 rules.append({"type": MEDIAN, "column": name, **ends})
     lines = (yaml.safe_dump(r, sort_keys=False, default_flow_style=True, width=999) for r in rules)
     path.write_text(_HEADER + "".join(f"- {line}" for line in lines))
-
-
-class Measured(NamedTuple):
-    """One rule on one part of a table, without any of its values."""
-
-    number: int
-    column: str | None
-    type: str
-    mostly: float
-    passed: bool
-    rows: int
-    judged: int  # the rows that it applies to
-    broken: int | None  # of those, if the rule is about single rows
-    missing: bool  # whether the column is
-
-
-def validate(table: pd.DataFrame, path: Path, skip: Collection[str] = ()) -> list[dict[str, Any]]:
-    """Each rule's outcome. `skip` names columns."""
-    return outcomes(measure(table, path, skip))
-
-
-def measure(table: pd.DataFrame, path: Path, skip: Collection[str]) -> list[Measured]:
-    gx = _library()
-    from great_expectations.data_context.types.base import ProgressBarsConfig
-    from great_expectations.exceptions import GreatExpectationsError
-    from great_expectations.expectations.registry import get_expectation_impl
-
-    expectations = []
-    for number, rule in enumerate(load(path), start=1):
-        arguments = dict(rule.model_extra or {})
-        column = str(arguments.get("column"))
-        few = rule.type == MEDIAN and column in table and table[column].count() < FEWEST_FOR_MEDIAN
-        if column in skip or few:
-            continue
-        try:
-            if isinstance(mostly := arguments.get("mostly"), float):
-                arguments["mostly"] = with_slack(mostly, len(table))
-            arguments["meta"] = {"number": number, "mostly": mostly or 1}
-            expectations.append(get_expectation_impl(rule.type)(**arguments))
-        except (GreatExpectationsError, ValueError) as error:
-            raise InputError(
-                f"{path.name}: rule {number}: {' '.join(str(error).split())}"
-            ) from None
-
-    context = gx.get_context(mode="ephemeral")
-    context.variables.progress_bars = ProgressBarsConfig(globally=False)
-    asset = context.data_sources.add_pandas("ledger").add_dataframe_asset("transactions")
-    lent = table.copy(deep=False)
-    batch = asset.add_batch_definition_whole_dataframe("all").get_batch({"dataframe": lent})
-    report = batch.validate(
-        gx.ExpectationSuite("transactions", expectations),
-        result_format={"result_format": "BASIC", "partial_unexpected_count": 0},
-    )
-    for column in table.columns:  # the library keeps hold of its last table
-        del lent[column]
-    return [_measured(result, table) for result in report.results]
-
-
-@cache
-def _library() -> Any:
-    """Great Expectations tries Spark Connect as it loads. Where that lacks a dependency, PySpark
-    takes `python -c` for its own doctests, and ends the process."""
-    connect = "pyspark.sql.connect"
-    hidden = sys.modules.setdefault(connect, None) is None  # type: ignore[arg-type]
-    try:
-        return import_module("great_expectations")
-    finally:
-        if hidden:
-            del sys.modules[connect]
-
-
-def _measured(result: Any, table: pd.DataFrame) -> Measured:
-    config, column = result.expectation_config, result.expectation_config.kwargs.get("column")
-    return Measured(
-        **config.meta,
-        column=column,
-        type=config.type,
-        passed=bool(result.success),
-        rows=len(table),
-        judged=result.result.get("element_count", 0) - (result.result.get("missing_count") or 0),
-        broken=result.result.get("unexpected_count"),
-        missing=column is not None and column not in table,
-    )
-
-
-def outcomes(measured: Iterable[Measured]) -> list[dict[str, Any]]:
-    """Each rule's outcome on a whole table, from those on its parts."""
-    rules = groupby(sorted(measured, key=attrgetter("number")), attrgetter("number"))
-    return [_outcome(list(parts)) for _, parts in rules]
-
-
-def _outcome(parts: list[Measured]) -> dict[str, Any]:
-    rule, rows = parts[0], sum(part.rows for part in parts)
-    passed = all(part.passed for part in parts)
-    if rule.missing:
-        found = "the column is missing"
-    elif all(part.broken is not None for part in parts):
-        broken, judged = sum(p.broken or 0 for p in parts), sum(p.judged for p in parts)
-        passed |= 0 < broken <= (1 - with_slack(rule.mostly, rows)) * judged
-        found = f"{broken:,} of {rows:,} rows break it"
-    elif rule.type == MEDIAN:
-        passed = 2 * sum(part.rows for part in parts if part.passed) > rows
-        found = "it holds" if passed else "its size is far from the usual: has its unit changed?"
-    else:
-        found = "it holds" if passed else "it does not hold"
-    return {"column": rule.column, "rule": rule.type, "passed": passed, "found": found}
-
-
-def require_passed(outcomes: list[dict[str, Any]]) -> None:
-    if failed := [outcome for outcome in outcomes if not outcome["passed"]]:
-        lines = [f"  {o['column'] or 'the table'}: {o['rule']}: {o['found']}" for o in failed]
-        raise InputError("\n".join(["The data fails these rules in expectations.yaml:", *lines]))

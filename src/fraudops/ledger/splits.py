@@ -1,12 +1,15 @@
 """Which rows are fitted on, and which are checked."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
-from fraudops.config.settings import DAY, Roles, SplitSettings
+from fraudops.config.settings import Roles, SplitSettings
 from fraudops.errors import InputError
+from fraudops.ledger.eligibility import Eligible
 from fraudops.ledger.history import History
 
 MAX_TEST_ROWS = 1_000_000
@@ -15,12 +18,16 @@ _FEWEST = 2  # of each class, on each side of a fold
 
 @dataclass(frozen=True)
 class Split:
+    """Each side has its labels as they stood at a moment."""
+
     fit: np.ndarray
     check: np.ndarray
+    fit_as_of: float = np.inf
+    check_as_of: float = np.inf
 
-    def usable(self, label: np.ndarray) -> bool:
-        sides = (self.fit, self.check)
-        return all(np.bincount(label[rows], minlength=2).min() >= _FEWEST for rows in sides)
+    def usable(self, label_at: Callable[[float], np.ndarray]) -> bool:
+        sides = label_at(self.fit_as_of)[self.fit], label_at(self.check_as_of)[self.check]
+        return all(np.bincount(label, minlength=2).min() >= _FEWEST for label in sides)
 
 
 @dataclass(frozen=True)
@@ -30,45 +37,31 @@ class Splits:
     final: np.ndarray  # the registered detector is refitted on these
 
 
-class Timeline:
-    """Cuts a history so that a model is fitted only on labels known before it is checked."""
-
-    def __init__(self, history: History, delay: int) -> None:
-        self.time, self.delay, self.weight = history.time, delay, history.represented(slice(None))
-        self.label, self.known_at = history.outcomes()
-        if (known := self.label >= 0).any():
-            # On a day that has far fewer labels than the others, those it has are the chargebacks
-            # and the reviewed alerts. They are no fair sample to learn from or to judge by.
-            day = (self.time - self.time[0]) // DAY
-            due = np.flatnonzero(known)[-1] + 1
-            rows = np.bincount(day[:due], self.weight[:due], day[-1] + 1)
-            share = np.bincount(day, known * self.weight) / np.maximum(rows, 1)
-            self.label[share[day] < np.quantile(share[share > 0], 0.9) / 2] = -1
-
-    def between(self, start: float, end: float, known_by: float = np.inf) -> np.ndarray:
-        first, last = np.searchsorted(self.time, [start, end])
-        known = (self.label[first:last] >= 0) & (self.known_at[first:last] <= known_by)
-        return first + np.flatnonzero(known)
-
-    def split(
-        self, start: float, end: float, known_by: float = np.inf, train: float = np.inf
-    ) -> Split:
-        fit = self.between(start - self.delay - train, start - self.delay, known_by=start)
-        return Split(fit, self.between(start, end, known_by))
+def in_time(
+    eligible: Eligible,
+    delay: int,
+    start: float,
+    end: float,
+    known_by: float = np.inf,
+    train: float = np.inf,
+) -> Split:
+    """Check from `start` to `end`. Fit on the last `train` of what was mature at the start."""
+    fit = eligible.between(start - delay - train, start - delay, known_by=start)
+    return Split(fit, eligible.between(start, end, known_by), float(start), float(known_by))
 
 
 def for_training(history: History, roles: Roles, settings: SplitSettings, seed: int) -> Splits:
-    timeline = Timeline(history, roles.delay)
-    label, labelled = timeline.label, timeline.between(-np.inf, np.inf)
+    eligible = Eligible(history)
+    label, labelled = eligible.label, eligible.between(-np.inf, np.inf)
     frauds = int(label[labelled].sum())
     if min(frauds, len(labelled) - frauds) > _FEWEST * (settings.folds + 1):
         if roles.time:
-            folds, test = _by_time(timeline, labelled, settings)
+            folds, test = _by_time(eligible, roles.delay, labelled, settings)
         else:
             folds, test = _by_group(_groups(history.table, roles), label, labelled, settings, seed)
-        if folds and all(split.usable(label) for split in [*folds, test]):
+        if folds and all(split.usable(eligible.label_at) for split in [*folds, test]):
             return Splits(folds, [test], labelled)
-    hint = f" Labels younger than label_delay ({roles.label_delay}) are unknown, and as long a gap"
+    hint = f" Rows younger than label_delay ({roles.label_delay}) are not used, and as long a gap"
     hint += " comes before each fold and the test period."
     raise InputError(
         f"Too little labelled data for {settings.folds} folds and a test set, each with both "
@@ -78,24 +71,24 @@ def for_training(history: History, roles: Roles, settings: SplitSettings, seed: 
 
 
 def _by_time(
-    timeline: Timeline, labelled: np.ndarray, settings: SplitSettings
+    eligible: Eligible, delay: int, labelled: np.ndarray, settings: SplitSettings
 ) -> tuple[list[Split], Split]:
     """The newest rows are the test. Before them, growing folds each check as many frauds."""
-    newer = np.cumsum(timeline.weight[labelled[::-1]])
+    newer = np.cumsum(eligible.weight[labelled[::-1]])
     tested = min(int(newer[-1] * settings.test_share), MAX_TEST_ROWS)
-    test_start = timeline.time[labelled[-1 - newer.searchsorted(tested)]]
-    test = timeline.split(test_start, np.inf)
-    frauds = timeline.time[test.fit[timeline.label[test.fit] == 1]]
-    end = test_start - timeline.delay
-    early = frauds[frauds < end - timeline.delay]
+    test_start = eligible.time[labelled[-1 - newer.searchsorted(tested)]]
+    test = in_time(eligible, delay, test_start, np.inf)
+    frauds = eligible.time[test.fit[eligible.label_at(test.fit_as_of)[test.fit] == 1]]
+    end = test_start - delay
+    early = frauds[frauds < end - delay]
     if not len(early):
         return [], test
-    first = np.quantile(early, 0.35, method="lower") + timeline.delay
+    first = np.quantile(early, 0.35, method="lower") + delay
     if not len(checked := frauds[frauds >= first]):
         return [], test
     inner = np.quantile(checked, np.arange(1, settings.folds) / settings.folds, method="lower")
     cuts = [first, *inner, end]
-    return [timeline.split(cuts[i], cuts[i + 1], test_start) for i in range(settings.folds)], test
+    return [in_time(eligible, delay, *cut, test_start) for cut in pairwise(cuts)], test
 
 
 def _by_group(
@@ -153,8 +146,13 @@ def sampling_rates(label: np.ndarray, limit: int, weight: np.ndarray | None = No
     return np.minimum(1, [(limit - kept_frauds) / legit, kept_frauds / frauds])
 
 
-def sample(label: np.ndarray, limit: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """About `limit` positions, sparing the frauds, and how many rows each stands for."""
-    rate = sampling_rates(label, limit)[label]
+def sample(
+    label: np.ndarray, limit: int, seed: int, spared: np.ndarray | bool = False
+) -> tuple[np.ndarray, np.ndarray]:
+    """About `limit` positions, and how many rows each stands for.
+
+    It spares the frauds as far as it can, and keeps all the rows that `spared` marks.
+    """
+    rate = np.maximum(sampling_rates(label, limit)[label], spared)
     kept = np.flatnonzero(np.random.default_rng(seed).random(len(label)) < rate)
     return kept, 1 / rate[kept]

@@ -1,15 +1,18 @@
-"""The append-only record of transactions and labels.
+"""The append-only record of transactions, labels and decisions.
 
-Each batch is a numbered folder with up to two Parquet files. A label points at its transaction by
-that row's number in the whole ledger, which never changes.
+Each batch is a numbered folder with up to three Parquet files. A label or a decision points at its
+transaction by that row's number in the whole ledger, which never changes.
 """
 
 import os
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from copy import copy
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -18,15 +21,29 @@ from fraudops.config.formats import Format
 from fraudops.config.layout import Layout, read_json, write_json
 from fraudops.config.settings import Roles, Strict
 from fraudops.errors import InputError, unknown
-from fraudops.ledger.history import History, take_labels
+from fraudops.ledger import decided
+from fraudops.ledger import labels as label_rules
+from fraudops.ledger.history import History
+from fraudops.ledger.labels import Labels
+from fraudops.ledger.records import Records
 from fraudops.reading import schema
 from fraudops.reading.formats import read_rows
 from fraudops.reading.schema import Kind
 
-FORMAT = Format("The ledger", 1)
-_FIXED_ROLES = {"label", "label_time", "id"}  # what the stored rows were parted and checked by
-_LABELS = pa.schema({"row": pa.int64(), "label": pa.int8(), "known_at": pa.int64()})
+FORMAT = Format("The ledger", 2)
+_OUTCOMES = ("label", "label_time", "decision")
+_FIXED_ROLES = {*_OUTCOMES, "id"}  # what the stored rows were parted and checked by
 _ROW_GROUP = 125_000  # the least that is read to get at any one row
+
+
+class Header(Strict):
+    """ledger.json."""
+
+    format: int = FORMAT.number
+    columns: dict[str, Kind]
+    roles: dict[str, str | None]
+    only_frauds_dated: bool  # settled once, as a change would alter every past feature
+    format_1_batches: int = 0
 
 
 class Receipt(Strict):
@@ -34,9 +51,36 @@ class Receipt(Strict):
 
     transactions: int
     labels: int
+    decisions: int = 0
     digest: str | None = None  # of the table that was ingested
-    journal: tuple[int, int] | None = None  # the last decision and label that it took from there
+    journal: tuple[int, int] | None = None  # the last decision and label taken from the log
     absent: tuple[str, ...] = ()  # columns that its transactions came without
+
+
+@dataclass(frozen=True)
+class Batch:
+    """New transactions; and labels and decisions, for those or for earlier ones."""
+
+    transactions: pd.DataFrame
+    labels: Labels
+    decided_rows: np.ndarray  # rows that had no decision
+    decisions: np.ndarray
+
+    @classmethod
+    def of(cls, records: Records) -> Self:
+        known = records.decisions["decision"] != decided.UNKNOWN
+        labels = records.labels.moved(records.arrival[records.labels.row])
+        return cls(records.table, labels, records.arrival[known], records.decisions[known])
+
+    def __bool__(self) -> bool:
+        return bool(len(self.transactions) or len(self.labels) or len(self.decisions))
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        return {
+            "transactions": self.transactions,
+            "labels": pd.DataFrame(vars(self.labels)),
+            "decisions": pd.DataFrame(self.decisions).assign(row=self.decided_rows),
+        }
 
 
 class Ledger:
@@ -45,46 +89,79 @@ class Ledger:
     def __init__(self, folder: Path) -> None:
         if not (folder / "ledger.json").is_file():
             raise InputError("This workspace has no data. Run `fraudops init DIR --data FILE`.")
-        header = read_json(folder / "ledger.json")
-        FORMAT.check(header.get("format"))
         self.folder = folder
-        self.stored_kinds: dict[str, Kind] = header["columns"]
-        self._roles: dict[str, str | None] = header["roles"]
-        self.batches = {
-            batch: Receipt(**read_json(batch / "batch.json"))
-            for batch in sorted(folder.glob(Layout.BATCHES))
-        }
+        # Listed first, so that a batch of a later format is never met under an earlier header.
+        batches = sorted(folder.glob(Layout.BATCHES))
+        stored = read_json(folder / "ledger.json")
+        FORMAT.check(stored["format"])
+        self.batches = {batch: Receipt(**read_json(batch / "batch.json")) for batch in batches}
+        self.header = self._migrated(stored) if stored["format"] == 1 else Header(**stored)
+        self._unwritten: dict[str, pd.DataFrame] = {}
 
     @classmethod
     def create(
         cls, folder: Path, table: pd.DataFrame, kinds: dict[str, Kind], roles: Roles
     ) -> Self:
-        """Start a ledger from a typed table. Its header is written last, and makes it exist."""
-        shutil.rmtree(folder, ignore_errors=True)
-        _write_batch(folder / f"{1:08d}", *take_labels(table, roles))
-        fixed = roles.model_dump(include=_FIXED_ROLES)
-        write_json(
-            folder / "ledger.json", {"format": FORMAT.number, "columns": kinds, "roles": fixed}
+        """Start a ledger from a typed table."""
+        undated_rest = label_rules.only_frauds_dated(label_rules.as_given(table, roles))
+        header = Header(
+            columns=kinds,
+            roles=roles.model_dump(include=_FIXED_ROLES),
+            only_frauds_dated=bool(roles.label_time) and undated_rest,
         )
+        return cls.start(
+            folder, header, Batch.of(Records.of(table, roles, header.only_frauds_dated))
+        )
+
+    @classmethod
+    def start(cls, folder: Path, header: Header, first: Batch) -> Self:
+        """The header is written last, and makes the ledger exist."""
+        shutil.rmtree(folder, ignore_errors=True)
+        _write_batch(folder / f"{1:08d}", first)
+        write_json(folder / "ledger.json", header.model_dump())
         return cls(folder)
 
-    def append(self, transactions: pd.DataFrame, labels: pd.DataFrame, **origin: object) -> None:
+    def append(self, batch: Batch, **origin: object) -> None:
         """Only the workspace's writer may call this."""
+        if self.in_format_1:
+            write_json(self.folder / "ledger.json", self.header.model_dump())
         folder = self.folder / f"{len(self.batches) + 1:08d}"
-        apart = (self._roles["label"], self._roles["label_time"])
-        absent = [n for n in self.stored_kinds if n not in transactions and n not in apart]
-        self.batches[folder] = _write_batch(
-            folder, transactions, labels, absent=absent if len(transactions) else [], **origin
-        )
+        apart = [self.header.roles[role] for role in _OUTCOMES]
+        absent = [n for n in self.stored_kinds if n not in batch.transactions and n not in apart]
+        absent = absent if len(batch.transactions) else []
+        self.batches[folder] = _write_batch(folder, batch, absent=absent, **origin)
+
+    def including(self, batch: Batch) -> Self:
+        """A view of the ledger as it will read once this batch is appended."""
+        view = copy(self)
+        view._unwritten = {name: table for name, table in batch.tables().items() if len(table)}
+        return view
+
+    @property
+    def stored_kinds(self) -> dict[str, Kind]:
+        return self.header.columns
+
+    @property
+    def in_format_1(self) -> bool:
+        """Whether nothing has been added since a release of that format wrote to it."""
+        return self.header.format_1_batches == len(self.batches)
 
     @property
     def rows(self) -> int:
-        return sum(receipt.transactions for receipt in self.batches.values())
+        written = sum(receipt.transactions for receipt in self.batches.values())
+        return written + len(self._unwritten.get("transactions", ()))
+
+    def is_served(self, numbers: np.ndarray) -> np.ndarray:
+        """Whether each of these rows came from the decision log, and so met no validation."""
+        receipts = self.batches.values()
+        ends = np.cumsum([receipt.transactions for receipt in receipts])
+        served = np.array([*(bool(receipt.journal) for receipt in receipts), True])
+        return served[ends.searchsorted(numbers, "right")]
 
     def kinds(self, roles: Roles) -> dict[str, Kind]:
         """The columns' types under these roles, which the user may have edited."""
         kinds = self.stored_kinds
-        for role, column in self._roles.items():
+        for role, column in self.header.roles.items():
             if getattr(roles, role) != column:
                 raise InputError(
                     f"params.yaml: data.{role} must stay {column or 'null'}, as the ledger was "
@@ -107,30 +184,52 @@ class Ledger:
         return sorted(absent - {*roles.special, *roles.ignore, *roles.keep})
 
     def columns(self, roles: Roles) -> list[str]:
-        """Those of a transaction, which a label's are not."""
-        return [name for name in self.kinds(roles) if name not in (roles.label, roles.label_time)]
+        """Those of a transaction, which a label's and a decision's are not."""
+        return [name for name in self.kinds(roles) if name not in roles.outcomes]
 
     def read(
         self, roles: Roles, columns: Iterable[str] | None = None, rows: range | None = None
-    ) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """Transactions in the order they arrived, and labels, which count rows from the first."""
-        lapsed, rows = self.lapsed(roles), range(self.rows) if rows is None else rows
-        usual = [name for name in self.columns(roles) if name not in lapsed]
-        wanted, tables, first = usual if columns is None else list(columns), [], 0
-        labels = [_LABELS.empty_table()]
+    ) -> Records:
+        """These rows, or all. Without `columns`, all that haven't lapsed."""
+        rows = range(self.rows) if rows is None else rows
+        if columns is None:
+            lapsed = self.lapsed(roles)
+            columns = [name for name in self.columns(roles) if name not in lapsed]
+        table = self.transactions(roles, columns, [rows])
+        labels = self._labels(rows)
+        decisions = decided.undecided(len(rows))
+        for stored in self._about("decisions", rows):
+            for field in decisions.dtype.names or ():
+                decisions[field][stored["row"] - rows.start] = stored[field]
+        numbers = np.arange(rows.start, rows.stop)
+        return Records(table, labels.moved(labels.row - rows.start), decisions, numbers)
+
+    def transactions(self, roles: Roles, columns: Iterable[str], runs: list[range]) -> pd.DataFrame:
+        """These columns of some runs of rows, which are in ascending order."""
+        self.kinds(roles)  # refuses roles that don't fit
+        wanted, tables, first = list(dict.fromkeys(columns)), [], 0
+        if not wanted:
+            return pd.DataFrame(index=range(sum(map(len, runs))))
         for batch, receipt in self.batches.items():
-            own = range(max(rows.start - first, 0), min(rows.stop - first, receipt.transactions))
-            if own or not first:  # the first batch has every column
+            for own in _within(runs, first, receipt.transactions) or [range(0)] * (not first):
+                # The first batch is always opened, as it has every column.
                 tables.append(
                     read_rows(pq.ParquetFile(batch / "transactions.parquet"), own, wanted)
                 )
             first += receipt.transactions
-            if receipt.labels and first > rows.start:
-                labels.append(_labels_about(rows, pq.ParquetFile(batch / "labels.parquet")))
+        for own in _within(runs, first, self.rows - first):
+            table = self._unwritten["transactions"].filter(wanted).iloc[own.start : own.stop]
+            tables.append(pa.Table.from_pandas(table, preserve_index=False))
         table = pa.concat_tables(tables, promote_options="permissive").select(wanted).to_pandas()
-        known = pa.concat_tables(labels, promote_options="permissive").to_pandas()
-        known["row"] -= rows.start
-        return self.retyped(table, roles), known[known["row"].between(0, len(rows) - 1)]
+        return self.retyped(table, roles)
+
+    def fetch(self, roles: Roles, columns: Iterable[str], numbers: np.ndarray) -> pd.DataFrame:
+        """These columns of a few rows, from wherever in the ledger they are."""
+        ordered = np.unique(numbers)
+        near = np.split(ordered, np.flatnonzero(np.diff(ordered) > _ROW_GROUP) + 1)
+        runs = [range(rows[0], rows[-1] + 1) for rows in near if len(rows)]
+        read = np.concatenate([ordered[:0], *(np.arange(run.start, run.stop) for run in runs)])
+        return self.transactions(roles, columns, runs).iloc[read.searchsorted(numbers)]
 
     def retyped(self, stored: pd.DataFrame, roles: Roles) -> pd.DataFrame:
         """A column that was stored as numbers may since have been named as an entity."""
@@ -138,11 +237,62 @@ class Ledger:
         return stored.assign(**{name: schema.as_text(stored[name]) for name in changed})
 
     def history(self, roles: Roles) -> History:
-        return History.of(*self.read(roles), roles)[0]
+        return History.of(self.read(roles), roles)[0]
+
+    def _labels(self, rows: range) -> Labels:
+        old = self._stored_labels(rows, slice(self.header.format_1_batches))
+        if self.header.only_frauds_dated and len(old):
+            # Format 1 stored no label for the time before a chargeback, and presumed one.
+            first = np.zeros(len(old), bool)
+            first[np.unique(old.row, return_index=True)[1]] = True
+            old = Labels.concat([label_rules.of_table(old[first], True), old[~first]])
+        return Labels.concat(
+            [old, self._stored_labels(rows, slice(self.header.format_1_batches, None))]
+        )
+
+    def _stored_labels(self, rows: range, batches: slice) -> Labels:
+        found = [Labels(**part) for part in self._about("labels", rows, batches)]
+        return Labels.concat([Labels.of([]), *found])
+
+    def _about(
+        self, what: str, rows: range, batches: slice = slice(None)
+    ) -> Iterator[dict[str, np.ndarray]]:
+        """The `labels` or the `decisions` of these rows, a batch at a time."""
+        tables = [
+            _row_groups_about(rows, pq.ParquetFile(batch / f"{what}.parquet"))
+            for batch, receipt in list(self.batches.items())[batches]
+            if getattr(receipt, what)
+        ]
+        if batches.stop is None and what in self._unwritten:
+            tables.append(pa.Table.from_pandas(self._unwritten[what], preserve_index=False))
+        for table in tables:
+            columns = {name: table[name].to_numpy() for name in table.column_names}
+            wanted = (rows.start <= columns["row"]) & (columns["row"] < rows.stop)
+            yield columns if wanted.all() else {n: values[wanted] for n, values in columns.items()}
+
+    def _migrated(self, stored: dict) -> Header:
+        """The header of a ledger in format 1. Its batches stay as they are."""
+        every_row = range(np.iinfo(np.int64).max)
+        dated = stored["roles"]["label_time"] is not None
+        return Header(
+            columns=stored["columns"],
+            roles=stored["roles"] | {"decision": None},
+            only_frauds_dated=dated
+            and label_rules.only_frauds_dated(
+                self._stored_labels(every_row, slice(len(self.batches)))
+            ),
+            format_1_batches=len(self.batches),
+        )
 
 
-def _labels_about(rows: range, file: pq.ParquetFile) -> pa.Table:
-    """The file's row groups that may have a label for one of these rows."""
+def _within(runs: list[range], first: int, count: int) -> list[range]:
+    """The runs' rows that lie in a batch, counted from its first."""
+    parts = (range(max(run.start - first, 0), min(run.stop - first, count)) for run in runs)
+    return [part for part in parts if part]
+
+
+def _row_groups_about(rows: range, file: pq.ParquetFile) -> pa.Table:
+    """The file's row groups that may say something of these rows."""
     column = file.schema_arrow.get_field_index("row")
     spans = (file.metadata.row_group(n).column(column) for n in range(file.num_row_groups))
     near = [
@@ -150,18 +300,16 @@ def _labels_about(rows: range, file: pq.ParquetFile) -> pa.Table:
         for number, span in enumerate(spans)
         if span.statistics.max >= rows.start and span.statistics.min < rows.stop
     ]
-    return file.read_row_groups(near, _LABELS.names)
+    return file.read_row_groups(near)
 
 
-def _write_batch(
-    folder: Path, transactions: pd.DataFrame, labels: pd.DataFrame, **origin: object
-) -> Receipt:
+def _write_batch(folder: Path, batch: Batch, **origin: object) -> Receipt:
     """The batch appears whole or not at all. Its draft lies outside what DVC hashes."""
-    draft = folder.parent.with_name(".ledger-draft")
+    draft, tables = folder.parent.with_name(".ledger-draft"), batch.tables()
     shutil.rmtree(draft, ignore_errors=True)
-    receipt = Receipt(transactions=len(transactions), labels=len(labels), **origin)
+    receipt = Receipt.model_validate({name: len(table) for name, table in tables.items()} | origin)
     write_json(draft / "batch.json", receipt.model_dump())
-    for name, table in (("transactions", transactions), ("labels", labels)):
+    for name, table in tables.items():
         if len(table):
             with (draft / f"{name}.parquet").open("wb") as file:
                 table.to_parquet(file, index=False, row_group_size=_ROW_GROUP)

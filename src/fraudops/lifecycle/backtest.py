@@ -7,6 +7,7 @@ before the first test. Each test window then gets models fitted on its own train
 import logging
 import tempfile
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +19,9 @@ from fraudops.detector.measures import measure
 from fraudops.errors import InputError
 from fraudops.evaluation import intervals
 from fraudops.evaluation.metrics import card_precision
+from fraudops.ledger.eligibility import Eligible, without_broken
 from fraudops.ledger.history import History
-from fraudops.ledger.splits import Split, Splits, Timeline
+from fraudops.ledger.splits import Split, Splits, in_time
 from fraudops.ledger.store import Ledger
 from fraudops.reading import schema
 from fraudops.stages import Run, plan
@@ -47,7 +49,10 @@ class Protocol:
 def backtest(run: Run, protocol: Protocol) -> dict[str, Any]:
     plan.check(run)
     settings, ledger = run.settings, Ledger(run.layout.ledger)
-    parts = run.engine.read(ledger, settings.data)
+    sound = partial(
+        without_broken, ledger=ledger, roles=settings.data, rules=run.layout.expectations
+    )
+    parts = run.engine.read(ledger, settings.data).map(sound)
     history = parts.sample(settings, lambda sample: _windows(sample, settings, protocol)[0])
     splits, starts, notes = _windows(history, settings, protocol)
     baseline = None
@@ -133,7 +138,7 @@ def backtest(run: Run, protocol: Protocol) -> dict[str, Any]:
 def _windows(
     history: History, settings: Settings, protocol: Protocol
 ) -> tuple[Splits, list[int], list[str]]:
-    roles, timeline = settings.data, Timeline(history, settings.data.delay)
+    roles, eligible = settings.data, Eligible(history)
     length, span = duration(protocol.train), duration(protocol.test)
     if not roles.time:
         raise InputError("A backtest needs a time column: set data.time in params.yaml.")
@@ -151,18 +156,17 @@ def _windows(
     starts = [first + number * span for number in range(protocol.folds)]
 
     def window(start: int, known_by: float = np.inf) -> Split:
-        split = timeline.split(start, start + span, known_by, length)
+        split = in_time(eligible, roles.delay, start, start + span, known_by, length)
         if protocol.keep_known_cards or not roles.entities:
             return split
         cards = history.table[roles.entities[0]]
-        return Split(
-            split.fit, _unblocked(split.check, cards, timeline, start - roles.delay - length)
-        )
+        since = start - roles.delay - length
+        return replace(split, check=_unblocked(split.check, cards, history, since))
 
     tests = [window(start) for start in starts]
     earlier = [first - roles.delay - n * span for n in range(settings.split.folds, 0, -1)]
-    tuning = [s for start in earlier if (s := window(start, first)).usable(timeline.label)]
-    if not tuning or not all(test.usable(timeline.label) for test in tests):
+    tuning = [s for start in earlier if (s := window(start, first)).usable(eligible.label_at)]
+    if not tuning or not all(test.usable(eligible.label_at) for test in tests):
         covered = " to ".join(history.moment(t, roles) for t in history.time[[0, -1]])
         raise InputError(
             f"The ledger ({covered}) is too short for these windows. "
@@ -178,13 +182,13 @@ def _windows(
     return Splits(tuning, tests, final=np.array([], int)), starts, notes
 
 
-def _unblocked(rows: np.ndarray, cards: pd.Series, timeline: Timeline, since: int) -> np.ndarray:
+def _unblocked(rows: np.ndarray, cards: pd.Series, history: History, since: int) -> np.ndarray:
     """Leave out cards with a fraud known before the day began: the issuer has blocked those."""
-    frauds = np.flatnonzero((timeline.label == 1) & (timeline.time >= since))
-    blocked_at = pd.Series(timeline.known_at[frauds]).groupby(cards.iloc[frauds].to_numpy()).min()
-    return rows[
-        ~(cards.iloc[rows].map(blocked_at).to_numpy(float) < timeline.time[rows] // DAY * DAY)
-    ]
+    labels = history.labels
+    frauds = labels[(labels.label == 1) & (history.time[labels.row] >= since)]
+    blocked_at = pd.Series(frauds.known_at).groupby(cards.iloc[frauds.row].to_numpy()).min()
+    day_began = history.time[rows] // DAY * DAY
+    return rows[~(cards.iloc[rows].map(blocked_at).to_numpy(float) < day_began)]
 
 
 def _train_all(

@@ -6,26 +6,27 @@ from contextlib import closing
 import pandas as pd
 
 from fraudops.config.layout import Layout
-from fraudops.reading.files import Source
+from fraudops.detector import scoring
+from fraudops.detector.detector import Detector
+from fraudops.ledger.store import Ledger
+from fraudops.reading.files import Source, pieces, read_table
+from fraudops.registry.versions import Registry
 
 
 def scores(
     layout: Layout, data: Source, model: str | int, spark: str | None
 ) -> Iterator[pd.DataFrame]:
-    from fraudops.detector.detector import Detector
-    from fraudops.ledger.store import Ledger
-    from fraudops.reading.files import pieces, read_table
-    from fraudops.registry.versions import Registry
+    settings, version = layout.settings(), Registry.load(layout).require(model)
+    if not (master := settings.spark.choose(spark)):
+        yield scoring.score(Detector.load(version.folder(layout)), read_table(data), layout)
+        return
+    from fraudops.distributed.cluster import Cluster
+    from fraudops.distributed.scoring import Scoring
 
-    settings = layout.settings()
-    folder = Registry.load(layout).require(model).folder(layout)
-    ledger = Ledger(layout.ledger)
-    if master := settings.spark.choose(spark):
-        from fraudops.distributed.cluster import Cluster
-        from fraudops.distributed.scoring import Scoring
-
-        readers = pieces(data, settings.spark.partition_rows)
-        with closing(Cluster(master, layout, settings.spark)) as cluster:
-            yield from Scoring(cluster, folder, ledger, settings)(readers)
-    else:
-        yield Detector.load(folder).score(read_table(data), ledger, settings)
+    readers = pieces(data, settings.spark.partition_rows)
+    with (
+        closing(Cluster(master, layout, settings.spark)) as cluster,
+        scoring.bookings(layout, settings.policy, version.version) as bookings,
+    ):
+        job = Scoring(cluster, version.folder(layout), Ledger(layout.ledger), settings)
+        yield from job(readers, bookings)

@@ -1,13 +1,15 @@
 """How never retraining, weekly retraining and triggered retraining would have done.
 
-Each strategy has a scratch workspace on the real ledger, whose "now" moves a day at a time. The
-monitor, the training graph and the gate are the ones that run in production.
+Each strategy has a scratch workspace, which gets the real ledger's rows a day at a time. It decides
+them, and never gets the labels of those that it declines. The monitor, the training graph and the
+gate are the ones that run in production.
 """
 
 import logging
 import shutil
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +24,9 @@ from fraudops.decisions import policy
 from fraudops.errors import InputError
 from fraudops.evaluation import intervals
 from fraudops.lifecycle.creation import copy_template
+from fraudops.lifecycle.replay_feed import Feed
 from fraudops.monitoring import gate, verdict
-from fraudops.monitoring.observed import Observed, Scores
+from fraudops.monitoring.observed import Observed
 from fraudops.registry.versions import Registry
 from fraudops.report import monitoring
 
@@ -37,7 +40,7 @@ Trainer = Callable[[Layout], object]
 class _Course:
     """What one strategy decided, and when it acted, in days since the start."""
 
-    probability: np.ndarray
+    probability: np.ndarray  # by each row's number in the real ledger
     decision: np.ndarray
     retrains: list[int] = field(default_factory=list)
     promotions: list[int] = field(default_factory=list)
@@ -61,15 +64,17 @@ def replay(
         )
     # A day's work is done just before midnight.
     nights = np.arange(first, end, DAY) - 1
+    feed = Feed(layout, settings, whole)
     with layout.scratch() as scratch:
         origin = _scratch(layout, Path(scratch, "origin"), pipelines)
+        feed.begin(origin, nights[0])
         log.info("Training the first detector, as of %s.", whole.moment(first))
         _at(origin, settings, nights[0])
         train(origin)
         courses = {}
         for name in STRATEGIES:
             copy = Layout(shutil.copytree(origin.root, Path(scratch, name), symlinks=True))
-            courses[name] = _follow(name, copy, settings, nights, train)
+            courses[name] = _follow(name, copy, settings, feed, nights, train)
     return _summary(layout, whole, courses, nights)
 
 
@@ -83,9 +88,7 @@ def _scratch(layout: Layout, root: Path, pipelines: list[str]) -> Layout:
             (root / own.relative_to(layout.root)).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(own, root / own.relative_to(layout.root))
     copy_template(root)
-    scratch = Layout(root)
-    shutil.copytree(layout.ledger, scratch.ledger)
-    return scratch
+    return Layout(root)
 
 
 def _at(layout: Layout, settings: Settings, now: int) -> Settings:
@@ -98,19 +101,24 @@ def _at(layout: Layout, settings: Settings, now: int) -> Settings:
 
 
 def _follow(
-    strategy: str, layout: Layout, settings: Settings, nights: np.ndarray, train: Trainer
+    strategy: str,
+    layout: Layout,
+    settings: Settings,
+    feed: Feed,
+    nights: np.ndarray,
+    train: Trainer,
 ) -> _Course:
-    scores = Scores(layout, settings)
-    time = scores.history.time
-    course = _Course(np.zeros(len(time)), np.zeros(len(time), int))
+    course = _Course(np.zeros(feed.rows), np.zeros(feed.rows, int))
     for day, night in enumerate(tqdm(nights, strategy, unit="day", leave=False, disable=None)):
         before = Registry.load(layout)
         if day and strategy != "never":
             today = _at(layout, settings, night)
-            observed = Observed(layout, today, scores)
-            registry, due = gate.decide(layout, today, observed), day % 7 == 0
+            observed = cache(partial(Observed, layout, today))
+            registry = gate.decide(layout, today, observed() if before.challenger else None)
+            due = day % 7 == 0
             if strategy == "triggered":
-                result = verdict.check(observed, registry)
+                result = verdict.check(observed(), registry)
+                observed().scores.remember()
                 course.verdicts.append(result["verdict"])
                 due = result["retrain"]["due"]
             if due:
@@ -119,26 +127,22 @@ def _follow(
                 course.retrains.append(day)
         champion = Registry.load(layout).require("champion")
         course.promotions += [day] * (champion.version != before.champion)
-        rows = np.arange(*np.searchsorted(time, [night, night + DAY], side="right"))
-        course.probability[rows] = probability = scores.probability(champion, rows)
-        amount = scores.history.column(settings.data.amount, rows, np.nan)
-        traffic = scores.manifest(champion).traffic
-        course.decision[rows] = policy.decide(
-            probability, amount, time[rows], settings.policy, traffic
-        )
+        lived = feed.live_through(layout, champion, night, night + DAY)
+        course.probability[lived.numbers] = lived.probability
+        course.decision[lived.numbers] = lived.decision
     return course
 
 
 def _summary(
     layout: Layout, whole: Observed, courses: dict[str, _Course], nights: np.ndarray
 ) -> dict[str, Any]:
-    rows = whole.timeline.between(nights[0] + 1, nights[-1] + DAY + 1)
+    rows = whole.eligible.between(nights[0] + 1, nights[-1] + DAY + 1)
     cases, settings = whole.cases(rows), whole.settings
     draws, day = intervals.draw(cases.card, settings.seed), (cases.time - nights[0] - 1) // DAY
-    samples, daily = {}, {}
+    samples, daily, numbers = {}, {}, whole.history.arrival[rows]
     for name, course in courses.items():
-        saved = policy.savings(course.decision[rows], cases, settings.policy)
-        ranking = intervals.ranked(cases, course.probability[rows], draws)
+        saved = policy.savings(course.decision[numbers], cases, settings.policy)
+        ranking = intervals.ranked(cases, course.probability[numbers], draws)
         money = intervals.total(cases, saved, draws)
         samples[name] = {"money_saved": money, "ap": ranking.average_precision()}
         samples[name]["gain"] = money - samples["never"]["money_saved"]

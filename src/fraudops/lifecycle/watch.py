@@ -16,7 +16,7 @@ _KEPT_CHECKS = 2000
 
 def monitor(layout: Layout) -> dict[str, Any]:
     """Let the gate judge the challenger, then check whichever detector is live."""
-    from fraudops.ledger import decision_log
+    from fraudops.ledger import draining
     from fraudops.monitoring import gate, notifications, verdict
     from fraudops.monitoring.observed import Observed
     from fraudops.report import monitoring
@@ -24,7 +24,7 @@ def monitor(layout: Layout) -> dict[str, Any]:
     settings = layout.settings()
     Registry.load(layout).require("champion")
     with layout.writing():
-        decision_log.drain(layout, settings.data)
+        draining.drain(layout, settings.data)
         observed = Observed(layout, settings)
         result = verdict.check(observed, gate.decide(layout, settings, observed))
         observed.scores.remember()

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from fraudops.config.settings import DAY
-from fraudops.decisions import policy
+from fraudops.decisions import costs
+from fraudops.ledger.decided import APPROVE
 from fraudops.monitoring.observed import Observed
 from fraudops.monitoring.shares import Tally, movement
 from fraudops.reading.cells import folded
@@ -159,8 +160,7 @@ def scores(calendar: Calendar, champion: Version) -> list[Signal]:
     own = observed.scores.probability(champion, np.append(new, young))
     rows, probability = np.concatenate([tested.index, new, young]), np.append(tested, own)
     amount = observed.history.column(observed.roles.amount, rows, np.nan)
-    unbounded = observed.settings.policy.model_copy(update={"alert_budget": None})
-    alert = policy.decide(probability, amount, rows, unbounded, policy.Traffic()) != policy.APPROVE
+    alert = costs.options(probability, amount, observed.settings.policy).cheapest != APPROVE
     traits, watched = {}, len(tested) + len(new)
     for name, values in {
         "the mean probability": probability,
@@ -174,7 +174,7 @@ def scores(calendar: Calendar, champion: Version) -> list[Signal]:
 
 def fraud_rate(observed: Observed, champion: Version, label: np.ndarray) -> list[Signal]:
     """`label` is -1 for the rows that can't be judged."""
-    if not len(unseen := observed.unseen(champion)):
+    if not len(unseen := observed.unseen(champion, label=label)):
         return []
     calendar = Calendar(observed, champion, int(observed.history.time[unseen[-1]]))
     rows = calendar.rows[label[calendar.rows] >= 0]

@@ -50,7 +50,7 @@ def judge(observed: Observed, champion: Version, challenger: Version) -> Judgeme
     pair, fewest = (champion, challenger), observed.settings.monitor.min_frauds
     rows, time = observed.unseen(*pair), observed.history.time
     recent = rows[time[rows] > time[rows].max(initial=0) - _WINDOW]
-    rows = recent if observed.timeline.label[recent].sum() >= 3 * fewest else rows
+    rows = recent if observed.eligible.label[recent].sum() >= 3 * fewest else rows
     cases, basis = observed.cases(rows, by_day=True), "new_data"
     if cases.label.sum() < fewest and champion.data_hash == challenger.data_hash:
         basis = "validation"
@@ -110,7 +110,7 @@ def compare(
 def _shared_validation(observed: Observed, *pair: Version) -> tuple[Cases, list[np.ndarray]]:
     """The rows that both were validated on: all of them, unless the seed or the split changed."""
     old, new = (observed.held_out(version, "validation") for version in pair)
-    label = observed.timeline.label
+    label = observed.eligible.label
     old = old[label[old.index] >= 0]
     rows = old.index.intersection(new.index).to_numpy()
     weight = old["weight"][rows].to_numpy()

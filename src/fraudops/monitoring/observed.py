@@ -10,14 +10,13 @@ import pandas as pd
 from fraudops.config.environment import cores
 from fraudops.config.layout import Layout
 from fraudops.config.settings import DAY, Roles, Settings
-from fraudops.detector.calibration import sigmoid
 from fraudops.detector.detector import HELD_OUT, Detector, Manifest
 from fraudops.evaluation import intervals
 from fraudops.evaluation.metrics import Cases
 from fraudops.features import matrix
 from fraudops.ledger import feed
+from fraudops.ledger.eligibility import Eligible, excluding, mature_at
 from fraudops.ledger.history import History
-from fraudops.ledger.splits import Timeline
 from fraudops.ledger.store import Ledger
 from fraudops.monitoring.score_cache import ScoreCache
 from fraudops.registry.versions import Version
@@ -43,16 +42,17 @@ class Scores:
 
     def _read(self, roles: Roles) -> History:
         columns = [name for name in self.ledger.columns(roles) if name != roles.id]
-        table, labels = self.ledger.read(roles, columns)
+        records = self.ledger.read(roles, columns)
+        table = records.table
         with ThreadPoolExecutor(cores()) as pool:  # several passes group by these; codes are cheap
             coded = pool.map(pd.factorize, [table[name] for name in roles.entities])
         for name, codes in zip(roles.entities, coded, strict=True):
             table[name] = pd.Categorical.from_codes(*codes, validate=False)
-        return History.of(table, labels, roles)[0]
+        return History.of(records, roles)[0]
 
     @cached_property
     def faults(self) -> feed.Faults:
-        return feed.inspect(self.ledger, self.history, self._layout.expectations)
+        return feed.inspect(self.ledger, self.history, self._roles, self._layout.expectations)
 
     @cached_property
     def _memory(self) -> ScoreCache:
@@ -73,7 +73,7 @@ class Scores:
             wanted = np.union1d(missing, ahead[np.isnan(known[ahead])])
             detector, table = self.detector(version), self.history.table.iloc[wanted]
             features = matrix.build(detector.manifest.spec, table, self.history, wanted)
-            known[wanted] = sigmoid(detector.logit(features))
+            known[wanted] = detector.probability(features)
         return known[rows]
 
     def remember(self) -> None:
@@ -100,13 +100,15 @@ class Observed:
         self.clock = self.history.clock(self.roles)
 
     @cached_property
-    def timeline(self) -> Timeline:
-        return Timeline(self.scores.faults.unlabel(self.history), self.roles.delay)
+    def eligible(self) -> Eligible:
+        sound = excluding(self.scores.history, self.scores.faults.broken)
+        return Eligible(mature_at(sound, self.roles, self.now))
 
-    def unseen(self, *versions: Version) -> np.ndarray:
-        """The mature, labelled rows that none of these detectors was trained on."""
+    def unseen(self, *versions: Version, label: np.ndarray | None = None) -> np.ndarray:
+        """The rows with a usable label that none of these detectors was trained on."""
         through = max(version.trained_through for version in versions)
-        return np.flatnonzero((self.clock > through) & (self.timeline.label >= 0))
+        label = self.eligible.label if label is None else label
+        return np.flatnonzero((self.clock > through) & (label >= 0))
 
     def held_out(self, version: Version, part: str) -> pd.DataFrame:
         """The `validation` or `test` rows' probabilities from fits that hadn't seen them."""
@@ -115,10 +117,22 @@ class Observed:
         return saved.loc[self.history.arrival[places]].set_axis(places)
 
     def cases(
-        self, rows: np.ndarray, label: np.ndarray | None = None, by_day: bool = False
+        self,
+        rows: np.ndarray,
+        label: np.ndarray | None = None,
+        by_day: bool = False,
+        with_declined: bool = False,
     ) -> Cases:
-        """With `by_day`, each day of a compromised merchant is resampled on its own."""
-        label = self.timeline.label[rows] if label is None else label
+        """These rows, to be judged by.
+
+        Args:
+            rows: Their positions.
+            label: Theirs, if not the usable ones.
+            by_day: Whether each day of a compromised merchant is resampled on its own.
+            with_declined: Whether the declined rows are among them, so that none stands for those.
+        """
+        weight = self.history.represented(rows) if with_declined else self.eligible.weight[rows]
+        label = self.eligible.label[rows] if label is None else label
         table = self.history.table[list(self.roles.entities)].iloc[rows]
         parties = [pd.factorize(column)[0] for _, column in table.items()]
         if by_day:
@@ -128,7 +142,7 @@ class Observed:
             ]
         return Cases(
             label,
-            self.history.column(self.roles.weight, rows, 1.0) * self.history.represented(rows),
+            self.history.column(self.roles.weight, rows, 1.0) * weight,
             self.history.column(self.roles.amount, rows, np.nan),
             self.history.time[rows],
             intervals.units(intervals.episodes(parties, label)),

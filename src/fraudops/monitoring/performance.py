@@ -1,14 +1,18 @@
-"""Whether the champion does worse on mature labels than it did in its test."""
+"""Whether the champion does worse on mature labels than it did in its test, or at first."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fraudops.config.settings import DAY
-from fraudops.detector.measures import measure
+from fraudops.config.settings import DAY, Metric
+from fraudops.decisions import policy
+from fraudops.detector.measures import measure, of_decisions
 from fraudops.evaluation import intervals
 from fraudops.evaluation.metrics import Cases
+from fraudops.ledger.decided import UNKNOWN
+from fraudops.monitoring import declines
 from fraudops.monitoring.observed import Observed
 from fraudops.registry.versions import Version
 
@@ -22,29 +26,43 @@ WATCHED = {
 }
 _SURE = 3.2  # standard errors: five metrics are looked at every day
 _SURE_IF_SUSPECT = 2.3
-_LEAST_FALL = 0.1  # of the test's figure
+_LEAST_FALL = 0.1  # of the earlier figure
 _MOST_TESTED = 400_000
 
 
 @dataclass(frozen=True)
 class Performance:
+    """On the newest mature rows. Its money and counts are of the decisions that were recorded."""
+
     rows: int
     frauds: int
+    estimated: int = 0  # of the rows: declined ones, whose outcomes are drawn
+    start: str | None = None
+    end: str | None = None
+    days: float = 0
+    reference: str | None = None  # what `tested` holds: "test" or "first live days"
     metrics: dict[str, intervals.Estimate] = field(default_factory=dict)
     tested: dict[str, intervals.Estimate] = field(default_factory=dict)
     falls: list[dict[str, Any]] = field(default_factory=list)
 
 
-def comparable_labels(observed: Observed, champion: Version) -> np.ndarray:
-    """The labels, less those that came later than the newest window's have had time to.
+class _Scored(NamedTuple):
+    cases: Cases
+    probability: np.ndarray
 
-    Older rows have all their late chargebacks, and would otherwise look different for that alone.
+
+def comparable_labels(observed: Observed, champion: Version, since: int) -> np.ndarray:
+    """Each row's label, or -1, such that earlier rows from `since` on compare with the newest.
+
+    Older rows have all their late chargebacks, and would look different for that alone. So they
+    lose those that came later than the newest window's have had time to.
     """
-    history, label = observed.history, observed.timeline.label
-    if not observed.roles.time:
-        return label
-    in_time = history.outcomes(within=observed.roles.delay + WINDOW // 2)[0]
-    return np.where((observed.clock <= champion.trained_through) & (label >= 0), in_time, label)
+    history, eligible = observed.history, observed.eligible
+    label = eligible.label
+    if observed.roles.time:
+        in_time = eligible.usable(history.outcomes(within=observed.roles.delay + WINDOW // 2))
+        label = np.where(observed.clock <= champion.trained_through, in_time, label)
+    return declines.estimated(observed, champion, label, since)
 
 
 def assess(observed: Observed, champion: Version, label: np.ndarray, suspect: bool) -> Performance:
@@ -52,32 +70,89 @@ def assess(observed: Observed, champion: Version, label: np.ndarray, suspect: bo
 
     If it is `suspect`, because the fraud rate has moved, this is no longer one look among many.
     """
-    settings, rows, time = observed.settings, observed.unseen(champion), observed.history.time
-    fewest, frauds = settings.monitor.min_frauds, rows[label[rows] == 1]
-    if min(len(frauds), len(rows) - len(frauds)) < fewest:
-        return Performance(len(rows), len(frauds))
-    rows = rows[time[rows] >= min(time[rows[-1]] - WINDOW + 1, time[frauds[-fewest]])]
+    settings, time = observed.settings, observed.history.time
+    unseen = observed.unseen(champion, label=label)
+    fewest, frauds = settings.monitor.min_frauds, unseen[label[unseen] == 1]
+    if min(len(frauds), len(unseen) - len(frauds)) < fewest:
+        return Performance(len(unseen), len(frauds))
+    rows = unseen[time[unseen] >= min(time[unseen[-1]] - WINDOW + 1, time[frauds[-fewest]])]
+    new = _live(observed, champion, rows, label)
+    references = {"test": _test(observed, champion, label)}
+    if len(first := _first_days(unseen[unseen < rows[0]], label, time, fewest)):
+        references["first live days"] = _live(observed, champion, first, label)
+    units = [scored.cases.card for scored in (new, *references.values())]
+    draws = intervals.draw(np.concatenate(units), settings.seed)
     traffic = observed.scores.manifest(champion).traffic
 
     def measured(cases: Cases, probability: np.ndarray) -> intervals.Samples:
         return measure(cases, probability, draws, champion.threshold, traffic, settings.policy)
 
+    now, falls, earlier = measured(*new), {}, {}
+    for name, (old, probability) in references.items():
+        # Precision falls with the fraud rate, which is no decay. So the old are weighed to today's.
+        tilt = np.bincount(new.cases.label, new.cases.weight, 2) / np.bincount(
+            old.label, old.weight, 2
+        )
+        earlier[name] = measured(replace(old, weight=old.weight * tilt[old.label]), probability)
+        size = old.label.sum() / new.cases.label.sum()
+        falls[name] = _falls(now, earlier[name], size, name, suspect)
+    reference = max(references, key=lambda name: (len(falls[name]) > 0, earlier[name]["ap"][0]))
+
+    recorded = observed.history.decisions[rows]
+    if (known := recorded["decision"] != UNKNOWN).any():
+        simulated = policy.simulated(*new, settings.policy, traffic)
+        decision = np.where(known, recorded["decision"], simulated)
+        now |= of_decisions(new.cases, decision, draws, settings.policy, recorded["cost"])
+    start, end = time[rows[[0, -1]]].tolist()
+    return Performance(
+        rows=len(rows),
+        frauds=int(label[rows].sum()),
+        estimated=int((observed.eligible.label[rows] < 0).sum()),
+        start=observed.moment(start),
+        end=observed.moment(end),
+        days=(end - start) / DAY,
+        reference=reference,
+        metrics=intervals.estimates(now),
+        tested=intervals.estimates(earlier[reference]),
+        falls=falls[reference] + _below_floors(now, settings.monitor.floors),
+    )
+
+
+def _live(observed: Observed, champion: Version, rows: np.ndarray, label: np.ndarray) -> _Scored:
+    cases = observed.cases(rows, label[rows], with_declined=True)
+    return _Scored(cases, observed.scores.probability(champion, rows))
+
+
+def _test(observed: Observed, champion: Version, label: np.ndarray) -> _Scored:
+    """The test rows, as an earlier fit of the champion scored them."""
     test = observed.held_out(champion, "test")["probability"].iloc[-_MOST_TESTED:]
+    label = observed.eligible.usable(label)
     # If every label is slower than the delay, none of the test's came in time: take them all.
-    label = label if (label[test.index] == 1).any() else observed.timeline.label
+    label = label if (label[test.index] == 1).any() else observed.eligible.label
     test = test[label[test.index] >= 0]
-    new, old = (observed.cases(r, label[r]) for r in (rows, test.index.to_numpy()))
-    # Precision falls with the fraud rate, which is no decay. So the test is weighed to today's.
-    tilt = np.bincount(new.label, new.weight, 2) / np.bincount(old.label, old.weight, 2)
-    draws = intervals.draw(np.append(new.card, old.card), settings.seed)
-    then = measured(replace(old, weight=old.weight * tilt[old.label]), test.to_numpy())
-    now = measured(new, observed.scores.probability(champion, rows))
+    return _Scored(observed.cases(test.index.to_numpy(), label[test.index]), test.to_numpy())
+
+
+def _first_days(unseen: np.ndarray, label: np.ndarray, time: np.ndarray, fewest: int) -> np.ndarray:
+    """The rows that show the refitted champion's own level, which its test may be far below.
+
+    They are the first week of those that it wasn't trained on, or the gate's first rows.
+    """
+    frauds = unseen[label[unseen] == 1]
+    if min(len(frauds), len(unseen) - len(frauds)) < fewest:
+        return unseen[:0]
+    return unseen[time[unseen] <= max(time[unseen[0]] + WINDOW, time[frauds[: 2 * fewest][-1]])]
+
+
+def _falls(
+    now: intervals.Samples, then: intervals.Samples, size: float, reference: str, suspect: bool
+) -> list[dict[str, Any]]:
+    """The figures that fell beyond chance. There were `size` times as many frauds then as now."""
 
     def fell(name: str, sure: float) -> bool:
-        # A few frauds that were all missed show little spread. The test shows what chance allows.
+        # A few frauds that were all missed show little spread. The old show what chance allows.
         spread = then[name][1:].std()
-        chance = spread * np.sqrt(old.label.sum() / new.label.sum())
-        error = np.hypot(max(now[name][1:].std(), chance), spread)
+        error = np.hypot(max(now[name][1:].std(), spread * np.sqrt(size)), spread)
         return then[name][0] - now[name][0] > max(sure * error, _LEAST_FALL * abs(then[name][0]))
 
     falls = []
@@ -87,11 +162,17 @@ def assess(observed: Observed, champion: Version, label: np.ndarray, suspect: bo
             name not in ("recall", "precision") or fell("f1", 2)
         ):
             value, usual = float(now[name][0]), float(then[name][0])
-            message = f"{title} is {value:.3f}, and its test gave {usual:.3f} at this fraud rate"
+            message = (
+                f"{title} is {value:.3f}, and its {reference} gave {usual:.3f} at this fraud rate"
+            )
             falls.append({"name": name, "message": message, "value": value, "usual": usual})
-    for name, floor in settings.monitor.floors.items():
+    return falls
+
+
+def _below_floors(now: intervals.Samples, floors: Mapping[Metric, float]) -> list[dict[str, Any]]:
+    below = []
+    for name, floor in floors.items():
         if (value := float(now[name][0])) < floor:
             message = f"{name} is {value:.4g}, below its floor of {floor:g}"
-            falls.append({"name": name, "message": message, "value": value, "floor": floor})
-    estimates = intervals.estimates(now), intervals.estimates(then)
-    return Performance(len(rows), int(label[rows].sum()), *estimates, falls)
+            below.append({"name": name, "message": message, "value": value, "floor": floor})
+    return below

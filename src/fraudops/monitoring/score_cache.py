@@ -1,7 +1,7 @@
 """The probabilities that earlier checks computed, in .fraudops/scores/.
 
 Each is filed under a stamp of all that its row could see. So nothing is ever invalidated: after a
-late row or a backdated label, the rows that follow it have other stamps, and are not found.
+late row, decline or label, the rows that follow it have other stamps, and are not found.
 """
 
 import zipfile
@@ -23,14 +23,18 @@ class ScoreCache:
     def __init__(self, layout: Layout, roles: Roles, ledger: Ledger, history: History) -> None:
         self._layout, self._folder = layout, layout.local / "scores"
         # A batch never changes, so its file and a number stand for a row's values.
-        settled = roles.model_dump_json(exclude={"now"}) + fingerprint("fraudops.detector.detector")
+        settled = roles.model_dump_json(exclude={"now"}) + fingerprint("fraudops.detector.scoring")
         held = {b: receipt.transactions for b, receipt in ledger.batches.items()}
         files = [(batch / "transactions.parquet").stat() for batch, count in held.items() if count]
         origins = [zlib.crc32(f"{settled} {f.st_size} {f.st_mtime_ns}".encode()) for f in files]
         rows = (np.repeat(origins, [*filter(None, held.values())]) << 31)[history.arrival]
         rows += history.arrival
-        row, label, self._known_at = (history.labels[name].to_numpy() for name in history.labels)
-        hashed = pd.util.hash_array(rows)
+        row, label, self._known_at = (
+            history.labels.row,
+            history.labels.label,
+            history.labels.known_at,
+        )
+        hashed = pd.util.hash_array(np.where(history.declined, ~rows, rows))
         labels = pd.util.hash_array(hashed[row].view(np.int64) + 2 * self._known_at + label)
         self._time, self._rows = history.time, hashed.cumsum()
         self._labels = np.append(np.uint64(0), labels).cumsum()

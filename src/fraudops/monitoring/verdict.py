@@ -6,7 +6,7 @@ from typing import Any
 
 from fraudops.config.settings import DAY, duration
 from fraudops.ledger import rejections
-from fraudops.monitoring import drift, performance
+from fraudops.monitoring import decisions, drift, performance
 from fraudops.monitoring.observed import Observed
 from fraudops.registry.versions import Registry, Version
 
@@ -18,9 +18,10 @@ _LONGEST_WAIT = 8  # cooldowns
 def check(observed: Observed, registry: Registry) -> dict[str, Any]:
     champion = registry.require("champion")
     calendar = drift.Calendar(observed, champion, int(observed.history.time[-1]))
+    since = champion.trained_through - (drift.ORDINARY_DAYS + 1) * DAY
     with ThreadPoolExecutor(1) as pool:  # scoring the new rows takes as long as all the rest
         scores = pool.submit(drift.scores, calendar, champion)
-        label = performance.comparable_labels(observed, champion)
+        label = performance.comparable_labels(observed, champion, since)
         rates = drift.fraud_rate(observed, champion, label)
         columns = drift.columns(calendar, champion)
         measured = performance.assess(observed, champion, label, any(r.excess >= 1 for r in rates))
@@ -37,6 +38,7 @@ def check(observed: Observed, registry: Registry) -> dict[str, Any]:
         ],
     }
     verdict = next((name for name in VERDICTS if findings[name]), "ok")
+    decided = decisions.lately(observed)
     due, why = _retraining(observed, registry, verdict)
     return {
         "verdict": verdict,
@@ -45,13 +47,14 @@ def check(observed: Observed, registry: Registry) -> dict[str, Any]:
         "now": observed.moment(observed.now),
         "model_version": champion.version,
         "performance": {k: v for k, v in vars(measured).items() if k != "falls"},
+        "decided": decided and vars(decided),
         "signals": [vars(signal) for signal in signals],
         "retrain": {"due": due, "reason": why},
     }
 
 
 def _notes(observed: Observed, champion: Version, measured: performance.Performance) -> list[str]:
-    notes = []
+    notes = list(observed.scores.faults.warnings)
     if not measured.metrics:
         notes.append(
             f"Decay can't be judged yet: {measured.frauds:,} frauds have matured since the "
@@ -61,11 +64,12 @@ def _notes(observed: Observed, champion: Version, measured: performance.Performa
         now, before = measured.metrics[name]["value"], measured.tested[name]["value"]
         if now < _SLIPPED * before and not measured.falls:
             notes.append(
-                f"{title} is {now:.2f}, and was {before:.2f} in the test. With {measured.frauds:,} "
-                "frauds, that could still be chance."
+                f"{title} is {now:.2f}, and was {before:.2f} in its {measured.reference}. "
+                f"With {measured.frauds:,} frauds, that could still be chance."
             )
     mature = observed.history.time <= observed.now - observed.roles.delay - DAY
-    label = observed.timeline.label[mature & (observed.clock > champion.trained_through)]
+    expected = mature & ~observed.history.declined & (observed.clock > champion.trained_through)
+    label = observed.eligible.label[expected]
     if observed.roles.time and len(label) and (label < 0).mean() > 0.5:
         notes.append(
             f"{(label < 0).sum():,} mature transactions can't be judged or trained on, for lack of "
@@ -82,7 +86,7 @@ def _retraining(observed: Observed, registry: Registry, verdict: str) -> tuple[b
     if verdict == "bad_data":
         return False, "a broken feed is never learnt from"
     newest = max(registry.versions, key=lambda version: version.trained_at)
-    frauds = int((observed.timeline.label == 1).sum()) - newest.frauds
+    frauds = int((observed.eligible.label == 1).sum()) - newest.frauds
     if frauds <= 0:
         return False, "no fraud has matured since the last training"
     # Each further retraining that isn't urgent, or that fails, waits twice as long as the last.

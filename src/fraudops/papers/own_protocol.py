@@ -40,6 +40,7 @@ class OwnProtocol:
             "roles": spec.roles.model_copy(update={"entities": ()}),
             "settings": spec.settings.model_copy(update={"extra": ()}),
             "pairs": (),
+            "names": (),
         }
         if time and spec.kinds[time] == "number":
             plain |= {"numbers": (time, *spec.numbers), "clock": ()}
@@ -158,4 +159,5 @@ def _numbers(x: np.ndarray) -> Features:
 
 
 def _with_rows(data: Dataset, features: Features, cases: Cases) -> Dataset:
-    return replace(data, features=features, cases=cases, pool_weight=cases.weight)
+    none = data.explored[:0]
+    return replace(data, features=features, cases=cases, pool_weight=cases.weight, explored=none)

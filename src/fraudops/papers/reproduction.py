@@ -14,7 +14,7 @@ import pandas as pd
 from fraudops.config.layout import Layout
 from fraudops.config.settings import Settings
 from fraudops.errors import InputError
-from fraudops.ledger import splits
+from fraudops.ledger import eligibility, splits
 from fraudops.ledger.history import History
 from fraudops.ledger.store import Ledger
 from fraudops.papers import exhibits, leak_free
@@ -59,8 +59,9 @@ def reproduce(
         for name, table in chosen.items()
         for label, row in table.rows.items()
     }
-    history = Ledger(layout.ledger).history(settings.data)
-    history = history.as_of(history.now(settings.data))
+    ledger, roles = Ledger(layout.ledger), settings.data
+    history = eligibility.without_broken(ledger.history(roles), ledger, roles, layout.expectations)
+    history = eligibility.mature_at(history, roles, history.now(roles))
     parts = splits.for_training(history, settings.data, settings.split, settings.seed)
     dataset = Dataset.build(history, parts, settings)
     columns = {
@@ -106,7 +107,7 @@ def reproduce(
     if first := next(iter(columns["leak_free"].measured.values()), None):
         files["alerts"] = folder / "alerts.csv"
         exhibits.write_alerts(files["alerts"], first[0], _test_ids(dataset, history))
-    known = history.outcomes()[0]
+    known = eligibility.Eligible(history).label
     return {
         "pipeline": pipeline,
         "paper": paper.model_dump(mode="json", include={"title", "data", "choices"}),

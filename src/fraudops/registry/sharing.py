@@ -11,7 +11,7 @@ from pathlib import Path
 
 from fraudops.config.layout import Layout, read_json, write_json
 from fraudops.errors import InputError
-from fraudops.ledger import decision_log
+from fraudops.ledger import draining
 from fraudops.registry.versions import Registry, model_folder
 
 log = logging.getLogger(__name__)
@@ -42,7 +42,7 @@ def adopt(layout: Layout) -> None:
     if not read_json(copy.root / _SIZES).items() <= _sizes(copy).items():
         raise InputError("data/shared is incomplete. Run `dvc pull` again, or delete that folder.")
     if (layout.ledger / "ledger.json").exists():  # what was served here must count as ours
-        decision_log.drain(layout, layout.settings().data)
+        draining.drain(layout, layout.settings().data)
     pairs = {path: layout.ledger / path.relative_to(copy.ledger) for path in _files(copy.ledger)}
     if not all(_agrees(path, own) for path, own in pairs.items() if own.exists()):
         raise _diverged("ledger", "data/ledger")

@@ -76,7 +76,7 @@ class App:
             ]
             status, answer = refused.status, {"detail": faults or REFUSALS[refused.status]}
         except sqlite3.Error as error:
-            log.error("Can't write the record of decisions: %s", error)
+            log.error("Can't write the decision log: %s", error)
             status, answer = 503, {"detail": REFUSALS[503]}
         except Exception as error:  # its message, which a traceback shows, may hold a value
             log.error("%s failed with %s.", path, type(error).__name__)
@@ -122,6 +122,7 @@ class App:
                 "decision": made.decision,
                 "model_version": made.model_version,
                 "reasons": made.reasons,
+                "cause": made.cause,
             }
             for made in decisions
         ]

@@ -21,14 +21,18 @@ def audit(layout: Layout, id: str | int) -> dict[str, Any]:
         with decision_log.opened(layout) as record, suppress(ValueError):
             decision = record.find(str(text_of(id)))
     if not decision:
-        raise InputError("`fraudops serve` has made no decision with that id.")
+        raise InputError("The scorer and the stream have made no decision with that id.")
     inputs = orjson.loads(decision.inputs)
     for name, value in inputs.items():
         if kinds[name] == "date" and value is not None:
             inputs[name] = str(np.datetime64(value, "us"))
     version = Registry.load(layout).require(decision.model_version)
     return {
-        **{k: v for k, v in decision._asdict().items() if k not in ("number", "time")},
+        **{
+            k: v
+            for k, v in decision._asdict().items()
+            if k not in ("number", "time", "chance", "cost")
+        },
         "decided_at": datetime.fromtimestamp(decision.decided_at, UTC).isoformat(),
         "inputs": inputs,
         "pipeline": version.pipeline,

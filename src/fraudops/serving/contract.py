@@ -17,6 +17,7 @@ from pydantic import (
 from typing_extensions import TypedDict
 
 from fraudops.config.settings import UNITS, Roles
+from fraudops.ledger.decided import CAUSES
 from fraudops.reading.cells import label_of, text_of
 from fraudops.reading.schema import Kind
 
@@ -90,7 +91,7 @@ class Contract:
 
     def __init__(self, kinds: dict[str, Kind], roles: Roles, read: Collection[str]) -> None:
         self.id = roles.id or "decision_id"
-        types = {name: _TYPES[kind] for name, kind in kinds.items()}
+        types = {name: _TYPES[kind] for name, kind in kinds.items() if name != roles.decision}
         for name in filter(None, (roles.time, roles.label_time)):
             if kinds[name] == "number":
                 most = 2e17 / UNITS[roles.time_unit]
@@ -99,7 +100,7 @@ class Contract:
             types[name] = Annotated[types[name], AfterValidator(_filled)]
         if roles.weight:
             types[roles.weight] = Annotated[_Number, Field(gt=0)]
-        required = {*roles.special, *read} - {roles.label, roles.label_time, roles.weight}
+        required = {*roles.of_payment, *read} - {roles.weight}
         fields = {n: (Required if n in required else NotRequired)[t] for n, t in types.items()}
         self.transactions = _one_or_many(TypedDict("Transaction", fields))  # type: ignore[operator]
 
@@ -114,5 +115,6 @@ class Contract:
             "decision": Literal["approve", "review", "decline"],
             "model_version": int,
             "reasons": Annotated[str, Field(description="Empty unless it is an alert.")],
+            "cause": Literal[CAUSES],
         }
         self.answers = _one_or_many(TypedDict("Answer", answer))  # type: ignore[operator]

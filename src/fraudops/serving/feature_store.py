@@ -1,66 +1,89 @@
-"""The recent past in memory: each transaction by its id, and each entity's track."""
+"""The online feature store: every payment by its id, and each entity's recent track, in memory."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from fraudops.config.settings import DAY
 from fraudops.features.history import Grouped, HistoryFeatures, counted, scratch
-from fraudops.ledger.history import NO_TIME, History, present, undated_lead
+from fraudops.ledger.clock import present
+from fraudops.ledger.history import History
+from fraudops.ledger.labels import Labels, when_known
+from fraudops.ledger.records import Records
 from fraudops.reading.cells import text_of
-from fraudops.serving.tracks import NUMBER, TIME, Track, Tracks
+from fraudops.serving.tracks import DECLINED, NUMBER, TIME, Track, Tracks
 
 LATENESS = 31 * DAY  # a transaction up to this late still finds its whole history
-_HASHED_AT_ONCE = 20_000  # so that requests get their turns while a new past is being built
-_UNLABELLED = (-1, -1)
+_HASHED_AT_ONCE = 20_000  # so that requests get their turns while a new store is being built
+_NO_LABELS = Labels.of([])
+
+
+class Held(NamedTuple):
+    """A payment that the store holds."""
+
+    facts: np.ndarray
+    labels: Labels  # as the ledger stores them, with 0 for their row
+
+    @property
+    def time(self) -> int:
+        return self.facts.item(TIME)
+
+    @property
+    def number(self) -> int:
+        return self.facts.item(NUMBER)
+
+    @property
+    def declined(self) -> bool:
+        return bool(self.facts[DECLINED])
 
 
 class FeatureStore:
     """Changes are drafts until `commit`, so a request that can't be recorded leaves no trace."""
 
-    def __init__(
-        self, features: HistoryFeatures, table: pd.DataFrame, labels: pd.DataFrame, ids: pd.Series
-    ) -> None:
-        """From transactions, their labels and their ids, as the ledger holds them."""
-        self.features, self.roles, self._count = features, features.spec.roles, len(table)
-        self._presumes = bool(self.roles.label_time) and undated_lead(labels) > 0
-        history, position = History.of(table, labels, self.roles)
-        self.now = present(history.time)
-        edge = self.now - features.horizon - LATENESS
-        labels, kept = history.labels[history.labels["known_at"] >= edge], history.time >= edge
-        kept[labels["row"]] = True  # an old payment's late label still counts
-        table, number = history.table.loc[kept], np.argsort(position, kind="stable")[kept]
-
+    def __init__(self, features: HistoryFeatures, records: Records, ids: pd.Series) -> None:
+        """From the ledger's records, and what the decision log calls each."""
+        self.features, self.roles, self._count = features, features.spec.roles, len(records)
+        history, self._position = History.of(records, self.roles)
         self._values = list(dict.fromkeys(grouping.value for grouping in features.groupings))
-        facts = [history.time[kept], number]
-        facts += [counted(table.get(name, np.zeros(len(number)))) for name in self._values]
+        facts = [history.time, history.arrival, history.declined]
+        facts += [counted(history.table.get(n, np.zeros(len(history)))) for n in self._values]
+        place = {name: len(facts) + n for n, name in enumerate(features.coded)}
         self._codes: dict[str, dict[object, int]] = {}
         for name in features.coded:
-            codes, keys = features.codes(table[name])
+            codes, keys = features.codes(history.table[name])
             self._codes[name] = {key: code for code, key in enumerate(map(_plain, keys), start=1)}
             facts.append(codes)
         self._facts = np.array(facts)
+        self.times = self._facts[TIME]
         self._scratch = scratch(max(map(len, self._codes.values()), default=0) + 1)
+        self._labels = records.labels[np.argsort(records.labels.row, kind="stable")]
+        self._ids = _Ids(ids.fillna(""))
 
-        row = (np.cumsum(kept) - 1)[labels["row"]]
-        events = np.array([labels["known_at"], labels["label"], row], np.int64)
-        self._latest = np.full((2, len(number)), -1)  # each row's newest label, and its time
-        self._latest[:, row] = events[1::-1]
-        place = {name: 2 + len(self._values) + n for n, name in enumerate(self._codes)}
+        edge = present(history.time) - features.horizon - LATENESS
+        labels = features.standing(history.labels, history.time, history.declined)
+        labels, recent = labels[labels.known_at >= edge], history.time >= edge
+        recent[labels.row] = True  # an old payment's late label still counts
+        labels, recent_facts = (
+            labels.moved((np.cumsum(recent) - 1)[labels.row]),
+            self._facts[:, recent],
+        )
+        first_value = DECLINED + 1
         self._tracks = [
             Tracks(
                 grouping,
                 [place[name] for name in grouping.by],
-                [2 + self._values.index(grouping.value), *(place[n] for n in grouping.others)],
-                self._facts,
-                events,
+                [
+                    first_value + self._values.index(grouping.value),
+                    *map(place.__getitem__, grouping.others),
+                ],
+                recent_facts,
+                labels,
             )
             for grouping in features.groupings
         ]
-        self._ids = _Ids(ids.iloc[number].fillna(""))
-        # What has changed since: facts by id, the newest label by row number, tracks by entity.
+        # What has changed since: payments by id, and tracks by entity.
         self._kept: dict[object, Any] = {}
         self._draft: dict[object, Any] = {}
         # For each grouping, the tracks that end in admitted rows, and those rows' slots.
@@ -81,31 +104,30 @@ class FeatureStore:
     def _changed(self, key: object) -> Any:
         return self._draft[key] if key in self._draft else self._kept.get(key)
 
-    def find(self, id: str) -> tuple[np.ndarray, tuple[int, int]] | None:
-        """A row's facts, with its newest label (-1 if it has none) and that label's time."""
-        facts, label = self._changed(id), _UNLABELLED
-        if facts is None:
-            if (row := self._ids.find(id)) is None:
-                return None
-            facts, label = self._facts[:, row], tuple(self._latest[:, row].tolist())
-        return facts, self._changed(int(facts[NUMBER])) or label
+    def find(self, id: str) -> Held | None:
+        if changed := self._changed(id):
+            return changed
+        if (number := self._ids.find(id)) is None:
+            return None
+        labels = self._labels[slice(*self._labels.row.searchsorted([number, number + 1]))]
+        return Held(self._facts[:, self._position[number]], labels.moved(0 * labels.row))
 
-    def time_of(self, id: str) -> int | None:
-        found = self.find(id)
-        return int(found[0][TIME]) if found else None
-
-    def admit(self, id: str, time: int, row: Mapping[str, Any], slot: int | None = None) -> None:
+    def admit(
+        self, id: str, time: int, row: Mapping[str, Any], declined: bool, slot: int | None = None
+    ) -> None:
         """Add a transaction, unless it is here already. With a `slot`, it will be `gathered`."""
-        known = self.find(id)
-        self._count += 1
-        values = counted([row.get(name or "", 0) for name in self._values]).tolist()
-        codes = [self._code(name, row.get(name)) for name in self._codes]
-        facts = np.array([time, known[0][NUMBER] if known else self._count, *values, *codes])
+        if held := self.find(id):
+            facts = held.facts
+        else:
+            self._count += 1
+            values = counted([row.get(name or "", 0) for name in self._values]).tolist()
+            codes = [self._code(name, row.get(name)) for name in self._codes]
+            facts = np.array([time, self._count, declined, *values, *codes])
         for tracks, runs in zip(self._tracks, self._runs, strict=True):
             key, track = self._track(tracks, facts)
             seen = track.through(facts[tracks.fields])
             later = track.rows[:, seen.rows.shape[1] - 1 :]
-            if key and not known:
+            if key and not held:
                 whole = Track(np.hstack((seen.rows, later)), track.labels) if later.size else seen
                 self._draft[key] = whole
             if slot is not None:
@@ -113,10 +135,10 @@ class FeatureStore:
                 earlier = [] if later.size else runs.pop(track, [])
                 runs[seen] = [*earlier, slot]
                 self.waiting += 1 if earlier else seen.rows.shape[1]
-        if not known:
-            self._draft[id] = facts
+        if not held:
+            self._draft[id] = Held(facts, _NO_LABELS)
             if self.roles.unlabelled == "legitimate":
-                self.label(id, 0, NO_TIME)
+                self.label(id, _NO_LABELS)
 
     def gathered(self) -> list[Grouped]:
         """The rows admitted since the last call, each with the past as it stood at its turn."""
@@ -131,20 +153,18 @@ class FeatureStore:
         both = zip(self._tracks, alone, strict=True)
         return [tracks.grouped({track: [0]}, scratch(1)) for tracks, track in both]
 
-    def label(self, id: str, label: int, known_at: int) -> None:
-        """Add a label, as `History` would."""
-        if not (found := self.find(id)) or found[1][0] == label:
+    def label(self, id: str, new: Labels) -> None:
+        """Add labels that the ledger will store for this payment. Their rows are all 0."""
+        if not (held := self.find(id)):
             return
-        facts, (last, last_known_at) = found
-        if self._presumes and last < 0 and label == 1 and known_at != NO_TIME:
-            self.label(id, 0, NO_TIME)
-        known_at = max(known_at, int(facts[TIME]) + self.roles.delay)
-        if known_at >= last_known_at:
-            self._draft[int(facts[NUMBER])] = (label, known_at)
+        facts, stored = held.facts, Labels.concat([held.labels, new]) if len(held.labels) else new
+        self._draft[id] = Held(facts, stored)
+        time, declined = facts[[TIME]], facts[[DECLINED]] > 0
+        standing = self.features.standing(when_known(stored, time, self.roles), time, declined)
         for tracks in self._tracks:
             key, track = self._track(tracks, facts)
             if key and tracks.grouping.labelled:
-                self._draft[key] = track.labelled(facts[tracks.fields], label, known_at)
+                self._draft[key] = track.relabelled(facts[tracks.fields], standing)
 
     def _code(self, name: str, value: object) -> int:
         if value is None:
@@ -187,7 +207,7 @@ class _Ids:
 
 
 def signature(features: HistoryFeatures) -> object:
-    """Detectors with the same signature can share one past."""
+    """Detectors with the same signature can share one store."""
     roles = features.spec.roles
     read = (roles.time, roles.time_unit, roles.delay, roles.unlabelled, features.spec.entities)
-    return read, tuple(features.groupings), features.horizon
+    return read, tuple(features.groupings), features.horizon, features.spec.early_labels

@@ -9,7 +9,8 @@ from itertools import accumulate
 
 from fraudops.ledger.decision_log import Decision
 from fraudops.serving.contract import MOST_ROWS
-from fraudops.serving.scorer import Body, Scorer
+from fraudops.serving.payments import Body
+from fraudops.serving.scorer import Scorer
 
 
 @dataclass(slots=True)

@@ -3,23 +3,22 @@
 import logging
 import threading
 import time
-from dataclasses import replace
 
 import numpy as np
 
 from fraudops.config.environment import give_memory_back
 from fraudops.config.layout import Layout
 from fraudops.errors import FraudopsError
-from fraudops.ledger import decision_log
+from fraudops.ledger import draining
 from fraudops.ledger.decision_log import DecisionLog
 from fraudops.registry.versions import Registry
 from fraudops.serving.scorer import Scorer
-from fraudops.serving.state import Live, State, load
+from fraudops.serving.state import LoadedDetector, Past, State, load
 
 log = logging.getLogger(__name__)
 _LOOK_SECONDS, _RETRY_SECONDS = 0.5, 10
-# The journal goes into the ledger, and the past is built afresh without what has aged out, when
-# this long has passed or this many decisions have been made.
+# The log goes into the ledger, and the past is built afresh without what has aged out, when this
+# long has passed or this many decisions have been made.
 _DRAIN_SECONDS, _DRAIN_DECISIONS = 3600, 100_000
 _FEW = 20  # records that requests may be kept waiting for
 
@@ -29,7 +28,7 @@ class Reloader:
         self.layout, self.shadow = layout, shadow
         self.problem: str | None = None
         self._seen, self._drained_at, self._failed_at = self._stamp(), time.monotonic(), 0.0
-        self._journal = DecisionLog(layout)
+        self._log = DecisionLog(layout)
         self.scorer = Scorer(DecisionLog(layout), self._load(None))
         give_memory_back()
         self._stopping = threading.Event()
@@ -40,17 +39,17 @@ class Reloader:
         self._stopping.set()
         self._thread.join()
         self._drain()
-        self._journal.close()
-        self.scorer.journal.close()
+        self._log.close()
+        self.scorer.log.close()
 
     def _stamp(self) -> list[object]:
         paths = (self.layout.ledger, self.layout.root / "params.yaml", Registry.path(self.layout))
         found = (path.stat() for path in paths if path.exists())
         return [(stat.st_ino, stat.st_mtime_ns, stat.st_nlink) for stat in found]
 
-    def _load(self, old: State | None) -> State:
+    def _load(self, past: Past | None) -> State:
         def rehearsed(shadow: bool) -> State:
-            state = load(self.layout, self._journal, shadow, old)
+            state = load(self.layout, self._log, shadow, past)
             for live in filter(None, (state.champion, state.shadow)):
                 _rehearse(live)
             return state
@@ -65,7 +64,7 @@ class Reloader:
     def _keep(self) -> None:
         while not self._stopping.wait(_LOOK_SECONDS):
             try:
-                self._journal.checkpoint()
+                self._log.checkpoint()
                 if self._look():
                     give_memory_back()
             except Exception as error:  # whatever went wrong, the old state goes on serving
@@ -78,19 +77,19 @@ class Reloader:
     def _look(self) -> bool:
         """Take up whatever has changed, and say whether anything had."""
         old, now = self.scorer.state, time.monotonic()
-        grown = old.mark.decision - old.built.decision >= _DRAIN_DECISIONS
+        grown = old.past.watermark.decision - old.past.built.decision >= _DRAIN_DECISIONS
         if now - self._drained_at > (_RETRY_SECONDS if grown else _DRAIN_SECONDS):
             self._drain()
         stamp, retry = self._stamp(), now - self._failed_at > _RETRY_SECONDS
         if stamp == self._seen and not (retry and (grown or self.problem)):
             return False
         self._seen = stamp
-        stale = grown or self.layout.batches() != old.batches
+        stale = grown or self.layout.batches() != len(old.past.ledger.batches)
         try:
-            new = self._load(None if stale else old)
+            new = self._load(None if stale else old.past)
         except Exception:
             if stale:  # the past must stay current and bounded, whatever else is broken
-                self._swap(old.refreshed(self.layout, self._journal))
+                self._swap(old.refreshed(self.layout, self._log))
             raise
         self._swap(new)
         self.problem = None
@@ -99,21 +98,17 @@ class Reloader:
         return True
 
     def _swap(self, new: State) -> None:
-        shared = new.champion.past in self.scorer.state.pasts.values()
-        while not shared and new.catch_up(self._journal) > _FEW:
+        """The scorer catches up with the last few records itself, at its next request."""
+        while new.past is not self.scorer.state.past and new.past.catch_up(self._log) > _FEW:
             pass
         with self.scorer.lock:
-            if shared:
-                new = replace(new, mark=self.scorer.state.mark, now=self.scorer.state.now)
-            else:
-                new.catch_up(self._journal)
             self.scorer.state = new
 
     def _drain(self) -> None:
         self._drained_at = time.monotonic()
         try:
             with self.layout.writing():
-                decision_log.drain(self.layout, self.scorer.state.settings.data)
+                draining.drain(self.layout, self.scorer.state.settings.data)
         except Exception as error:  # the record is safe, and the next writer will move it
             log.info("The ledger gets the new decisions later: %s", _discreet(error))
 
@@ -123,12 +118,12 @@ def _discreet(error: Exception) -> str:
     return str(error) if isinstance(error, FraudopsError) else type(error).__name__
 
 
-def _rehearse(live: Live) -> None:
+def _rehearse(live: LoadedDetector) -> None:
     """Prove that a detector scores and explains, and load whatever that takes, before it serves."""
     names = (*live.spec.numbers, *live.spec.dates, *live.spec.categories)
     features, blocks = live.builder.start({name: np.zeros(1) for name in names}, np.zeros(1, int))
-    live.builder.history.fill(live.past.stranger(), blocks)
+    live.builder.history.fill(live.store.stranger(), blocks)
     words = [[None] * len(live.spec.categories)]
-    live.detector.explainer.explain(live.detector.logit, features, words)
+    live.detector.explain(features, words)
     if not np.isfinite(live.detector.logit(features)).all():
         raise FraudopsError(f"version {live.version.version} gives no probability")

@@ -4,209 +4,208 @@ import logging
 import threading
 import time
 from collections.abc import Callable
-from functools import lru_cache
+from dataclasses import dataclass
+from functools import lru_cache, partial
 from typing import Any, TypeVar
 
 import numpy as np
 import orjson
 
-from fraudops.config.settings import DAY, SECOND, UNITS
 from fraudops.decisions import policy
-from fraudops.detector.calibration import sigmoid
+from fraudops.decisions.policy import Outcome, Scored
+from fraudops.decisions.settling import settle
 from fraudops.features import matrix
-from fraudops.ledger.batch import latest_believable
+from fraudops.ledger import identity
+from fraudops.ledger.decided import CAUSES, DECISIONS, is_declined
 from fraudops.ledger.decision_log import Decision, DecisionLog, Label, Watermark
-from fraudops.ledger.history import NO_TIME
 from fraudops.reading.cells import text_of
+from fraudops.serving import labelling, payments
 from fraudops.serving.contract import Refused
 from fraudops.serving.feature_store import FeatureStore
-from fraudops.serving.state import Live, State
+from fraudops.serving.payments import Body, Requests, Row
+from fraudops.serving.state import LoadedDetector, State
 
 log = logging.getLogger(__name__)
-Row = dict[str, Any]
-Body = Row | list[Row]
-New = tuple[str, int, Row]  # an undecided transaction, with its id and time
 Result = TypeVar("Result")
 _MOST_GATHERED = 200_000  # rows of history, which bounds the memory that a batch takes
+
+
+@dataclass
+class _Entries:
+    """What some requests add to the decision log."""
+
+    decisions: list[Decision]
+    labels: labelling.Taken
 
 
 class Scorer:
     """Whoever replaces `state` holds `lock`."""
 
-    def __init__(self, journal: DecisionLog, state: State) -> None:
-        self.journal, self.state, self.lock = journal, state, threading.Lock()
-
-    def _atomically(self, act: Callable[[State, Any], Result], body: object) -> Result:
-        with self.lock:
-            now = self.state.now
-            try:
-                return act(self.state, body)
-            except BaseException:
-                self.state.now = now
-                for recent in self.state.pasts.values():
-                    recent.discard()
-                raise
-
-    def _record(self, state: State, decisions: list[Decision], labels: list[Label]) -> None:
-        self.journal.record(decisions, labels)
-        for recent in state.pasts.values():
-            recent.commit()
-        state.mark = Watermark(state.mark.decision + len(decisions), state.mark.label + len(labels))
+    def __init__(self, decision_log: DecisionLog, state: State) -> None:
+        self.log, self.state, self.lock = decision_log, state, threading.Lock()
 
     def score(self, bodies: list[Body]) -> tuple[list[list[Decision]], list[Decision]]:
-        """Each body's decisions, and those that are new. An id that has one gets it again.
+        """Each body's decisions, and those that are new. A retry gets its first answer again.
 
         They are what the bodies would get one after another, but are recorded all or none.
         """
-        return self._atomically(self._score, bodies)
+        return self._atomically(partial(self._score, bodies))
 
     def label(self, body: Body) -> int:
-        """Record the labels that are news, and say how many those were."""
-        return self._atomically(self._take_labels, body)
+        """Record the labels that are news, and say for how many payments they were."""
+        return self._atomically(partial(self._label, body))
+
+    def _atomically(self, act: Callable[[State], tuple[Result, _Entries]]) -> Result:
+        with self.lock:
+            past = self.state.past
+            try:
+                with self.log.transaction():
+                    past.catch_up(self.log)  # with the stream, which writes there too
+                    result, new = act(self.state)
+                    numbered = enumerate(new.labels, past.watermark.label + 1)
+                    self.log.record(new.decisions, [Label(n, *label) for n, label in numbered])
+            except BaseException:
+                past.discard()
+                raise
+            for store in past.stores.values():
+                store.commit()
+            past.clock.advance([made.time for made in new.decisions])
+            decisions, labels = past.watermark
+            past.watermark = Watermark(decisions + len(new.decisions), labels + len(new.labels))
+            return result
+
+    def _label(self, body: Body, state: State) -> tuple[int, _Entries]:
+        name, rows = state.contract.id, payments.listed(body)
+        for row, place in rows:
+            if not state.champion.store.find(row[name]):
+                raise Refused(404, ([*place, name], "names no payment in the ledger"))
+        named = [(row[name], row) for row, _ in rows]
+        taken = labelling.afterwards(state, named, state.past.clock.now([]), resent=False)
+        return len({id for id, *_ in taken}), _Entries([], taken)
 
     def _score(
-        self, state: State, bodies: list[Body]
-    ) -> tuple[list[list[Decision]], list[Decision]]:
-        column = state.settings.data.id
-        new: dict[str, New] = {}
-        answers: dict[str, Decision] = {}
-        asked: list[list[str]] = []
-        turns: list[list[New]] = []
-        for body in bodies:
-            asked.append(ids := [])
-            own: list[New] = []
-            for row, place in zip(*_listed(body), strict=True):
-                ids.append(id := row[column] if column else str(state.mark.decision + 1 + len(new)))
-                if column and (earlier := self.journal.find(id)):
-                    answers[id] = earlier
-                elif id not in new:
-                    new[id] = (id, self._time(state, id, row, place), row)
-                    own.append(new[id])
-            turns.append(own)
-        decisions: list[Decision] = []
-        if new:
-            decisions, labels = self._decide(state, turns)
-            self._record(state, decisions, labels)
-            answers.update(zip(new, decisions, strict=True))
-        return [[answers[id] for id in ids] for ids in asked], decisions
+        self, bodies: list[Body], state: State
+    ) -> tuple[tuple[list[list[Decision]], list[Decision]], _Entries]:
+        requests = payments.identify(state, self.log, bodies)
+        batch = _Batch(state, self.log, requests)
+        outcome = settle(batch.attempt)
+        self.log.book(outcome.reviews, outcome.released)
+        decisions = batch.decisions(outcome)
+        made = requests.decided | dict(zip(requests.undecided, decisions, strict=True))
+        answers = [[made[payment.id] for payment in body] for body in requests.bodies]
+        return (answers, decisions), _Entries(decisions, batch.labels)
 
-    def _take_labels(self, state: State, body: Body) -> int:
-        labels: list[Label] = []
-        for row, place in zip(*_listed(body), strict=True):
-            if not state.champion.past.find(id := row[state.contract.id]):
-                problem = "names no recent transaction; give older labels to `fraudops ingest`"
-                raise Refused(404, ([*place, state.contract.id], problem))
-            self._label(state, id, row, labels)
-        self._record(state, [], labels)
-        return len(labels)
 
-    def _time(self, state: State, id: str, row: Row, place: list[int]) -> int:
-        if not (name := state.settings.data.time):
-            return 0
-        moment = _microseconds(state, row[name])
-        if moment > state.now and moment > latest_believable(state.now):
-            raise Refused(422, ([*place, name], "is in the future"))
-        if (stored := state.champion.past.time_of(id)) is None:
-            return moment
-        if abs(stored - moment) >= SECOND:
-            raise Refused(409, ([*place, name], "differs from the ledger's for that id"))
-        return stored
+class _Batch:
+    """The undecided payments of some requests, on their way to their decisions."""
 
-    def _label(self, state: State, id: str, row: Row, labels: list[Label]) -> None:
-        roles = state.settings.data
-        if (label := row.get(roles.label)) is None:
-            return
-        if not (found := state.champion.past.find(id)) or label == found[1][0]:
-            return
-        known_at = NO_TIME
-        if (given := row.get(str(roles.label_time))) is not None:
-            known_at = _microseconds(state, given)
-        elif found[1][0] >= 0:  # a reversal, which must not seem to have been known earlier
-            known_at = max(state.now, found[1][1])
-        labels.append(Label(state.mark.label + len(labels) + 1, id, int(label), known_at))
-        for recent in state.pasts.values():
-            recent.label(id, int(label), known_at)
+    def __init__(self, state: State, decision_log: DecisionLog, requests: Requests) -> None:
+        self._state, self._log, self._bodies = state, decision_log, requests.bodies
+        self._payments = list(requests.undecided.values())
+        self._rows = [payment.row for payment in self._payments]
+        self._times = np.array([payment.time for payment in self._payments], np.int64)
+        self._features: dict[LoadedDetector, matrix.Features] = {}
+        self._probability = np.empty(0)
+        self._outcome: Outcome | None = None
+        self.labels: labelling.Taken = []
 
-    def _admit(
-        self, state: State, turns: list[list[New]], blocks: dict[Live, Any]
-    ) -> tuple[list[int], list[Label]]:
-        """Fill the rows' history features: a body after another, and each in time order.
+    def attempt(self, supposed: np.ndarray) -> tuple[Outcome, np.ndarray]:
+        """For `settle`. It leaves the feature stores with the payments declined as supposed."""
+        state, champion = self._state, self._state.champion
+        state.past.discard()
+        loaded = filter(None, (champion, state.shadow))
+        started = {live: _start(live, self._rows, self._times) for live in loaded}
+        turn = self._admit(set(supposed.tolist()), {live: s[1] for live, s in started.items()})
+        before, features = self._features.get(champion), started[champion][0]
+        self._features = {live: s[0] for live, s in started.items()}
+        moved = before is None or not np.array_equal(
+            before.numbers, features.numbers, equal_nan=True
+        )
+        if moved or self._outcome is None:
+            self._probability = champion.detector.probability(features)
+            scored = self._scored(turn)
+            traffic = champion.detector.manifest.traffic
+            self._outcome = policy.decide(scored, state.settings.policy, traffic, self._log.reviews)
+        return self._outcome, is_declined(self._outcome.decided).nonzero()[0]
 
-        Gives that order, and the labels that came with the rows.
-        """
+    def _scored(self, turn: np.ndarray) -> Scored:
+        roles, rows, spec = self._state.settings.data, self._rows, self._state.champion.spec
+        return Scored(
+            self._probability,
+            np.array([row.get(roles.amount or "") for row in rows], float),
+            self._times,
+            np.array([row.get(roles.weight or "", 1.0) for row in rows]),
+            lambda chosen: [identity.key(rows[n], roles, spec.kinds) for n in chosen],
+            turn,
+        )
 
-        def fill(recent: FeatureStore) -> None:
-            groups = recent.gathered()
+    def _admit(self, declined: set[int], blocks: dict[LoadedDetector, Any]) -> np.ndarray:
+        """Fill the history features: a body after another, each in time order. Gives the turns."""
+
+        def fill(store: FeatureStore) -> None:
+            groups = store.gathered()
             for live, own in blocks.items():
-                if live.past is recent:
+                if live.store is store:
                     live.builder.history.fill(groups, own)
 
-        order: list[int] = []
-        labels: list[Label] = []
-        for turn in turns:
-            for slot, (id, moment, row) in sorted(
-                enumerate(turn, len(order)), key=lambda p: p[1][1]
-            ):
-                for recent in state.pasts.values():
-                    if recent.waiting > _MOST_GATHERED:
-                        fill(recent)
-                    recent.admit(id, moment, row, slot)
-                self._label(state, id, row, labels)
-                order.append(slot)
-            state.advance([moment for _, moment, _ in turn])
-        for recent in state.pasts.values():
-            fill(recent)
-        return order, labels
+        state, stores = self._state, self._state.past.stores.values()
+        turn, arrived = np.empty(len(self._payments), np.int64), list[int]()
+        label, self.labels = state.settings.data.label, []
+        for body in self._bodies:
+            labelled = [p for p in body if p.row.get(label) is not None]
+            for payment in sorted(body, key=lambda payment: payment.time):
+                if payment.slot is not None:
+                    for store in stores:
+                        if store.waiting > _MOST_GATHERED:
+                            fill(store)
+                        is_decline = payment.slot in declined
+                        store.admit(payment.id, payment.time, payment.row, is_decline, payment.slot)
+                    turn[payment.slot] = len(arrived)
+                    arrived.append(payment.time)
+                if payment.is_new and payment.row.get(label) is not None:
+                    self.labels += labelling.with_payment(state, payment.id, payment.row)
+            if again := [(payment.id, payment.row) for payment in labelled if not payment.is_new]:
+                now = state.past.clock.now(arrived)
+                self.labels += labelling.afterwards(state, again, now, resent=True)
+        for store in stores:
+            if self._payments:
+                fill(store)
+        return turn
 
-    def _decide(self, state: State, turns: list[list[New]]) -> tuple[list[Decision], list[Label]]:
-        roles, champion, costs = state.settings.data, state.champion, state.settings.policy
-        new = [one for turn in turns for one in turn]
-        rows, times = [row for *_, row in new], np.array([moment for _, moment, _ in new])
-        started = {live: _start(live, rows, times) for live in (champion, state.shadow) if live}
-        order, labels = self._admit(state, turns, {live: s[1] for live, s in started.items()})
-
-        spent = {}
-        if costs.alert_budget:
-            days = times // DAY
-            spent = {d: self.journal.alerts(d * DAY, (d + 1) * DAY) for d in set(days.tolist())}
-            times = days * DAY + np.argsort(order)  # a day's alerts go to the rows in their turn
-        probability, decision, reasons = champion.detector.decide(
-            started[champion][0],
-            np.array([row.get(str(roles.amount)) for row in rows], float),
-            times,
-            costs,
-            lambda alerts: [[rows[n].get(c) for c in champion.spec.categories] for n in alerts],
-            spent,
-        )
-        shadow = _shadow(state.shadow, started[state.shadow][0]) if state.shadow else []
-        now, version, decisions = time.time(), champion.version.version, []
-        outcomes = zip(new, probability.tolist(), decision.tolist(), reasons, strict=True)
-        for n, ((id, moment, row), chance, choice, why) in enumerate(outcomes):
-            if roles.weight:
-                row.setdefault(roles.weight, 1.0)
-            made = Decision(
-                number=state.mark.decision + n + 1,
-                id=id,
-                decided_at=now,
-                time=moment,
-                inputs=orjson.dumps(row),
-                fraud_probability=chance,
-                decision=policy.DECISIONS[choice],
-                model_version=version,
-                reasons=why,
+    def decisions(self, outcome: Outcome) -> list[Decision]:
+        state, champion, count = self._state, self._state.champion, len(self._payments)
+        reasons = [""] * count
+        if len(alerts := outcome.decided["decision"].nonzero()[0]):  # approving is 0
+            words = [[self._rows[n].get(name) for name in champion.spec.categories] for n in alerts]
+            explained = champion.detector.explain(self._features[champion][alerts], words)
+            for slot, text in zip(alerts.tolist(), explained, strict=True):
+                reasons[slot] = text
+        shadow = _shadow(state.shadow, self._features[state.shadow]) if state.shadow else []
+        weight, now, made = state.settings.data.weight, time.time(), []
+        probability, decided = self._probability.tolist(), outcome.decided.tolist()
+        for slot, payment in enumerate(self._payments):
+            decision, cause, chance, cost = decided[slot]
+            made.append(
+                Decision(
+                    number=state.past.watermark.decision + slot + 1,
+                    id=payment.id,
+                    decided_at=now,
+                    time=payment.time,
+                    inputs=orjson.dumps({weight: 1.0} | payment.row if weight else payment.row),
+                    fraud_probability=probability[slot],
+                    decision=DECISIONS[decision],
+                    model_version=champion.version.version,
+                    reasons=reasons[slot],
+                    shadow_probability=shadow[slot] if shadow else None,
+                    shadow_version=state.shadow.version.version
+                    if state.shadow and shadow
+                    else None,
+                    cause=CAUSES[cause],
+                    chance=chance,
+                    cost=cost,
+                )
             )
-            decisions.append(made._replace(**shadow[n]) if shadow else made)
-        return decisions, labels
-
-
-def _listed(body: Body) -> tuple[list[Row], list[list[int]]]:
-    """The rows, and each one's place in the body."""
-    return (body, [[n] for n in range(len(body))]) if isinstance(body, list) else ([body], [[]])
-
-
-def _microseconds(state: State, value: int | float) -> int:
-    """Dates are whole microseconds already, and numbers are floats."""
-    return value if isinstance(value, int) else round(value * UNITS[state.settings.data.time_unit])
+        return made
 
 
 @lru_cache(maxsize=50_000)
@@ -215,7 +214,7 @@ def _hash(value: object) -> int:
 
 
 def _start(
-    live: Live, rows: list[Row], times: np.ndarray
+    live: LoadedDetector, rows: list[Row], times: np.ndarray
 ) -> tuple[matrix.Features, dict[tuple[str, ...], np.ndarray]]:
     names = live.spec.numbers + live.spec.dates
     columns = dict(
@@ -226,10 +225,9 @@ def _start(
     return live.builder.start(columns, times)
 
 
-def _shadow(live: Live, features: matrix.Features) -> list[dict[str, Any]]:
+def _shadow(live: LoadedDetector, features: matrix.Features) -> list[float]:
     try:
-        probability = sigmoid(live.detector.logit(features)).tolist()
+        return live.detector.probability(features).tolist()
     except Exception as error:  # a challenger must never cost an answer
         log.warning("The challenger failed in shadow: %s", type(error).__name__)
         return []
-    return [{"shadow_probability": p, "shadow_version": live.version.version} for p in probability]

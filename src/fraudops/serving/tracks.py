@@ -6,12 +6,14 @@ from itertools import accumulate
 import numpy as np
 
 from fraudops.features import kernels
-from fraudops.features.history import Grouped, Grouping
+from fraudops.features.history import Grouped, GroupedLabels, Grouping
+from fraudops.ledger.labels import FOREVER, StandingLabels
 
-# A row's facts are its time, its turn to arrive, then each value and each column's code.
-TIME, NUMBER = 0, 1
-_VALUE = 2  # among a track's own fields; the paired columns' codes follow
-_KNOWN_AT, _PAID_AT, _ROW = 0, 2, 4
+# A row's facts are these three, then each value and each column's code.
+TIME, NUMBER, DECLINED = range(3)
+_VALUE = 3  # among a track's own fields; the paired columns' codes follow
+# A label's fields: those of `GroupedLabels`, then its row's number.
+_KNOWN_AT, _UNTIL, _LABEL, _PAID_AT, _PAID, _ROW = range(6)
 
 
 @dataclass(slots=True, eq=False)
@@ -19,7 +21,7 @@ class Track:
     """Never changed: each addition makes a new one."""
 
     rows: np.ndarray  # [field, row], in the history's order
-    labels: np.ndarray  # [known_at, label, and the row's time, value and number; label], likewise
+    labels: np.ndarray  # [field, label], likewise
 
     def through(self, row: np.ndarray) -> "Track":
         """The rows that come before this one, and then it."""
@@ -31,12 +33,19 @@ class Track:
             end -= 1
         return Track(np.concatenate((rows[:, :end], row[:, None]), axis=1), self.labels)
 
-    def labelled(self, row: np.ndarray, label: int, known_at: int) -> "Track":
-        """Of a row's labels at one moment, only the last counts."""
-        old = self.labels
-        old = old[:, (old[_ROW] != row[NUMBER]) | (old[_KNOWN_AT] != known_at)]
-        new = np.column_stack((old, (known_at, label, row[TIME], row[_VALUE], row[NUMBER])))
-        return Track(self.rows, new.take(np.lexsort(new[[_ROW, _PAID_AT, _KNOWN_AT]]), axis=1))
+    def relabelled(self, row: np.ndarray, own: StandingLabels) -> "Track":
+        """With these labels for the row, in place of those that it had."""
+        new = np.empty((_ROW + 1, len(own)), np.int64)
+        new[:_PAID_AT] = own.known_at, own.until, own.label
+        new[_PAID_AT:] = row[[TIME, _VALUE, NUMBER], None]
+        replaced = self.labels[_ROW] == row[NUMBER]
+        others = self.labels[:, ~replaced] if replaced.any() else self.labels
+        labels = np.concatenate((others, new), axis=1)
+        # Most labels are the newest, so only the end needs putting in order.
+        first = others[_KNOWN_AT].searchsorted(own.known_at.min(initial=FOREVER))
+        end = labels[:, first:]
+        labels[:, first:] = end[:, np.lexsort(end[[_ROW, _PAID_AT, _KNOWN_AT]])]
+        return Track(self.rows, np.ascontiguousarray(labels))
 
 
 class Tracks:
@@ -48,20 +57,20 @@ class Tracks:
         by: list[int],
         fields: list[int],
         facts: np.ndarray,
-        labels: np.ndarray,
+        labels: StandingLabels,
     ) -> None:
-        """`by` and `fields` are places among the facts. `labels` holds known_at, label and row."""
-        self.grouping, self.by, self.fields = grouping, by, np.array([TIME, NUMBER, *fields])
+        """`by` and `fields` are places among the facts."""
+        self.grouping, self.by = grouping, by
+        self.fields = np.array([TIME, NUMBER, DECLINED, *fields])
         key = facts[by[0]]
         order, self._starts = _ordered(key, key.max())
         self._rows = facts[self.fields].take(order, axis=1)
         self._further = facts[by[1:]].take(order, axis=1)
-        labels = labels if grouping.labelled else labels[:, :0]
-        order, self._label_starts = _ordered(key[labels[2]], key.max())
-        known_at, label, row = labels.take(order, axis=1)
-        self._labels = np.array(
-            [known_at, label, *(facts[f][row] for f in (TIME, fields[0], NUMBER))]
-        )
+        labels = labels if grouping.labelled else labels[:0]
+        order, self._label_starts = _ordered(key[labels.row], key.max())
+        labels = labels[order]
+        paid = (facts[field][labels.row] for field in (TIME, fields[0], NUMBER))
+        self._labels = np.array([labels.known_at, labels.until, labels.label, *paid])
         self.empty = Track(self._rows[:, :0], self._labels[:, :0])
 
     def of(self, first: int, *further: int) -> Track:
@@ -82,12 +91,13 @@ class Tracks:
         slots.fill(-1)
         for own, end in zip(runs.values(), starts[1:], strict=True):
             slots[end - len(own) : end] = own
-        known: tuple[np.ndarray, ...] = ()
+        known = None
         if self.grouping.labelled:
             labels, firsts = _joined([track.labels for track in runs])
-            known = (np.array(firsts), labels[0], labels[1], labels[2], labels[3])
+            known = GroupedLabels(np.array(firsts), *labels[:_ROW])
         others = [(rows[field], spare) for field in range(_VALUE + 1, len(rows))]
-        return Grouped(np.array(starts), slots, rows[TIME], rows[_VALUE], others, known)
+        time, value, declined = rows[TIME], rows[_VALUE], rows[DECLINED]
+        return Grouped(np.array(starts), slots, time, value, declined, others, known)
 
 
 def _ordered(codes: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:

@@ -10,7 +10,7 @@ from fraudops.config.fingerprint import fingerprint
 from fraudops.config.layout import read_json, write_json
 from fraudops.detector.detector import BEST_TRIALS
 from fraudops.errors import InputError, unknown
-from fraudops.ledger import decision_log
+from fraudops.ledger import draining
 from fraudops.ledger.store import Ledger
 from fraudops.models.estimator import find_class
 from fraudops.registry import sharing
@@ -37,7 +37,7 @@ def main(run: Run) -> None:
     if database := run.settings.team.optuna_database:
         databases.require(database, "optuna_database")
     updates.require_server(run.layout, run.settings.team)
-    decision_log.drain(run.layout, run.settings.data)
+    draining.drain(run.layout, run.settings.data)
 
     def write(stage: str, *modules: str, **options: Any) -> None:
         code = fingerprint(f"fraudops.stages.{stage.partition('@')[0]}", *modules)

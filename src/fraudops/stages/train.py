@@ -2,6 +2,7 @@
 
 import hashlib
 import shutil
+import time
 from pathlib import Path
 
 from fraudops.config.layout import read_json, write_json
@@ -15,6 +16,7 @@ from fraudops.tuning.training import train
 
 
 def main(run: Run, name: str) -> None:
+    started = time.time()
     recipes.check(name, run.recipes[name])  # this loads a class of the user's, for Spark to return
     run.engine.open()  # a cluster that is down is no fault of this pipeline
     dataset, out = Dataset.load(run.path("preprocess")), run.output("train", name)
@@ -47,6 +49,7 @@ def main(run: Run, name: str) -> None:
                 trained.member.save(out / "member")
                 Member.load(out / "member")  # if it can't be, only this pipeline has failed
             result.update(params=trained.params, trials=trained.trials)
+            result.update(started=started, seconds=time.time() - started)
     write_json(out / "result.json", result)
 
 

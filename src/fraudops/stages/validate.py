@@ -1,6 +1,5 @@
 """Take a snapshot of the ledger as it was known "now", if it meets the expectations."""
 
-from dataclasses import replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -10,9 +9,10 @@ import numpy as np
 from fraudops.config.layout import read_json, write_json
 from fraudops.config.settings import Roles
 from fraudops.errors import InputError
-from fraudops.ledger import expectations, feed
+from fraudops.ledger import eligibility, validation
+from fraudops.ledger.eligibility import Eligible
 from fraudops.ledger.history import History
-from fraudops.ledger.splits import Timeline, newest
+from fraudops.ledger.splits import newest
 from fraudops.ledger.store import Ledger
 from fraudops.stages import Run
 
@@ -20,15 +20,16 @@ from fraudops.stages import Run
 def main(run: Run) -> None:
     roles, ledger, rules = run.settings.data, Ledger(run.layout.ledger), run.layout.expectations
     parts = run.engine.read(ledger, roles)
-    outcomes = expectations.outcomes(chain(*parts.each(partial(_measure, ledger, roles, rules))))
-    expectations.require_passed(outcomes)
     now = parts.sample(run.settings).now(roles)
-    parts = parts.map(lambda part: feed.inspect(ledger, part, rules).unlabel(part).as_of(now))
-    outline = parts.sample(run.settings)
-    if not len(outline.time):
+    parts = parts.map(partial(eligibility.without_broken, ledger=ledger, roles=roles, rules=rules))
+    outcomes = validation.outcomes(chain(*parts.each(partial(_measure, ledger, roles, rules))))
+    validation.require_passed(outcomes)
+    parts = parts.map(partial(eligibility.mature_at, roles=roles, now=now))
+    sample = parts.sample(run.settings)
+    if not len(sample):
         raise InputError("params.yaml: data.now is before the first transaction.")
-    clock, label = outline.clock(roles), Timeline(outline, roles.delay).label
-    last = clock[-1]  # later rows keep their labels for the gate
+    clock, label = sample.clock(roles), Eligible(sample).label
+    last = clock[-1]  # later rows are kept for the gate
     if gate := read_json(run.path("plan", "validate.json"))["gate"]:
         first = int(np.searchsorted(clock, gate["after"], side="right"))
         last = clock[first + newest(label[first:], 2 * gate["frauds"], most=0.25) - 1]
@@ -41,15 +42,13 @@ def main(run: Run) -> None:
     write_json(run.path("validation.json"), outcomes)
 
 
-def _measure(
-    ledger: Ledger, roles: Roles, rules: Path, part: History
-) -> list[expectations.Measured]:
-    broken, label = feed.inspect(ledger, part, rules).broken, part.outcomes()[0]
+def _measure(ledger: Ledger, roles: Roles, rules: Path, part: History) -> list[validation.Measured]:
+    label = part.outcomes()
     table = part.table.assign(**{roles.label: np.where(label < 0, np.nan, label)})
-    table = table[~broken] if broken.any() else table
-    return expectations.measure(table, rules, ledger.lapsed(roles)) if len(table) else []
+    table = table[~part.unfit] if part.unfit.any() else table
+    skipped = [*ledger.lapsed(roles), *(name for name in roles.outcomes if name not in table)]
+    return validation.measure(table, rules, skipped, roles.entities) if len(table) else []
 
 
 def _save(roles: Roles, last: int, folder: Path, part: History) -> None:
-    learnt = part.clock(roles)[part.labels["row"]] <= last
-    replace(part, labels=part.labels[learnt]).save(folder)
+    eligibility.excluding(part, part.clock(roles) > last).save(folder)

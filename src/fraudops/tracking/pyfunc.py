@@ -9,7 +9,7 @@ import pandas as pd
 
 from fraudops.config.layout import Layout
 from fraudops.detector.detector import Detector
-from fraudops.ledger.store import Ledger
+from fraudops.detector.scoring import score
 from fraudops.reading.files import read_table
 
 
@@ -19,10 +19,7 @@ class Scorer:
     workspace: Layout | None
 
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> pd.DataFrame:
-        rows, home = read_table(pd.DataFrame(model_input)), self.workspace
-        if home is None:
-            return self.detector.score(rows, None)
-        return self.detector.score(rows, Ledger(home.ledger), home.settings())
+        return score(self.detector, read_table(pd.DataFrame(model_input)), self.workspace)
 
     def get_raw_model(self) -> Detector:
         return self.detector

@@ -1,6 +1,6 @@
 """The features, labels and splits that every pipeline starts from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -13,9 +13,13 @@ from fraudops.evaluation.metrics import Cases
 from fraudops.features import screening
 from fraudops.features.matrix import Features
 from fraudops.features.spec import FeatureSpec
+from fraudops.ledger.eligibility import Eligible
 from fraudops.ledger.history import History
-from fraudops.ledger.splits import Split, Splits, sampling_rates
+from fraudops.ledger.labels import reversals
+from fraudops.ledger.splits import Split, Splits, sample, sampling_rates
 from fraudops.tuning.engine import Parts, Whole
+
+_FEWEST_DECLINES = 20  # before the test, for earlier declines to become features
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,22 @@ class Dataset:
     source: np.ndarray  # each row's position in the history
     arrival: np.ndarray  # and its number in the ledger
     splits: Splits
+    explored: np.ndarray  # rows that stand for declined ones, and so are never sampled away
+    revisions: np.ndarray  # [row, label, until; revision]: labels that were reversed, latest first
+
+    def as_of(self, moment: float) -> Self:
+        """With the labels as they stood at that moment."""
+        row, earlier, _ = self.revisions[:, self.revisions[2] > moment]
+        if not len(row):
+            return self
+        label = self.cases.label.copy()
+        label[row] = earlier
+        return replace(self, cases=replace(self.cases, label=label))
+
+    def sample(self, rows: np.ndarray, limit: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+        """About `limit` of these rows, and how many real transactions each stands for."""
+        kept, stands_for = sample(self.cases.label[rows], limit, seed, np.isin(rows, self.explored))
+        return rows[kept], self.pool_weight[rows[kept]] * stands_for
 
     @property
     def test_rows(self) -> int:
@@ -39,15 +59,19 @@ class Dataset:
     ) -> Self:
         """Test rows are all kept. The rest are sampled if they are many.
 
-        `history` may be an outline of `parts`.
+        `history` may be a sample of `parts`.
         """
-        roles, label = settings.data, history.outcomes()[0]
+        roles, eligible = settings.data, Eligible(history)
+        label, before_test = eligible.label, eligible.label_at(splits.tests[0].fit_as_of)
         sides = [rows for fold in splits.folds for rows in (fold.fit, fold.check)]
         seen = np.flatnonzero(np.bincount(np.concatenate([*sides, splits.tests[0].fit])))
-        spec, left_out = screening.choose(history, seen, label, roles, settings.features)
+        spec, left_out = screening.choose(history, seen, before_test, roles, settings.features)
+        has_declines = history.declined[: seen[-1]].sum() >= _FEWEST_DECLINES
+        spec = spec.using(lambda kind: kind != "declines" or has_declines)
 
         rates = sampling_rates(label[seen], settings.split.max_rows, history.represented(seen))
         rate = np.minimum(rates[np.maximum(label, 0)] * history.represented(slice(None)), 1)
+        rate[eligible.explored] = 1
         pooled = np.random.default_rng(settings.seed).random(len(label)) < rate
         wanted = np.zeros(len(label), bool)
         for rows in (seen, splits.final, *(test.fit for test in splits.tests)):
@@ -63,8 +87,10 @@ class Dataset:
         for name in roles.entities[:1]:
             codes = pd.factorize(history.table[name].iloc[source])[0]
             card = np.where(codes >= 0, codes, card)
-        weight = history.column(roles.weight, source, 1.0) * history.represented(source)
+        weight = history.column(roles.weight, source, 1.0) * eligible.weight[source]
         amount = history.column(roles.amount, source, np.nan)
+        revised = reversals(history.labels)
+        revised = revised[wanted[revised.row]][::-1]
         return cls(
             spec,
             left_out,
@@ -74,10 +100,15 @@ class Dataset:
             source,
             history.arrival[source],
             Splits(
-                [Split(pool(fold.fit), pool(fold.check)) for fold in splits.folds],
-                [Split(pool(test.fit), position[test.check]) for test in splits.tests],
+                [
+                    replace(fold, fit=pool(fold.fit), check=pool(fold.check))
+                    for fold in splits.folds
+                ],
+                [replace(t, fit=pool(t.fit), check=position[t.check]) for t in splits.tests],
                 pool(splits.final),
             ),
+            np.flatnonzero(eligible.explored[source]),
+            np.array([position[revised.row], revised.label, revised.until]),
         )
 
     def save(self, folder: Path) -> None:
@@ -86,14 +117,17 @@ class Dataset:
         arrays = {**vars(self.features), **vars(self.cases), "final": self.splits.final}
         for number, split in enumerate([*self.splits.folds, *self.splits.tests]):
             arrays |= {f"fit{number}": split.fit, f"check{number}": split.check}
+            arrays[f"as_of{number}"] = np.array([split.fit_as_of, split.check_as_of])
         rows = {"pool_weight": self.pool_weight, "source": self.source, "arrival": self.arrival}
-        save_arrays(folder, arrays | rows)
+        save_arrays(
+            folder, arrays | rows | {"explored": self.explored, "revisions": self.revisions}
+        )
 
     @classmethod
     def load(cls, folder: Path) -> Self:
         header, a = read_json(folder / "dataset.json"), load_arrays(folder)
         count, folds = sum(name.startswith("fit") for name in a), header["folds"]
-        splits = [Split(a[f"fit{k}"], a[f"check{k}"]) for k in range(count)]
+        splits = [Split(a[f"fit{k}"], a[f"check{k}"], *a[f"as_of{k}"]) for k in range(count)]
         return cls(
             FeatureSpec(**header["spec"]),
             header["left_out"],
@@ -103,6 +137,8 @@ class Dataset:
             a["source"],
             a["arrival"],
             Splits(splits[:folds], splits[folds:], a["final"]),
+            a["explored"],
+            a["revisions"],
         )
 
 

@@ -37,8 +37,8 @@ class Parts(Protocol):
         A sample has every fraud, the whole of the tests, and the rows numbered in `keeping`.
         """
 
-    def features(self, spec: FeatureSpec, outline: History, rows: np.ndarray) -> Features:
-        """For these rows of an outline, from the whole history."""
+    def features(self, spec: FeatureSpec, sample: History, rows: np.ndarray) -> Features:
+        """For these rows of a sample, from the whole history."""
 
 
 @dataclass(frozen=True)
@@ -58,8 +58,8 @@ class Whole:
     ) -> History:
         return self.history
 
-    def features(self, spec: FeatureSpec, outline: History, rows: np.ndarray) -> Features:
-        return matrix.build(spec, outline.table[list(spec.kinds)].iloc[rows], outline, rows)
+    def features(self, spec: FeatureSpec, sample: History, rows: np.ndarray) -> Features:
+        return matrix.build(spec, sample.table[list(spec.kinds)].iloc[rows], sample, rows)
 
 
 class Engine:

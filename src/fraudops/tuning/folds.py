@@ -11,7 +11,6 @@ from fraudops.config.recipe import Recipe
 from fraudops.config.settings import Settings
 from fraudops.evaluation.metrics import Cases
 from fraudops.features.encoding import Encoder
-from fraudops.ledger.splits import sample
 from fraudops.models.base import Job
 from fraudops.tuning.dataset import Dataset, load_arrays, save_arrays
 from fraudops.tuning.resampling import Resampled, resample
@@ -31,13 +30,12 @@ class TrainingSet:
     def prepare(
         cls, dataset: Dataset, rows: np.ndarray, limit: int, recipe: Recipe, seed: int
     ) -> tuple[Self, Encoder]:
-        kept, stands_for = sample(dataset.cases.label[rows], limit, seed)
-        rows = rows[kept]
+        rows, weight = dataset.sample(rows, limit, seed)
         y, card = dataset.cases.label[rows], dataset.cases.card[rows]
         encoder, x = Encoder.fit(dataset.features[rows], y, card, recipe, dataset.spec.steps)
         encoder, x = narrow(encoder, x, y, recipe, dataset.spec.steps, seed)
         variants = {name: resample(name, x, y, recipe.ratio, seed) for name in recipe.resamplers}
-        return cls(x, y, dataset.pool_weight[rows] * stands_for, variants), encoder
+        return cls(x, y, weight, variants), encoder
 
     def fit(self, recipe: Recipe, params: dict[str, Any], job: Job) -> tuple[models.Model, float]:
         """The model, and what to add to its margin to get back to the true odds of fraud."""
@@ -80,10 +78,9 @@ def validation_rows(dataset: Dataset, limit: int, seed: int) -> list[tuple[np.nd
     """Each fold's validation rows. They are the same for every pipeline, so all can be compared."""
     chosen = []
     for split in dataset.splits.folds:
-        kept, stands_for = sample(dataset.cases.label[split.check], limit, seed)
-        rows = split.check[kept]
-        weight = dataset.pool_weight[rows] * stands_for
-        chosen.append((rows, replace(dataset.cases[rows], weight=weight)))
+        known = dataset.as_of(split.check_as_of)
+        rows, weight = known.sample(split.check, limit, seed)
+        chosen.append((rows, replace(known.cases[rows], weight=weight)))
     return chosen
 
 
@@ -94,7 +91,8 @@ def prepare(dataset: Dataset, recipe: Recipe, settings: Settings, seconds: float
     most = int(min(limit, recipe.max_rows, affordable))
     checks = validation_rows(dataset, limit, seed)
     for split, (rows, cases) in zip(dataset.splits.folds, checks, strict=True):
-        training, encoder = TrainingSet.prepare(dataset, split.fit, most, recipe, seed)
+        known = dataset.as_of(split.fit_as_of)
+        training, encoder = TrainingSet.prepare(known, split.fit, most, recipe, seed)
         x = encoder.transform(dataset.features[rows])
         folds.append(Fold(training, x, cases.label, cases.weight))
     return folds

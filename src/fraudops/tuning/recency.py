@@ -12,7 +12,7 @@ import numpy as np
 
 from fraudops.config.settings import duration
 from fraudops.detector.member import Member
-from fraudops.ledger.splits import Split, newest, sample
+from fraudops.ledger.splits import Split, newest
 from fraudops.tuning.dataset import Dataset
 from fraudops.tuning.engine import Engine
 
@@ -38,17 +38,16 @@ def choose(
     rows, label = dataset.splits.final, dataset.cases.label
     first = newest(label[rows], _CHECKED_FRAUDS, most=0.1)
     split = Split(rows[:first], rows[first:])
-    if not dataset.spec.roles.time or not split.usable(label):
+    if not dataset.spec.roles.time or not split.usable(lambda _: label):
         return None
-    kept, stands_for = sample(label[split.check], _CHECKED_ROWS, seed)
-    check = split.check[kept]
+    check, weight = dataset.sample(split.check, _CHECKED_ROWS, seed)
     card = np.unique(dataset.cases.card[check], return_inverse=True)[1]
 
     def loss_by_card(half_life: str | None) -> np.ndarray:
         member = fit(weighted(dataset, split.fit, half_life), split.fit)
         logit = member.margin(dataset.features[check])
         loss = np.logaddexp(0, logit) - label[check] * logit
-        return np.bincount(card, loss * dataset.pool_weight[check] * stands_for)
+        return np.bincount(card, loss * weight)
 
     losses = np.array(engine.map(loss_by_card, _HALF_LIVES))
     gains = losses[0] - losses

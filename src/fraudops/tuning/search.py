@@ -182,4 +182,5 @@ def _summary(number: int, trial: FrozenTrial) -> dict[str, Any]:
     seconds = trial.duration.total_seconds() if trial.duration else 0
     state = trial.state.name.lower()
     outcome = {"state": state, "ap": trial.user_attrs.get("ap"), "seconds": round(seconds, 3)}
-    return {"number": number, **outcome, "params": trial.params}
+    started = trial.datetime_start and trial.datetime_start.timestamp()
+    return {"number": number, **outcome, "started": started, "params": trial.params}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import minimize
 
-from fraudops.decisions.policy import Traffic
+from fraudops.decisions.budget import Traffic
 from fraudops.detector.blend import Blend, Part
 from fraudops.detector.calibration import Calibration, log_loss
 from fraudops.evaluation.metrics import Cases, average_precision, best_f1_threshold

@@ -103,7 +103,7 @@ def train(
             return fit(
                 recency.weighted(dataset, splits.final, found.get("half_life")), splits.final
             )
-        member = fit(dataset, test.fit)
+        member = fit(dataset.as_of(test.fit_as_of), test.fit)
         blocks = np.array_split(test.check, 1 + len(test.check) // _BLOCK)
         return np.concatenate([member.margin(dataset.features[rows]) for rows in blocks])
 

@@ -1,0 +1,66 @@
+"""The stream's entries in the decision log, from which they reach the ledger like the scorer's."""
+
+import time
+
+import numpy as np
+import orjson
+import pandas as pd
+
+from fraudops.config.settings import Roles
+from fraudops.ledger import draining
+from fraudops.ledger.decision_log import Decision, DecisionLog, Label, Watermark
+from fraudops.ledger.labels import Labels
+from fraudops.reading.schema import event_times
+
+
+def record(
+    log: DecisionLog,
+    roles: Roles,
+    table: pd.DataFrame,
+    results: pd.DataFrame,
+    decided: np.ndarray,
+    drained: Watermark,
+) -> list[str]:
+    """Add scored payments, inside a transaction of the log. Returns what it calls each.
+
+    Args:
+        log: The workspace's.
+        roles: The workspace's.
+        table: The typed payments.
+        results: What `score` gives for them.
+        decided: Their decisions, of the type `DECIDED`.
+        drained: How far the ledger has taken the log, which may have been made anew since.
+    """
+    first, now = max(log.last().decision, drained.decision) + 1, time.time()
+    numbers = range(first, first + len(table))
+    ids = table[roles.id].tolist() if roles.id else list(map(str, numbers))
+    table = table.drop(columns=roles.outcomes, errors="ignore")
+    if roles.weight:
+        table[roles.weight] = table[roles.weight].fillna(1) if roles.weight in table else 1.0
+    entries = zip(
+        numbers,
+        ids,
+        event_times(table, roles).tolist(),
+        map(orjson.dumps, draining.as_inputs(table)),
+        results[["fraud_probability", "decision", "model_version", "reasons"]].itertuples(
+            index=False
+        ),
+        results["cause"],
+        decided[["chance", "cost"]].tolist(),
+        strict=True,
+    )
+    decisions = [
+        Decision._make((number, id, now, moment, inputs, *answer, None, None, cause, *terms))
+        for number, id, moment, inputs, answer, cause, terms in entries
+    ]
+    # The scorer may have decided one of them meanwhile, and the first decision stands.
+    log.record([entry for entry in decisions if not log.find(entry.id)], [])
+    return ids
+
+
+def record_labels(log: DecisionLog, ids: pd.Series, labels: Labels, drained: Watermark) -> None:
+    """`ids` are what the log calls the labels' rows. A row that it has no name for is left out."""
+    labels = labels[ids.notna().to_numpy()[labels.row]]
+    events = zip(ids.iloc[labels.row], labels.label.tolist(), labels.known_at.tolist(), strict=True)
+    numbered = enumerate(events, max(log.last().label, drained.label) + 1)
+    log.record([], [Label(number, *event) for number, event in numbered])

@@ -1,0 +1,57 @@
+"""The format of data/stream/, and its migration."""
+
+import shutil
+
+import numpy as np
+import pandas as pd
+
+from fraudops.config.formats import Format
+from fraudops.config.layout import Layout, read_json, write_json
+from fraudops.distributed import recording
+from fraudops.ledger import admission, decided, draining, identity
+from fraudops.ledger.decision_log import DecisionLog
+from fraudops.ledger.store import Ledger
+
+FORMAT = Format("The stream", 2)
+
+
+def stream_id(layout: Layout) -> str:
+    """Spark's name for the query. A new checkpoint has another, and numbers its batches anew."""
+    return read_json(layout.stream / "checkpoint" / "metadata")["id"]
+
+
+def migrate(layout: Layout, log: DecisionLog) -> None:
+    """Bring the stream's folder to today's format. Cut short, it can be run again."""
+    marker, states = layout.stream / "stream.json", sorted(layout.stream.glob("state/*.json"))
+    FORMAT.check(read_json(marker)["format"] if marker.exists() else None)
+    if states and not marker.exists() and not log.progress(stream_id(layout)):
+        _record_format_1(layout, log, read_json(states[-1])["history"], states[-1].stem)
+    write_json(marker, {"format": FORMAT.number})
+    for folder in ("state", "history"):
+        shutil.rmtree(layout.stream / folder, ignore_errors=True)
+
+
+def _record_format_1(layout: Layout, log: DecisionLog, files: list[list], batch: str) -> None:
+    """Format 1 kept its payments in files of its own, and only their scores had the decisions."""
+    roles, stored = layout.settings().data, Ledger(layout.ledger)
+    with log.transaction():
+        log.note_progress(stream_id(layout), batch)
+        if not files:
+            return
+        parts = (pd.read_parquet(layout.stream / "history" / name) for name, *_ in files)
+        table = pd.concat(parts, ignore_index=True)
+        scores = map(pd.read_parquet, sorted(layout.stream.glob("scores/*.parquet")))
+        results = pd.concat(scores, ignore_index=True).assign(cause="model")
+        if roles.id:
+            results = results.drop_duplicates(roles.id, keep="last")
+            results = results.iloc[identity.positions(results[roles.id], table[roles.id])]
+        else:  # the history is the newest rows, in their order
+            results = results.tail(len(table))
+        pending = draining.pending(log, stored, roles)
+        needed = [roles.id] if roles.id else identity.defining(roles)
+        admitted = admission.admit(stored.including(pending.batch), table, roles, needed)
+        new, drained = np.flatnonzero(admitted.new), draining.drained(stored)
+        decisions = decided.parse(results["decision"].iloc[new])
+        named = recording.record(log, roles, table.iloc[new], results.iloc[new], decisions, drained)
+        ids = pd.concat([pending.ids, pd.Series(named, dtype="str")], ignore_index=True)
+        recording.record_labels(log, ids, admitted.batch.labels, drained)

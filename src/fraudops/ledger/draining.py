@@ -1,0 +1,118 @@
+"""Moving what the decision log holds into the ledger."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import orjson
+import pandas as pd
+import pyarrow as pa
+
+from fraudops.config.layout import Layout
+from fraudops.config.settings import Roles
+from fraudops.ledger import decided, decision_log, identity
+from fraudops.ledger.decision_log import Decision, DecisionLog, Watermark
+from fraudops.ledger.labels import Labels
+from fraudops.ledger.store import Batch, Ledger
+from fraudops.reading.cells import as_text
+
+_TYPES = {"number": pa.float64(), "text": pa.large_string(), "date": pa.timestamp("us")}
+
+
+class Pending(NamedTuple):
+    """What the log holds and the ledger doesn't."""
+
+    batch: Batch
+    ids: pd.Series  # what the log calls each of the ledger's rows, and then the batch's
+    watermark: Watermark
+
+
+def drain(layout: Layout, roles: Roles) -> None:
+    """Copy what is new into the ledger. Only the workspace's writer may call this."""
+    if not layout.decision_log.exists():
+        return
+    ledger = Ledger(layout.ledger)
+    with decision_log.opened(layout) as log:
+        if not (log.has_news(drained(ledger)) or _lacks_decisions(ledger)):
+            return
+        new = pending(log, ledger, roles)
+    if new.batch:
+        ledger.append(new.batch, journal=new.watermark)
+
+
+def drained(ledger: Ledger) -> Watermark:
+    marks = (receipt.journal for receipt in reversed(ledger.batches.values()))
+    return Watermark(*next(filter(None, marks), ()))
+
+
+def pending(log: DecisionLog, ledger: Ledger, roles: Roles) -> Pending:
+    """A payment that the ledger held already has only been scored again, which adds nothing."""
+    entries, known = log.since(drained(ledger)), _ids(ledger, roles)
+    ids = pd.Series([entry.id for entry in entries.decisions], dtype="str")
+    is_new = identity.positions(known, ids) < 0
+    new = [entry for entry, fresh in zip(entries.decisions, is_new, strict=True) if fresh]
+    inputs = [orjson.loads(entry.inputs) for entry in new]
+    sent = set().union(*inputs)
+    fields = [(n, _TYPES[ledger.stored_kinds[n]]) for n in ledger.columns(roles) if n in sent]
+    table = pa.Table.from_pylist(inputs, pa.schema(fields)).to_pandas()
+    ids = pd.concat([known, ids[is_new]], ignore_index=True)
+
+    rows = identity.positions(ids, pd.Series([label.id for label in entries.labels], dtype="str"))
+    labels = Labels.of(
+        (row, label.label, label.known_at)
+        for row, label in zip(rows, entries.labels, strict=True)
+        if row >= 0
+    )
+    decided_rows, decisions = np.arange(len(known), len(ids)), as_decided(new)
+    if _lacks_decisions(ledger):
+        earlier_rows, earlier = _decisions_of_format_1(log, ledger, known)
+        decided_rows, decisions = (
+            np.append(earlier_rows, decided_rows),
+            np.append(earlier, decisions),
+        )
+    return Pending(Batch(table, labels, decided_rows, decisions), ids, entries.watermark)
+
+
+def as_decided(entries: Sequence[Decision]) -> np.ndarray:
+    decisions, causes = decided.DECISIONS, decided.CAUSES
+    fields = [
+        (decisions.index(e.decision), causes.index(e.cause), e.chance, e.cost) for e in entries
+    ]
+    return np.array(fields, decided.DECIDED)
+
+
+def as_inputs(table: pd.DataFrame) -> list[dict[str, Any]]:
+    """Typed rows as the log holds them, and as requests come: dates in microseconds."""
+    columns = pa.Table.from_pandas(table, preserve_index=False)
+    fields = [
+        f.with_type(pa.int64()) if pa.types.is_timestamp(f.type) else f for f in columns.schema
+    ]
+    return columns.cast(pa.schema(fields)).to_pylist()
+
+
+def _ids(ledger: Ledger, roles: Roles) -> pd.Series:
+    if roles.id:
+        return ledger.transactions(roles, [roles.id], [range(ledger.rows)])[roles.id]
+    numbers, first = np.zeros(ledger.rows, np.int64), 0
+    for receipt in ledger.batches.values():
+        count = receipt.transactions
+        if receipt.journal:
+            numbers[first : first + count] = np.arange(1 - count, 1) + receipt.journal[0]
+        first += count
+    return as_text(pd.Series(numbers)).where(numbers > 0)
+
+
+def _lacks_decisions(ledger: Ledger) -> bool:
+    """Format 1 took payments from the log, and left their decisions there."""
+    return ledger.in_format_1 and drained(ledger).decision > 0
+
+
+def _decisions_of_format_1(
+    log: DecisionLog, ledger: Ledger, known: pd.Series
+) -> tuple[np.ndarray, np.ndarray]:
+    entries = log.decided_through(drained(ledger).decision)
+    table = pd.DataFrame(entries, columns=["id", "decision"], dtype="str")
+    rows, decisions = identity.positions(known, table["id"]), decided.parse(table["decision"])
+    decisions["cause"] = decided.MODEL
+    served = (rows >= 0) & ledger.is_served(rows)
+    return rows[served], decisions[served]

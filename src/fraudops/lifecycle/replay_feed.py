@@ -1,0 +1,69 @@
+"""The real ledger's rows, fed to a replay's workspace as they would have come to it."""
+
+from dataclasses import replace
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from fraudops.config.layout import Layout
+from fraudops.config.settings import Settings
+from fraudops.detector.detector import Detector
+from fraudops.detector.scoring import Bookings, score_typed
+from fraudops.ledger import decided
+from fraudops.ledger.records import Records
+from fraudops.ledger.store import Batch, Ledger
+from fraudops.monitoring.observed import Observed
+from fraudops.reading.schema import event_times
+from fraudops.registry.versions import Version
+
+
+class Lived(NamedTuple):
+    numbers: np.ndarray  # the rows', in the real ledger
+    probability: np.ndarray
+    decision: np.ndarray
+
+
+class Feed:
+    def __init__(self, layout: Layout, settings: Settings, whole: Observed) -> None:
+        self._real, self._settings = Ledger(layout.ledger), settings
+        records = self._real.read(settings.data)
+        self.rows, self._time = len(records), event_times(records.table, settings.data)
+        # In the replay's ledger, nothing would show that these rows came from a broken feed.
+        broken = whole.scores.history.arrival[whole.scores.faults.broken]
+        sound = np.flatnonzero(~np.isin(records.arrival, broken))
+        self._records, self._time = records.take(sound), self._time[sound]
+        self._detector = lru_cache(1)(Detector.load)
+
+    def begin(self, layout: Layout, start: int) -> None:
+        """Make the workspace's ledger, of the rows up to that moment."""
+        records = self._records.take(np.flatnonzero(self._time <= start))
+        columns = {*records.table, *self._settings.data.outcomes}
+        kinds = {name: kind for name, kind in self._real.stored_kinds.items() if name in columns}
+        kinds |= dict.fromkeys(self._settings.data.entities, "text")
+        header = self._real.header.model_copy(update={"columns": kinds, "format_1_batches": 0})
+        Ledger.start(layout.ledger, header, _numbered_from(0, records))
+
+    def live_through(self, layout: Layout, champion: Version, after: int, until: int) -> Lived:
+        """Decide this time's rows, and append them without the labels that declines hide.
+
+        A payment that was really declined has no label, whatever is decided here. So it stays on
+        record as it was, and so does an explored one that stands for it.
+        """
+        day = self._records.take(np.flatnonzero((after < self._time) & (self._time <= until)))
+        if not len(day):
+            return Lived(day.arrival, np.empty(0), np.empty(0, int))
+        ledger, bookings = Ledger(layout.ledger), Bookings()
+        detector = self._detector(champion.folder(layout))
+        real = day.declined | (day.decisions["chance"] > 0)
+        results = score_typed(detector, day.table, ledger, self._settings.policy, bookings)
+        own = bookings.decided(len(day))
+        hidden = decided.is_declined(own) & ~real
+        labels, decisions = day.labels[~hidden[day.labels.row]], np.where(real, day.decisions, own)
+        lived = Records(day.table, labels, decisions, day.arrival)
+        ledger.append(_numbered_from(ledger.rows, lived))
+        return Lived(day.arrival, results["fraud_probability"].to_numpy(), own["decision"])
+
+
+def _numbered_from(first: int, records: Records) -> Batch:
+    return Batch.of(replace(records, arrival=first + np.arange(len(records))))

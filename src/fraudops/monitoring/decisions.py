@@ -1,0 +1,45 @@
+"""What was decided lately, from the ledger's record of it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fraudops.config.settings import DAY
+from fraudops.ledger.decided import ALERT_BUDGET, DECLINE, EXPLORATION, REVIEW, UNKNOWN
+from fraudops.monitoring.observed import Observed
+
+_WINDOW = 7 * DAY
+
+
+@dataclass(frozen=True)
+class Decided:
+    start: str
+    end: str
+    days: float
+    payments: int
+    reviews: int
+    declines: int
+    explored: int  # of the reviews: would-be declines
+    over_budget: int  # wanted a review, and were approved or declined for lack of one
+
+
+def lately(observed: Observed) -> Decided | None:
+    """In the newest seven days, if any decision of those is on record."""
+    history = observed.history
+    recorded = history.decisions["decision"] != UNKNOWN
+    rows = np.flatnonzero(recorded & (history.time > observed.now - _WINDOW))
+    if not len(rows):
+        return None
+    decision, cause = history.decisions["decision"][rows], history.decisions["cause"][rows]
+    weight = history.column(observed.roles.weight, rows, 1.0)
+    start, end = history.time[rows[[0, -1]]].tolist()
+    return Decided(
+        start=observed.moment(start),
+        end=observed.moment(end),
+        days=(end - start) / DAY,
+        payments=round(weight.sum()),
+        reviews=round(weight @ (decision == REVIEW)),
+        declines=round(weight @ (decision == DECLINE)),
+        explored=round(weight @ (cause == EXPLORATION)),
+        over_budget=round(weight @ (cause == ALERT_BUDGET)),
+    )

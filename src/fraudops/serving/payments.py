@@ -1,0 +1,94 @@
+"""Telling which of the payments in some requests are new, and which are retries."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import orjson
+
+from fraudops.config.settings import UNITS, Roles
+from fraudops.ledger import identity
+from fraudops.ledger.decision_log import Decision, DecisionLog
+from fraudops.ledger.draining import as_inputs
+from fraudops.serving.contract import Refused
+from fraudops.serving.state import State
+
+Row = dict[str, Any]
+Body = Row | list[Row]
+
+
+class Payment(NamedTuple):
+    id: str
+    time: int
+    row: Row
+    place: list[int]  # in its request's body
+    slot: int | None  # among those to decide; None for a retry
+    is_new: bool  # to the ledger, too
+
+
+@dataclass
+class Requests:
+    """Requests that are decided together, each as its payments."""
+
+    bodies: list[list[Payment]] = field(default_factory=list)
+    undecided: dict[str, Payment] = field(default_factory=dict)
+    decided: dict[str, Decision] = field(default_factory=dict)
+
+
+def identify(state: State, log: DecisionLog, bodies: list[Body]) -> Requests:
+    """Refuses a payment from the future, and one under another payment's id."""
+    roles, store, found = state.settings.data, state.champion.store, Requests()
+    in_ledger: dict[int, Payment] = {}
+    for body in bodies:
+        found.bodies.append([])
+        for row, place in listed(body):
+            slot = len(found.undecided)
+            id = row[roles.id] if roles.id else str(state.past.watermark.decision + 1 + slot)
+            time = microseconds(row[roles.time], roles) if roles.time else 0
+            if not state.past.clock.believes(time):
+                raise Refused(422, ([*place, roles.time], "is in the future"))
+            payment = Payment(id, time, row, place, slot=None, is_new=False)
+            held = store.find(id)
+            if first := found.undecided.get(id):
+                _require_same(state, first.row, payment)
+            elif not held:
+                payment = found.undecided[id] = payment._replace(slot=slot, is_new=True)
+            elif earlier := log.find(id):
+                _require_same(state, orjson.loads(earlier.inputs), payment)
+                found.decided[id] = earlier
+            else:
+                payment = found.undecided[id] = payment._replace(time=held.time, slot=slot)
+                in_ledger[held.number] = payment
+            found.bodies[-1].append(payment)
+    if in_ledger:
+        as_stored = roles.model_copy(update={"entities": ()})  # in the types that requests have
+        stored = state.past.ledger.fetch(as_stored, _compared(state), np.array(list(in_ledger)))
+        for row, payment in zip(as_inputs(stored), in_ledger.values(), strict=True):
+            _require_same(state, row, payment)
+    return found
+
+
+def listed(body: Body) -> list[tuple[Row, list[int]]]:
+    """The rows, each with its place in the body."""
+    return [(row, [n]) for n, row in enumerate(body)] if isinstance(body, list) else [(body, [])]
+
+
+def microseconds(value: int | float, roles: Roles) -> int:
+    """Dates are whole microseconds already, and numbers are floats."""
+    return value if isinstance(value, int) else round(value * UNITS[roles.time_unit])
+
+
+def _compared(state: State) -> list[str]:
+    return list(
+        dict.fromkeys([*identity.defining(state.settings.data), *state.champion.spec.kinds])
+    )
+
+
+def _require_same(state: State, stored: Row, sent: Payment) -> None:
+    roles, kinds = state.settings.data, state.past.ledger.stored_kinds
+    compared = {name: kinds[name] for name in _compared(state)}
+    if name := identity.first_difference(stored, sent.row, compared, roles):
+        problem = (
+            f"differs from that of the earlier payment with this {roles.id}. {identity.ADVICE}"
+        )
+        raise Refused(409, ([*sent.place, name], problem))
