@@ -7,6 +7,7 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
+from fraudops.config import git
 from fraudops.config.layout import Layout, replacing
 from fraudops.errors import InputError
 from fraudops.ledger import expectations
@@ -44,6 +45,7 @@ def create(layout: Layout, data: Source, given: dict[str, Any]) -> roles.Reading
         raise InputError(f"Can't make the folder {root}: {error.strerror}") from None
     with layout.writing():
         copy_template(root)
+        git.start(root)
         link_command(layout)
         _write_settings(root / "params.yaml", reading)
         expectations.derive(reading.table, reading.kinds, reading.roles, layout.expectations)
