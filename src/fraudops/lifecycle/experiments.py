@@ -75,9 +75,9 @@ def compare(layout: Layout, first: str, second: str) -> dict[str, Any]:
     observed = Observed(layout, settings)
     tested = [observed.held_out(detector, "test")["probability"] for detector in pair]
     rows = tested[0].index.intersection(tested[1].index).to_numpy()
-    rows = np.sort(rows[observed.timeline.label[rows] >= 0])
+    rows = np.sort(rows[observed.eligible.label[rows] >= 0])
     titles = [_title(detector) for detector in pair]
-    if len(np.unique(observed.timeline.label[rows])) < 2:
+    if len(np.unique(observed.eligible.label[rows])) < 2:
         raise InputError(
             f"The tests of {titles[0]} and {titles[1]} share too few rows. Run both on the same "
             "data, or register the newer and let the gate judge it."

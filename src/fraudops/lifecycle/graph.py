@@ -7,7 +7,7 @@ from contextlib import chdir, closing, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
-from fraudops.config import git, writer
+from fraudops.config import writer
 from fraudops.config.layout import replacing
 from fraudops.lifecycle import repository
 from fraudops.lifecycle.creation import link_command
@@ -113,7 +113,7 @@ def opened(run: Run, wait: bool) -> Iterator[Graph]:
 
 def run_alone(run: Run, name: str, *pipeline: str) -> None:
     """Run one stage for DVC, which has begun its graph and so waits for any other writer."""
-    git.mend(run.layout.root)
+    repository.mend(run.layout)
     with (
         run.layout.writing(wait=True),
         writer.reserving(run.layout.local, last=name == "register"),

@@ -13,6 +13,7 @@ from fraudops.config import git
 from fraudops.config.layout import Layout
 from fraudops.errors import FraudopsError, InputError
 
+_REPORT = "/data/evaluate/*report.html"  # it follows the registry, so is no part of the output
 _BUSY = "A DVC command is running in this workspace. Wait for it."
 
 
@@ -30,13 +31,22 @@ def dvc_errors() -> Iterator[None]:
         raise InputError(f"DVC: {error}") from None
 
 
+def mend(layout: Layout) -> None:
+    """Bring DVC's settings in a workspace of the first release up to date."""
+    git.mend(layout.root)
+    path = layout.root / ".dvcignore"
+    text = path.read_text() if path.exists() else ""
+    if _REPORT not in text:
+        path.write_text("\n".join([*text.splitlines(), _REPORT, ""]))
+
+
 @contextmanager
 def locked(layout: Layout) -> Iterator[Any]:
     """DVC's `Repo`, which no DVC command can change meanwhile. Only for the workspace's writer."""
     from dvc.repo import Repo
 
     logging.getLogger("dvc").setLevel(logging.ERROR)
-    git.mend(layout.root)
+    mend(layout)
     with dvc_errors():
         repo = Repo(str(layout.root), config={"core": {"no_scm": not git.in_git(layout.root)}})
         repo.lock.lock()

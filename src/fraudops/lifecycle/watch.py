@@ -20,6 +20,7 @@ def monitor(layout: Layout) -> dict[str, Any]:
     from fraudops.monitoring import gate, notifications, verdict
     from fraudops.monitoring.observed import Observed
     from fraudops.report import monitoring
+    from fraudops.report.days import Days
 
     settings = layout.settings()
     Registry.load(layout).require("champion")
@@ -45,7 +46,9 @@ def monitor(layout: Layout) -> dict[str, Any]:
         write_json(path, record)
 
         report = layout.monitor / "report.html"
-        monitoring.write(result, record["checks"], Registry.load(layout), report)
+        spec = observed.scores.manifest(Registry.load(layout).require(result["model_version"])).spec
+        days = Days.of(spec) if settings.data.time else None
+        monitoring.write(layout, result, days, settings.policy.review_cost)
         for signal in result["signals"]:
             del signal["series"]
         findings = hashlib.sha256(json.dumps(result).encode()).hexdigest()

@@ -1,6 +1,7 @@
 """Whether the challenger is better than the champion beyond chance."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +17,10 @@ from fraudops.registry.versions import Judgement, Registry, Version
 # challenger in three would be promoted within a month.
 SURE = 2.8
 _METRICS = {"ap": ("AP", "{:.3f}"), "money_saved": ("money saved", "{:,.0f}")}
+_REPORTED = (
+    *("ap", "money_saved", "share_saved", "fraud_amount"),
+    *("reviews", "declines", "false_declines", "tn", "fp", "fn", "tp"),
+)
 _WINDOW = 28 * DAY
 
 
@@ -58,7 +63,7 @@ def judge(observed: Observed, champion: Version, challenger: Version) -> Judgeme
     frauds = int(cases.label.sum())
     where = "mature rows that neither was trained on" if basis == "new_data" else "validation rows"
     where = f"{len(cases.label):,} {where}, with {frauds:,} frauds"
-    facts = {
+    facts: dict[str, Any] = {
         "champion": champion.version,
         "challenger": challenger.version,
         "ledger": observed.layout.stamp(observed.roles),
@@ -66,6 +71,10 @@ def judge(observed: Observed, champion: Version, challenger: Version) -> Judgeme
         "rows": len(cases.label),
         "frauds": frauds,
     }
+    if observed.roles.time and len(cases.label):
+        start, end = int(cases.time.min()), int(cases.time.max())
+        facts |= {"start": observed.moment(start), "end": observed.moment(end)}
+        facts["days"] = (end - start) / DAY
     if min(frauds, len(cases.label) - frauds) < fewest:
         summary = f"there is not enough evidence in {where}; it takes {fewest} of each class"
         return Judgement(outcome="not_enough_evidence", summary=summary, **facts)
@@ -85,6 +94,13 @@ def judge(observed: Observed, champion: Version, challenger: Version) -> Judgeme
     )
     words = {"not_enough_evidence": "there is not enough evidence"}
     summary = f"{words.get(outcome, f'it is {outcome} beyond chance')}: {figures}, on {where}"
+    if "start" in facts:
+        summary += ", {start} to {end}".format(**facts)
+    facts["review_cost"] = costs.review_cost
+    facts["figures"] = {
+        role: intervals.estimates({name: samples[name] for name in _REPORTED})
+        for role, samples in (("champion", old), ("challenger", new))
+    }
     return Judgement(outcome=outcome, summary=summary, gains=gains, **facts)
 
 

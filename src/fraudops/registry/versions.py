@@ -56,7 +56,9 @@ class Judgement(Strict):
     start: str | None = None  # of its rows, if they have times
     end: str | None = None
     days: float | None = None
-    figures: dict[str, dict[str, float]] = {}  # what a report shows, for champion and challenger
+    review_cost: float = 0  # that the money was counted with
+    # For the champion and the challenger, each metric's value with its interval.
+    figures: dict[str, dict[str, dict[str, float]]] = {}
 
 
 class Change(Strict):

@@ -31,7 +31,7 @@ def refresh(layout: Layout) -> None:
     """Report the last check again, beside the registry as it is now."""
     registry, path = Registry.load(layout), layout.monitor / "report.html"
     live = registry.judgement_of(registry.champion or 0)
-    page = {"registry": registry, "gated": Overview.at_the_gate(live, "challenger")}
+    page: dict[str, Any] = {"registry": registry, "gated": Overview.at_the_gate(live, "challenger")}
     if not (layout.monitor / _LAST_CHECK).exists():
         if path.exists():  # the first release's, which kept nothing to make it from
             write_page("monitoring.html", path, **page)

@@ -63,8 +63,8 @@ def main(run: Run) -> None:
             "params": results.get(name, {}).get("params", {}),
             "trials": results.get(name, {}).get("trials", []),
             "digest": _digest(run, dataset, candidate, margins),
-            "started": min(results[member].get("started", 0) for member in candidate.blend.parts),
-            "seconds": sum(results[member].get("seconds", 0) for member in candidate.blend.parts),
+            "started": min(results[member]["started"] for member in candidate.blend.parts),
+            "seconds": sum(results[member]["seconds"] for member in candidate.blend.parts),
         }
         for name, candidate in candidates.items()
     ]
@@ -75,7 +75,8 @@ def main(run: Run) -> None:
     )
     test = (rows, next(iter(scores.values())), cases.weight)
     _keep_for_later(run, dataset, validation, test, results)
-    alerted = policy.simulated(cases, test[1], settings.policy, detector.manifest.traffic) > 0
+    decision = policy.simulated(cases, test[1], settings.policy, detector.manifest.traffic)
+    alerted = decision != policy.APPROVE
     summary = {
         "leaderboard": leaderboard,
         "not_trained": {name: result for name, result in results.items() if name not in done},
@@ -83,6 +84,7 @@ def main(run: Run) -> None:
         | dict.fromkeys(snapshot["lapsed"], "later transactions came without it"),
         "data": _sizes(dataset, cases),
         "segment": page.by_segment(_segment(run, dataset, rows), cases, alerted),
+        "costs": settings.policy.model_dump(),
         "libraries": fingerprint.libraries(),
     }
     write_json(out / "summary.json", summary)
@@ -92,6 +94,7 @@ def main(run: Run) -> None:
         cases=cases,
         draws=draws,
         scores=scores,
+        alerted=alerted,
         manifest=detector.manifest,
         importance=_importance(detector, dataset),
         checks=read_json(run.path("validation.json")),

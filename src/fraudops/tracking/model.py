@@ -74,7 +74,7 @@ def _signature(spec: FeatureSpec) -> ModelSignature:
     ids = [roles.id] if roles.id else []
     inputs = [ColSpec("string", name, required=False) for name in ids if name not in types]
     inputs += [ColSpec(type_, name) for name, type_ in types.items()]
-    for name in filter(None, (roles.label, roles.label_time)):
+    for name in roles.outcomes:
         inputs.append(ColSpec("string", name, required=False))
     outputs = [ColSpec("string", name, required=False) for name in ids]
     outputs += [ColSpec(type_, name) for name, type_ in _ANSWER.items()]

@@ -63,7 +63,7 @@ def log_pipeline(mlflow: Connection, training: Training, entry: dict[str, Any], 
     for trial in entry["trials"]:
         # A pruned trial saw only some folds, so its AP is not comparable with the others'.
         measured = {"trial_ap": trial["ap"]} if trial["state"] == "complete" else {}
-        started = trial.get("started", entry["started"])
+        started = trial["started"]
         child = _start(
             mlflow,
             f"{name} trial {trial['number']}",

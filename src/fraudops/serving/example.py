@@ -1,0 +1,55 @@
+"""A made-up payment that looks like the workspace's own, for the API's page."""
+
+from typing import Any
+
+import pandas as pd
+
+from fraudops.config.settings import UNITS
+from fraudops.serving.state import State
+
+_SAMPLE_ROWS = 5000
+_FEWEST_ROWS, _MOST_VALUES = 20, 30  # a rarer value, or one of more, could name a person
+
+
+def payment(state: State) -> dict[str, Any]:
+    """Usual values for the columns that the champion reads. Its ids are nobody's."""
+    roles, spec, ledger = state.settings.data, state.champion.spec, state.past.ledger
+    names = list(dict.fromkeys([*roles.of_payment, *spec.kinds]))
+    names = [name for name in names if name in ledger.stored_kinds and name != roles.weight]
+    newest = range(max(ledger.rows - _SAMPLE_ROWS, 0), ledger.rows)
+    table = ledger.transactions(roles, names, [newest])
+    example: dict[str, Any] = {}
+    for name in names:
+        kind, values = ledger.stored_kinds[name], table[name].dropna()
+        if name == roles.time:
+            now = state.past.clock.now([])
+            moment = pd.Timestamp(now, unit="us")
+            example[name] = _iso(moment) if kind == "date" else now / UNITS[roles.time_unit]
+        elif name == roles.id or name in roles.entities:
+            example[name] = f"example-{name}" if kind == "text" else 0
+        elif values.empty:
+            example[name] = None
+        elif kind == "text":
+            example[name] = _usual_category(values)
+        elif kind == "date":
+            example[name] = _iso(values.median().normalize().replace(day=1))
+        else:
+            example[name] = float(f"{values.quantile(0.5, 'lower'):.4g}")
+    return example
+
+
+def label(state: State) -> dict[str, Any]:
+    """That the example payment was legitimate."""
+    roles = state.settings.data
+    return {state.contract.id: payment(state).get(state.contract.id, "1"), roles.label: 0}
+
+
+def _usual_category(values: pd.Series) -> str:
+    counts = values.value_counts()
+    usual = str(counts.index[0])
+    common = counts.iloc[0] >= _FEWEST_ROWS and len(counts) <= _MOST_VALUES
+    return usual if common and sum(map(str.isdigit, usual)) < 6 else "example"
+
+
+def _iso(moment: pd.Timestamp) -> str:
+    return f"{moment:%Y-%m-%dT%H:%M:%SZ}"
