@@ -1,5 +1,7 @@
 """A declined payment gets no label, and everything that learns or judges allows for that."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -86,9 +88,15 @@ def test_hidden_labels_are_no_decay_and_the_monitor_reports_what_was_decided(liv
 
 
 def test_served_refunds_are_reported_and_stop_neither_a_run_nor_a_backtest(copied, future):
-    rule = "{type: expect_column_values_to_not_be_null, column: abroad, condition_parser: pandas"
+    rule = {"type": "expect_column_values_to_not_be_null", "column": "abroad"}
+    rule["row_condition"] = {
+        "type": "comparison",
+        "column": {"name": "amount"},
+        "operator": ">",
+        "parameter": 5000,
+    }
     with copied.layout.expectations.open("a") as rules:
-        rules.write(f"- {rule}, row_condition: 'amount > 5000'}}\n")
+        rules.write(f"- {json.dumps(rule)}\n")
     rows = future[:2000].assign(amount=future["amount"].mask(future.index % 4 == 0, -5.0))
     rows = rows.assign(abroad=rows["abroad"].mask(rows.index % 50 == 1))
     burst = pd.concat([rows[-1:]] * 600).assign(card_id="stolen", amount=0.5, is_fraud=1)

@@ -78,9 +78,9 @@ def test_the_tested_model_is_fitted_without_the_test_labels(tmp_path, table, unt
     flipped.loc[rows, "is_fraud"] = 1 - flipped.loc[rows, "is_fraud"]
     run_stages(tmp_path / "flipped", flipped, timed=True)
 
-    # Past one label delay, test labels rightly become history for later test rows.
-    time = table["time"][rows]
-    early = (time < time.min() + np.timedelta64(7, "D")).to_numpy()
+    # Once they are known, test labels rightly become history for later test rows.
+    early = (table["time"][rows] <= table["label_time"][rows].min()).to_numpy()
+    assert early.sum() > 100
     before, after = (
         np.load(w / "data/train/gbdt/test.npy") for w in (folder, tmp_path / "flipped")
     )

@@ -50,6 +50,8 @@ def test_it_gives_batch_scorings_answers_across_a_kill_and_they_reach_the_ledger
     copied, past, future
 ):
     edit(copied.layout.root / "params.yaml", policy={"alert_budget": 6})
+    # The first 900 labels are posted after their payments, so none may claim to be known sooner.
+    future = future.assign(label_time=future["label_time"].clip(future["time"].iloc[900]))
     expected, rows = copied.score(future), records(future.drop(columns=LABELS[1:]))
     labels = records(future[LABELS])
     with serving(copied) as client:

@@ -22,6 +22,7 @@ from fraudops.ledger.history import History
 from fraudops.ledger.store import Ledger
 
 _REVIEWS_A_GROUP = 20  # that share out the declines of their stretch of time
+_GROUPS_A_STRETCH = 10  # a difference of two estimates needs more of them
 
 
 def without_broken(history: History, ledger: Ledger, roles: Roles, rules: Path) -> History:
@@ -83,7 +84,8 @@ class Eligible:
         due = np.flatnonzero(labelled)[-1] + 1
         rows = np.bincount(day[:due], (weight * expected)[:due], day[-1] + 1)
         share = np.bincount(day, labelled * weight) / np.maximum(rows, 1)
-        return share[day] >= np.quantile(share[share > 0], 0.9) / 2
+        nothing_due = np.bincount(day, expected) == 0
+        return (nothing_due | (share >= np.quantile(share[share > 0], 0.9) / 2))[day]
 
     def _exploration_weights(self) -> np.ndarray:
         """One over its chance for an explored row, scaled to the real number of declines."""
@@ -97,8 +99,9 @@ class Eligible:
         own = explored / chance[rows]
         own *= np.minimum(np.bincount(group) / np.bincount(group, own), 2)[group]
         # Declined payments that were confirmed as fraud all the same stand for themselves.
-        estimated = np.bincount(group, own * fraud)
-        confirmed = np.bincount(group, fraud & ~explored)
-        own[fraud] *= (1 - confirmed / np.maximum(estimated, 1))[group[fraud]]
+        stretch = group // _GROUPS_A_STRETCH
+        estimated = np.bincount(stretch, own * fraud)
+        confirmed = np.bincount(stretch, fraud & ~explored)
+        own[fraud] *= (1 - confirmed / np.maximum(estimated, 1))[stretch[fraud]]
         weight[rows[explored]] = np.maximum(own[explored], 1)
         return weight

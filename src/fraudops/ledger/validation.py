@@ -91,7 +91,7 @@ def breaches(table: pd.DataFrame, path: Path, skip: Collection[str]) -> list[Bre
         if rule.arguments.get("row_condition") and "column" in rule.arguments
     }
     listed = {
-        number: np.isin(np.arange(len(table)), found.result["unexpected_index_list"], kind="table")
+        number: table.index.isin(found.result["unexpected_index_list"])
         for number, found in _run(table, by_row | domains, "COMPLETE").items()
         if "unexpected_index_list" in found.result
     }
