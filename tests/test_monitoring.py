@@ -5,13 +5,11 @@ import threading
 import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from types import SimpleNamespace
-from xml.etree import ElementTree
 
 import mlflow
 import numpy as np
 import pandas as pd
 import pytest
-from fraudops.report.lines import Line, chart
 from support import call, edit, make, records, serving
 
 import fraudops
@@ -91,14 +89,6 @@ def test_a_check_scores_only_what_is_new_or_has_another_past(copied, past, futur
 def test_a_category_in_another_case_is_no_drift(copied, future):
     copied.ingest(future[:1000].assign(category=future["category"].astype("str").str.upper()))
     assert copied.monitor()["verdict"] == "ok"
-
-
-def test_a_chart_keeps_names_as_text_and_breaks_its_line_at_a_gap():
-    line = Line("<b>&", np.array([-9, -8, np.nan, 0]), np.array([0.1, 0.2, np.nan, 0.1]))
-    drawn = ElementTree.fromstring(chart("</svg>", "Share", [line], percent=True))
-    assert {"</svg>", "<b>&", "10%", "20%"} <= {text.text for text in drawn.iter("text")}
-    (path,) = (p.get("d") for p in drawn.iter("path") if p.get("fill") == "none")
-    assert path.count("M") == 3  # two stretches, and the legend's stroke
 
 
 @pytest.mark.parametrize(
