@@ -44,7 +44,7 @@ class App:
         self._posts = {"/score": self._score, "/labels": self._label}
         # ReDoc's page would fetch a logo from its makers.
         app = FastAPIOffline(title="fraudops", version=version("fraudops"), redoc_url=None)
-        app.openapi = lambda: openapi.describe(app, reloader.scorer.state.contract, bool(key))  # type: ignore[method-assign]
+        app.openapi = lambda: openapi.describe(app, reloader.scorer.state, bool(key))  # type: ignore[method-assign]
         self._rest = app
 
         @app.get("/health")

@@ -6,10 +6,14 @@ from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
 from pydantic import TypeAdapter
 
-from fraudops.serving.contract import REFUSALS, Contract
+from fraudops.serving import example
+from fraudops.serving.contract import REFUSALS
+from fraudops.serving.state import State
 
 
-def describe(app: FastAPI, contract: Contract, keyed: bool) -> dict[str, Any]:
+def describe(app: FastAPI, state: State, keyed: bool) -> dict[str, Any]:
+    """The OpenAPI document, with examples that fit the champion."""
+    contract = state.contract
     spec = get_openapi(title=app.title, version=app.version, routes=app.routes)
     shapes = {name: getattr(contract, name) for name in ("transactions", "labels", "answers")}
     schemas, shared = TypeAdapter.json_schemas(
@@ -17,6 +21,8 @@ def describe(app: FastAPI, contract: Contract, keyed: bool) -> dict[str, Any]:
         ref_template="#/components/schemas/{model}",
     )
     content = {n: {"content": {"application/json": {"schema": s}}} for (n, _), s in schemas.items()}
+    for body, shown in {"transactions": example.payment, "labels": example.label}.items():
+        content[body]["content"]["application/json"]["example"] = shown(state)
     spec["components"] = {"schemas": shared["$defs"]}
     refusals = {str(status): {"description": text} for status, text in REFUSALS.items()}
 
@@ -30,7 +36,8 @@ def describe(app: FastAPI, contract: Contract, keyed: bool) -> dict[str, Any]:
     posts = {
         "/score": post(
             "Score",
-            "Decide a transaction, or a list. A repeated id gets its first answer again.",
+            "Decide a transaction, or a list. A retry gets its first answer again. "
+            "Each is recorded and joins the ledger, even the made-up example if you send it.",
             "transactions",
             {
                 "200": {"description": "In the order asked", **content["answers"]},
@@ -39,11 +46,11 @@ def describe(app: FastAPI, contract: Contract, keyed: bool) -> dict[str, Any]:
         ),
         "/labels": post(
             "Label",
-            "Label recent transactions. Another label for the same one reverses the first.",
+            "Label any transactions in the ledger. Another label for the same one reverses the first.",
             "labels",
             {
                 "200": {"description": "How many of the labels were news"},
-                "404": {"description": "An id is not a recent one"},
+                "404": {"description": "An id is no transaction's"},
             },
         ),
     }

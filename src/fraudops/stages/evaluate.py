@@ -112,8 +112,8 @@ def _tested(
 
 
 def _detector(run: Run, dataset: Dataset, chosen: selection.Candidate) -> Detector:
-    rows = dataset.splits.tests[0].fit
-    legit = rows[dataset.cases.label[rows] == 0]
+    test = dataset.splits.tests[0]
+    legit = test.fit[dataset.as_of(test.fit_as_of).cases.label[test.fit] == 0]
     manifest = Manifest(
         spec=dataset.spec,
         blend=chosen.blend,
