@@ -99,7 +99,7 @@ def test_the_tutorial_leads_to_a_promotion_and_back(tmp_path):
 
     assert "gbdt - baseline" in said
     assert "train@gbdt: up to date" in said  # after the costs changed
-    settings = (run["data"]["params"] for run in runs if run["info"]["run_name"] == "gbdt")
+    settings = (run["data"]["params"] for run in runs if run["info"]["run_name"].endswith(": gbdt"))
     costs = [p["value"] for params in settings for p in params if p["key"] == "review_cost"]
     assert sorted(costs) == ["12.0", "12.0", "5.0"]
     assert "for lack of labels" in said
@@ -128,8 +128,17 @@ def check_prefect(prefect):
     scheduled, started, *_ = (flow for flow in flows if flow["state_type"] == "COMPLETED")
     assert scheduled["auto_scheduled"]
     assert started["parent_task_run_id"]  # the monitor asked for the retraining
+    assert (scheduled["state_name"], scheduled["tags"][-1]) == ("Degraded", "degraded")
+    pages = {a["key"]: a["data"] for a in prefect.post("artifacts/filter", json={}).json()}
+    assert "| gbdt |" in pages["leaderboard"]
+    assert all(
+        re.search(r"is live.*/runs/\w+/artifacts/report", page, re.S) for page in pages.values()
+    )
+    assert pages.keys() == {"leaderboard", "verdict"}
     deployments = prefect.post("deployments/filter", json={}).json()
     crons = {s["schedule"]["cron"] for d in deployments for s in d["schedules"]}
+    fields = (f for d in deployments for f in d["parameter_openapi_schema"]["properties"].values())
+    assert {bool(field.get("description")) for field in fields} == {True}
     assert crons == {"* * * * *", "30 2 1 * *"}
 
 

@@ -70,8 +70,8 @@ class Course:
 
 
 def ledger(workspace):
-    table, labels = Ledger(workspace.layout.ledger).read(workspace.layout.settings().data)
-    return pd.concat([table, labels])
+    records = Ledger(workspace.layout.ledger).read(workspace.layout.settings().data)
+    return pd.concat([records.table, pd.DataFrame(vars(records.labels))])
 
 
 def finished(journal):

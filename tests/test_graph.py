@@ -4,11 +4,12 @@ import json
 import os
 import re
 import shutil
+import subprocess
 from pathlib import Path
 
 import pandas as pd
 import pytest
-from support import call, edit, make
+from support import BIN, call, edit, eventually, make
 
 import fraudops
 
@@ -140,3 +141,35 @@ def test_a_second_writer_is_told_who_holds_the_workspace_and_readers_go_on(copie
         status = call("fraudops", "-C", copied.layout.root, "status", "--json")
     assert f"Process {os.getpid()} is writing" in refused.stderr
     assert json.loads(status.stdout)["champion"]["version"] == 1
+
+
+def test_a_check_waits_for_the_writer_and_dvc_does_not_break_in(copied):
+    root = copied.layout.root
+    with copied.graph() as graph:
+        command = [BIN / "fraudops", "-C", root, "monitor"]
+        check = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+        assert "Unable to acquire lock" in call("dvc", "repro", cwd=root, code=255).stderr
+        assert graph.run("plan")
+        assert f"Waiting for process {os.getpid()}" in check.stderr.readline()
+    assert json.loads(check.communicate(timeout=120)[0])["verdict"] == "ok"
+
+
+def test_a_run_between_two_stages_of_dvc_is_refused_and_dvc_goes_on(copied):
+    root = copied.layout.root
+    pause = "touch paused; while [ -e paused ]; do sleep 0.1; done"
+    stages = {"pause": {"cmd": f"{pause}; touch done", "deps": ["data/plan"], "outs": ["done"]}}
+    register = {
+        "cmd": "${stage} register",
+        "always_changed": True,
+        "deps": ["data/evaluate", "done"],
+    }
+    edit(root / "dvc.yaml", stages=stages | {"register": register})
+    with subprocess.Popen([BIN / "dvc", "repro", "--quiet"], cwd=root) as dvc:
+        try:
+            eventually((root / "paused").exists)
+            with pytest.raises(fraudops.FraudopsError, match=f"Process {dvc.pid} is writing"):
+                copied.run()
+        finally:
+            (root / "paused").unlink(missing_ok=True)
+    assert dvc.returncode == 0
+    assert run(copied) == ALWAYS

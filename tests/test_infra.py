@@ -13,6 +13,7 @@ from pathlib import Path
 
 import httpx
 import mlflow
+import psutil
 import pytest
 from support import BIN, call, edit, eventually, make, needs, records
 
@@ -75,7 +76,7 @@ class Stack:
             for request in (signal.SIGINT, signal.SIGKILL):
                 with suppress(ProcessLookupError, subprocess.TimeoutExpired):
                     os.killpg(process.pid, request)
-                    process.wait(3)
+                    process.wait(20 if name == "runner" else 3)  # it has its own to stop
 
     def healthy(self, name):
         service = self.services[name]
@@ -125,7 +126,7 @@ def stack(tmp_path_factory, past):
             client = {"PREFECT_API_URL": f"http://127.0.0.1:{stack.ports[4200]}/api"}
             client["PREFECT_HOME"] = str(stack.folder / "client")
             call("prefect", "deployment", "run", "train/fraudops", "--watch", env=client)
-        yield stack
+            yield stack
 
 
 def test_a_deployment_fills_the_three_databases_and_the_scorer_answers(stack, future):
@@ -157,6 +158,41 @@ def test_a_colleague_loads_the_champion_from_the_server(stack, future, monkeypat
         mlflow.set_tracking_uri(None)
         mlflow.set_registry_uri(None)
     assert scored.equals(stack.workspace.score(future).reset_index(drop=True))
+
+
+def test_an_alias_moved_on_the_server_is_taken_up_by_the_runner(stack):
+    workspace, root = stack.workspace, stack.workspace.layout.root
+    edit(root / "pipelines/gbdt.yaml", space={"trees": 10})
+    edit(root / "params.yaml", team={"mlflow": stack.mlflow}, retrain={"promotion": "manual"})
+    assert workspace.run()["champion"]["version"] == 1
+    client = mlflow.MlflowClient(stack.mlflow, stack.mlflow)
+    client.set_registered_model_alias("fraudops", "champion", "2")
+    eventually(lambda: workspace.status()["champion"]["version"] == 2)
+    eventually(lambda: "challenger" not in client.get_registered_model("fraudops").aliases)
+
+
+def test_a_restart_ends_the_runs_of_a_killed_runner_and_checks_go_on(stack):
+    api = f"http://127.0.0.1:{stack.ports[4200]}/api"
+    with httpx.Client(base_url=api, trust_env=False) as prefect:
+        deployment = prefect.get("deployments/name/monitor/fraudops").json()["id"]
+
+        def check():
+            run = prefect.post(f"deployments/{deployment}/create_flow_run", json={}).json()["id"]
+            return lambda: prefect.get(f"flow_runs/{run}").json()["state_type"]
+
+        with stack.workspace.layout.writing():  # which keeps the check waiting
+            killed = check()
+            eventually(lambda: killed() == "RUNNING")
+            up = psutil.Process(stack.services["runner"]["process"].pid)
+            runner, *others = up.children(recursive=True)
+            for process in (up, runner):  # the check itself is left behind
+                process.kill()
+            with stack.started("runner"):
+                eventually(lambda: killed() == "CRASHED")
+                assert not [p for p in others if p.is_running() and p.status() != "zombie"]
+                later = check()
+                eventually(lambda: later() != "SCHEDULED")
+                assert later() in ("PENDING", "RUNNING")
 
 
 def test_another_workspace_must_take_a_name_of_its_own(stack, copied):

@@ -15,7 +15,7 @@ from support import BIN, edit, needs, records, serving
 import fraudops
 from fraudops.cli.main import main
 from fraudops.features.matrix import hashes
-from fraudops.ledger import expectations
+from fraudops.ledger import expectations, validation
 
 # Where transactions belong: the ledger, what feeds it, and the stages' data with DVC's copy of it.
 DATA = r"data/(ledger|rejected|snapshot|shared/data/ledger|decisions\.db)|\.dvc/cache"
@@ -98,7 +98,7 @@ def test_validation_keeps_no_hold_of_the_table(tmp_path):
     rules = tmp_path / "expectations.yaml"
     rules.write_text(f"- {{type: {expectations.NOT_NULL}, column: card}}")
     cards = np.arange(100.0)
-    (outcome,) = expectations.validate(pd.DataFrame({"card": cards}, copy=False), rules)
+    (outcome,) = validation.validate(pd.DataFrame({"card": cards}, copy=False), rules)
     held = weakref.ref(cards)
     del cards
     gc.collect()

@@ -44,7 +44,6 @@ def listed(layout: Layout) -> list[dict[str, Any]]:
 def register(layout: Layout, name: str) -> None:
     """Offer an experiment's detector as `run` would have, with nothing trained again."""
     from fraudops.monitoring import gate
-    from fraudops.report import current
     from fraudops.stages.register import offer
     from fraudops.tracking import trial
 
@@ -60,7 +59,6 @@ def register(layout: Layout, name: str) -> None:
         trained_with = parse(Settings, experiment.settings, f"The experiment {name}")
         offer(layout, trained_with, experiment.results(layout), experiment)
         gate.decide(layout, settings)
-        current.write_training(layout, experiment.results(layout))
         watch.announce(layout)
 
 

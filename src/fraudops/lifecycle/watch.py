@@ -104,5 +104,4 @@ def announce(layout: Layout) -> None:
     """Bring the reports and MLflow up to date with a change in the registry."""
     from fraudops.report import current
 
-    current.refresh(layout)
-    updates.log_reports(layout, layout.settings().team, *current.paths(layout))
+    updates.log_reports(layout, layout.settings().team, *current.refresh(layout))

@@ -9,7 +9,7 @@ from fraudops.config.settings import DAY
 from fraudops.report.days import Days
 
 _MOST_STEPS = 5
-_DAY_STEPS = (1, 2, 3, 7, 14, 28, 56, 91, 182, 364)
+_DAY_STEPS = (1, 2, 3, 5, 7, 10, 14, 21, 28, 42, 56, 91, 182, 364)
 
 
 @dataclass(frozen=True)

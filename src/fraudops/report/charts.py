@@ -91,7 +91,7 @@ def bars(title: str, values: Mapping[str, float], x: Axis, alarming: Collection[
         figure = f"{value:.0%}" if x.percent else f"{value:.2f}"
         bar = f'<rect y="{top + 10}" width="{max(width, 1):.1f}" height="8" fill="{colour}"/>'
         parts += [_text(0, top + 6, _cut(name, 50)), bar, _text(width + 5, top + 18, figure)]
-        top += 28
+        top += 32
     return Chart(title, "".join(parts), top)
 
 

@@ -4,32 +4,62 @@
 what it wrote. So it writes the report's body, and the page is made around that after each change.
 """
 
+import shutil
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from fraudops.config.layout import Layout, read_json
 from fraudops.registry import experiments
-from fraudops.registry.versions import Registry
+from fraudops.registry.versions import Registry, Version, model_folder
 from fraudops.report import monitoring
 from fraudops.report.drawing import write_page
 from fraudops.report.overview import Overview
 from fraudops.report.page import BODY
 
 
-def paths(layout: Layout) -> tuple[Path, Path]:
-    """The training report, and the monitoring report."""
-    return layout.data / "evaluate" / "report.html", layout.monitor / "report.html"
+class Reports(NamedTuple):
+    training: dict[str, Path]  # by the key of the result that each describes
+    monitoring: Path
 
 
-def refresh(layout: Layout) -> None:
-    """Make both reports again, where there is anything to report."""
+def keep(layout: Layout, version: Version, results: Path) -> None:
+    """Store with a new version what its report is made from."""
+    _kept(layout, version).mkdir()
+    for name in (BODY, "summary.json"):
+        shutil.copyfile(results / name, _kept(layout, version) / name)
+
+
+def refresh(layout: Layout) -> Reports:
+    """Make the reports again: of the last run, the last check, and the versions that have moved."""
+    registry, pages = Registry.load(layout), {}
+    moved = [registry.champion, registry.challenger, *(c.previous for c in registry.changes[-1:])]
+    for version in filter(None, map(registry.find, moved)):
+        if _kept(layout, version).exists():  # the first release kept nothing
+            page = layout.data / "reports" / f"version-{version.version}" / "report.html"
+            page.parent.mkdir(parents=True, exist_ok=True)
+            pages[write_training(layout, _kept(layout, version), page=page)] = page
+    for experiment in experiments.listed(layout):
+        if registry.with_digest(experiment.digest):
+            write_training(layout, experiment.results(layout))
     with suppress(FileNotFoundError):  # there are no results, or a run is replacing them
-        write_training(layout, layout.data / "evaluate")
+        results = layout.data / "evaluate"
+        pages[write_training(layout, results)] = results / "report.html"
     monitoring.refresh(layout)
+    return Reports(pages, layout.monitor / "report.html")
 
 
-def write_training(layout: Layout, results: Path, experiment: str | None = None) -> None:
-    """Write report.html among the `results` of `evaluate`."""
+def _kept(layout: Layout, version: Version) -> Path:
+    return model_folder(layout, version.digest) / "results"
+
+
+def write_training(
+    layout: Layout, results: Path, experiment: str | None = None, page: Path | None = None
+) -> str:
+    """Write the report of `evaluate`'s `results`, among them or to `page`.
+
+    Returns the key of the result that it describes.
+    """
     body, summary = (results / BODY).read_text("utf-8"), read_json(results / "summary.json")
     registry, data, best = Registry.load(layout), summary["data"], summary["leaderboard"][0]
     version = registry.with_digest(best["digest"])
@@ -39,7 +69,7 @@ def write_training(layout: Layout, results: Path, experiment: str | None = None)
     review_cost = summary["costs"]["review_cost"]
     write_page(
         "training.html",
-        results / "report.html",
+        page or results / "report.html",
         **summary,
         body=body,
         best=best,
@@ -51,3 +81,4 @@ def write_training(layout: Layout, results: Path, experiment: str | None = None)
         gated=Overview.at_the_gate(judgement, "challenger"),
         rival=Overview.at_the_gate(judgement, "champion"),
     )
+    return str(best["key"])

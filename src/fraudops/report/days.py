@@ -1,5 +1,6 @@
 """The names of the days on the transactions' clock."""
 
+import re
 from dataclasses import dataclass
 from datetime import date, timedelta
 from math import floor
@@ -9,6 +10,11 @@ from fraudops.config.settings import DAY
 from fraudops.features.spec import FeatureSpec
 
 _EPOCH = date(1970, 1, 1)
+
+
+def dates(start: str | None, end: str | None) -> str | None:
+    """The days of two moments such as "2025-03-01 14:05", if there are any."""
+    return re.sub(r" \d\d:\d\d", "", f"{start} to {end}") if start else None
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from fraudops.registry.versions import Registry
 from fraudops.report import charts
 from fraudops.report.axes import Axis
 from fraudops.report.charts import Chart, Line
-from fraudops.report.days import Days
+from fraudops.report.days import Days, dates
 from fraudops.report.drawing import write_page
 from fraudops.report.overview import Overview
 
@@ -44,8 +44,7 @@ def refresh(layout: Layout) -> None:
         figures += [_share(s, checks[-1]["clock"], days) for s in _notable(result["signals"])]
         page["history"] = _history(checks, days)
     if (measured := result["performance"])["metrics"]:
-        timed = kept["dated"] is not None
-        period = "{start} to {end}".format(**measured) if timed else None
+        period = None if kept["dated"] is None else dates(measured["start"], measured["end"])
         page["measured"] = Overview(
             measured["metrics"], period, measured["days"], kept["review_cost"]
         )

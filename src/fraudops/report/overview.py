@@ -5,7 +5,9 @@ from typing import Self
 
 from fraudops.evaluation.intervals import Estimate
 from fraudops.registry.versions import Judgement
+from fraudops.report.days import dates
 
+_MANY_ALERTS = 0.25  # of payments
 _CELLS = ("tn", "fp", "fn", "tp")
 
 
@@ -30,7 +32,7 @@ class Overview:
         """Of the champion or the challenger, if the gate scored rows that were new to both."""
         if not (judgement and judgement.basis == "new_data" and judgement.figures):
             return None
-        period = judgement.start and f"{judgement.start} to {judgement.end}"
+        period = dates(judgement.start, judgement.end)
         return cls(judgement.figures[role], period, judgement.days, judgement.review_cost)
 
     @property
@@ -75,7 +77,8 @@ class Overview:
         doubts = [f"{way} would cost less." for way, cost in self.costs.items() if cost < ours]
         if not doubts and self.totals["money_saved"]["low"] <= 0:
             doubts.append("These rows can't tell its saving from none.")
-        if (alerts := self.share("reviews") + self.share("declines")) > 0.25:
+        alerts = self.share("reviews") + self.share("declines")
+        if alerts > max(_MANY_ALERTS, 2 * self.frauds / self.payments):
             doubts.append(f"It alerts on {alerts:.0%} of payments: check the costs in params.yaml.")
         return doubts
 

@@ -46,7 +46,7 @@ def describe(app: FastAPI, state: State, keyed: bool) -> dict[str, Any]:
         ),
         "/labels": post(
             "Label",
-            "Label any transactions in the ledger. Another label for the same one reverses the first.",
+            "Label any transactions. Another label for the same one reverses the first.",
             "labels",
             {
                 "200": {"description": "How many of the labels were news"},

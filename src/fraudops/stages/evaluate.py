@@ -68,6 +68,9 @@ def main(run: Run) -> None:
         }
         for name, candidate in candidates.items()
     ]
+    # Other costs give the same detector other money figures, and so a result of its own.
+    costs = hashlib.sha256(settings.policy.model_dump_json().encode()).hexdigest()[:8]
+    leaderboard = [entry | {"key": f"{entry['digest']}-{costs}"} for entry in leaderboard]
     validation = (
         np.concatenate(checked),
         detector.manifest.blend.probability(validated),
@@ -77,12 +80,13 @@ def main(run: Run) -> None:
     _keep_for_later(run, dataset, validation, test, results)
     decision = policy.simulated(cases, test[1], settings.policy, detector.manifest.traffic)
     alerted = decision != policy.APPROVE
+    checks = read_json(run.path("validation.json"))
     summary = {
         "leaderboard": leaderboard,
         "not_trained": {name: result for name, result in results.items() if name not in done},
         "left_out": dataset.left_out
         | dict.fromkeys(snapshot["lapsed"], "later transactions came without it"),
-        "data": _sizes(dataset, cases),
+        "data": _sizes(dataset, cases) | {"warnings": sum(not one["passed"] for one in checks)},
         "segment": page.by_segment(_segment(run, dataset, rows), cases, alerted),
         "costs": settings.policy.model_dump(),
         "libraries": fingerprint.libraries(),
@@ -97,7 +101,7 @@ def main(run: Run) -> None:
         alerted=alerted,
         manifest=detector.manifest,
         importance=_importance(detector, dataset),
-        checks=read_json(run.path("validation.json")),
+        checks=checks,
     )
     page.write(summary, evidence, out)
 

@@ -44,11 +44,11 @@ def _register(run: Run) -> None:
     registry = gate.decide(layout, settings, observed)
     if sharing.is_stage_output(layout):
         sharing.publish(layout)
-    current.refresh(layout)
+    reports = current.refresh(layout)
     title = f"version {version.version}"
     updates.log_results(layout, settings, results, version.data_hash, title, registered=True)
-    if before.champion not in (None, registry.champion):
-        updates.log_reports(layout, settings.team, *current.paths(layout))
+    if before.versions and before != registry:
+        updates.log_reports(layout, settings.team, *reports)
     log.info(registry.explanation())
 
 
@@ -79,6 +79,7 @@ def offer(
         facts = described.model_dump(include=set(Version.model_fields))
         version = Version(**facts | {"version": number, "registered_at": timestamp()})
         model.save(layout, settings, results, version, sample)
+        current.keep(layout, version, results)
     Registry.update(layout, lambda latest: latest.offering(version))
     return version
 

@@ -4,10 +4,12 @@ import os
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import mlflow
 from mlflow.exceptions import MlflowException
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from fraudops.config.layout import Layout, replacing
 from fraudops.config.team import NAME, Team
@@ -54,6 +56,11 @@ class Connection:
                 "there, and pull and adopt here. Otherwise choose another team.name in params.yaml."
             )
         return model
+
+    def upload(self, run_id: str, file: Path) -> None:
+        """The client remembers a run's folder by its id, which a copy of a workspace shares."""
+        folder = self.client.get_run(run_id).info.artifact_uri
+        get_artifact_repository(folder, self.client.tracking_uri).log_artifact(str(file))
 
     def versions(self) -> list[Any]:
         return _pages(self.client.search_model_versions, f"name = '{self.name}'")

@@ -74,7 +74,7 @@ def log_pipeline(mlflow: Connection, training: Training, entry: dict[str, Any], 
         )
         client.set_terminated(child, _TRIAL_STATUS[trial["state"]], _ms(started + trial["seconds"]))
     for artifact in ("curves.svg", "report.html"):
-        client.log_artifact(parent, str(training.folder / artifact))
+        mlflow.upload(parent, training.folder / artifact)
     client.set_terminated(parent, end_time=_ms(entry["started"] + entry["seconds"]))
     return parent
 
@@ -102,9 +102,14 @@ def _dataset(training: Training) -> DatasetInput:
     return DatasetInput(dataset, [InputTag("mlflow.data.context", "training")])
 
 
+def starting_with(mlflow: Connection, key: str) -> list[Any]:
+    """A run's key is its detector's digest, then one of the costs, then one of its experiment."""
+    return mlflow.runs(f"tags.`{KEY_TAG}` LIKE '{key}%'")
+
+
 def of_version(mlflow: Connection, version: Version) -> str:
     """The id of the run that trained it, or of a short one if that was logged elsewhere."""
-    if found := mlflow.runs(f"tags.`{KEY_TAG}` LIKE '{version.digest}%'"):
+    if found := starting_with(mlflow, version.digest):
         return str(found[0].info.run_id)
     name = f"version {version.version}: {version.pipeline}"
     params = {"pipeline": version.pipeline, "data_hash": version.data_hash}
@@ -128,7 +133,7 @@ def log_check(mlflow: Connection, result: dict[str, Any], report: Path) -> str:
     figures |= {"alarm": result["verdict"] != "ok", "checks": step + 1}
     metrics = [Metric(key, float(value), _ms(now), step) for key, value in figures.items()]
     mlflow.client.log_batch(run_id, metrics, tags=[RunTag("verdict", result["verdict"])])
-    mlflow.client.log_artifact(run_id, str(report))
+    mlflow.upload(run_id, report)
     mlflow.client.set_terminated(run_id)
     return str(run_id)
 

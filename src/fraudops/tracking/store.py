@@ -49,7 +49,7 @@ class Receipt(BaseModel):
     experiment: str = ""
     highest: int = 0  # the highest version number, whoever registered it
     runs: dict[str, str] = {}  # the ids of the newest runs, by their keys
-    newest: str = ""  # the id of the run that has the last results' report
+    newest: str = ""  # the id of the last chosen pipeline's run
 
     @classmethod
     def load(cls, layout: Layout, team: Team) -> Self:

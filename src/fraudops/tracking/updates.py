@@ -62,9 +62,8 @@ def log_results(
 ) -> None:
     """A run for each line of the leaderboard in `results`. An experiment isn't `registered`."""
     summary = read_json(results / "summary.json")
-    # Other costs give the same detector other money figures, and so a run of their own.
-    context = _digest(settings.policy.model_dump_json() + ("" if registered else title))[:8]
-    entries = {f"{entry['digest']}-{context}": entry for entry in summary["leaderboard"]}
+    suffix = "" if registered else f"-{_digest(title)[:8]}"
+    entries = {entry["key"] + suffix: entry for entry in summary["leaderboard"]}
 
     def work(mlflow: "Connection", receipt: Receipt) -> None:
         from fraudops.tracking import runs
@@ -93,14 +92,19 @@ def log_check(layout: Layout, team: Team, result: dict[str, Any], report: Path) 
     return _visit(layout, team, work)
 
 
-def log_reports(layout: Layout, team: Team, training: Path, monitoring: Path) -> None:
-    """Replace the newest runs' reports, after a change of champion."""
+def log_reports(layout: Layout, team: Team, training: dict[str, Path], monitoring: Path) -> None:
+    """Replace reports after a change in the registry. `training` has them by results' keys."""
 
     def work(mlflow: "Connection", receipt: Receipt) -> None:
+        from fraudops.tracking import runs
+
+        for key, report in training.items():
+            for run in runs.starting_with(mlflow, key):
+                mlflow.upload(run.info.run_id, report)
+        checked = receipt.runs.get(CHECK)
+        if checked and monitoring.exists() and mlflow.runs(f"attributes.run_id = '{checked}'"):
+            mlflow.upload(checked, monitoring)
         _synchronise(mlflow, receipt)
-        for run_id, report in ((receipt.newest, training), (receipt.runs.get(CHECK), monitoring)):
-            if run_id and report.exists() and mlflow.runs(f"attributes.run_id = '{run_id}'"):
-                mlflow.client.log_artifact(run_id, str(report))
 
     _visit(layout, team, work)
 

@@ -1,0 +1,55 @@
+"""A model's signature, by which MLflow reads CSV and checks a table.
+
+MLflow refuses a `string` column that holds integers or categories, and a `double` one that holds
+integers, though the detector reads them all. So a column is of any type, unless MLflow's CSV reader
+would change its meaning. That one is a `string`, which reaches the detector as it was written.
+"""
+
+import pandas as pd
+from mlflow.models import ModelSignature
+from mlflow.types import ColSpec, Schema
+from mlflow.types.schema import AnyType
+
+from fraudops.config.settings import Roles
+from fraudops.features.spec import FeatureSpec
+from fraudops.ledger.store import Ledger
+
+_ANSWER = {
+    "fraud_probability": "double",
+    "decision": "string",
+    "model_version": "long",
+    "reasons": "string",
+    "cause": "string",
+}
+_SAMPLE_ROWS = 100_000  # from each end of the ledger
+_NUMBER, _PLAIN_INTEGER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", r"0|-?[1-9]\d*"
+
+
+def of(spec: FeatureSpec, ledger: Ledger) -> ModelSignature:
+    """The columns that the detector needs, those that it can use, and those of its answer."""
+    roles, needed = spec.roles, spec.kinds
+    ids = [roles.id] if roles.id else []
+    names = list(dict.fromkeys([*ids, *needed, *roles.outcomes]))
+    as_written = _codes(ledger, roles, [name for name in names if name not in roles.outcomes])
+    if roles.decimal == "comma":  # 1.234 is then over a thousand
+        as_written |= {name for name, kind in needed.items() if kind == "number"}
+    inputs = [
+        ColSpec("string" if name in as_written else AnyType(), name, required=name in needed)
+        for name in names
+    ]
+    outputs = [ColSpec("string", name, required=False) for name in ids]
+    outputs += [ColSpec(type_, name) for name, type_ in _ANSWER.items()]
+    return ModelSignature(Schema(inputs), Schema(outputs))
+
+
+def _codes(ledger: Ledger, roles: Roles, names: list[str]) -> set[str]:
+    """The columns with text such as 007 or 1.50, which reading it as a number would change."""
+    text = [name for name in names if ledger.stored_kinds.get(name) == "text"]
+    first = min(_SAMPLE_ROWS, ledger.rows)
+    ends = [range(first), range(max(first, ledger.rows - _SAMPLE_ROWS), ledger.rows)]
+    table = ledger.transactions(roles, text, [rows for rows in ends if rows])
+
+    def is_code(column: pd.Series) -> bool:
+        return bool((column.str.fullmatch(_NUMBER) & ~column.str.fullmatch(_PLAIN_INTEGER)).any())
+
+    return {name for name in text if is_code(table[name].dropna())}
