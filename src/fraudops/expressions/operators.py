@@ -1,0 +1,154 @@
+"""SQL's operators and casts, with its logic for missing values."""
+
+import math
+import operator
+import re
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from fraudops.config.settings import DAY
+from fraudops.expressions import times
+from fraudops.expressions.terms import Function, Type, missing
+
+_NUMBERS: tuple[Type, Type] = ("number", "number")
+_BOOLEANS: tuple[Type, Type] = ("boolean", "boolean")
+
+
+def _either(apply: Callable[..., Any], *signatures: tuple[Type, ...]) -> list[Function]:
+    """An operator that serves values and arrays alike. Each signature ends in its result."""
+    return [Function(types[:-1], types[-1], apply, apply) for types in signatures]
+
+
+def _quotient(a: float, b: float) -> float:
+    return math.modf(a / b)[1]
+
+
+# Each operator's forms. The first that fits the arguments is used.
+ARITHMETIC: dict[str, list[Function]] = {
+    "+": _either(
+        operator.add,
+        ("number", "number", "number"),
+        ("date", "interval", "date"),
+        ("interval", "date", "date"),
+        ("interval", "interval", "interval"),
+    ),
+    "-": _either(
+        operator.sub,
+        ("number", "number", "number"),
+        ("date", "interval", "date"),
+        ("date", "date", "interval"),
+        ("interval", "interval", "interval"),
+    ),
+    "*": [
+        Function(_NUMBERS, "number", operator.mul, operator.mul),
+        Function(("number", "interval"), "interval", lambda a, b: round(a * b)),
+        Function(("interval", "number"), "interval", lambda a, b: round(a * b)),
+    ],
+    "/": [Function(_NUMBERS, "number", operator.truediv, operator.truediv)],
+    "//": [Function(_NUMBERS, "number", _quotient, lambda a, b: np.trunc(a / b))],
+    "%": [Function(_NUMBERS, "number", math.fmod, np.fmod)],
+    "^": [Function(_NUMBERS, "number", math.pow)],
+    "||": [Function(("text", "text"), "text", operator.add)],
+}
+NEGATIVE = _either(operator.neg, ("number", "number"), ("interval", "interval"))
+
+
+def _both(a: bool | None, b: bool | None) -> bool | None:
+    if a is None or b is None:
+        return False if False in (a, b) else None
+    return a and b
+
+
+def _any(a: bool | None, b: bool | None) -> bool | None:
+    if a is None or b is None:
+        return True if a or b else None
+    return a or b
+
+
+AND = Function(
+    _BOOLEANS,
+    "boolean",
+    _both,
+    lambda a, b: np.where((a == 0) | (b == 0), 0.0, a * b),
+    sees_missing=True,
+)
+OR = Function(
+    _BOOLEANS,
+    "boolean",
+    _any,
+    lambda a, b: np.where((a == 1) | (b == 1), 1.0, a * b),
+    sees_missing=True,
+)
+NOT = Function(("boolean",), "boolean", operator.not_, lambda a: 1 - a)
+
+
+def comparison(compare: Callable[[Any, Any], Any], type: Type) -> Function:
+    ordered_text = type == "text" and compare not in (operator.eq, operator.ne)
+    return Function((type, type), "boolean", compare, None if ordered_text else compare)
+
+
+def same(type: Type) -> Function:
+    """IS NOT DISTINCT FROM."""
+
+    def on_arrays(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        return (a == b) | (missing(a) & missing(b))
+
+    return Function((type, type), "boolean", operator.eq, on_arrays, sees_missing=True)
+
+
+def among(type: Type, values: set[Any]) -> Function:
+    """IN, for a list of constants. With a NULL among them, nothing is known to be absent."""
+    otherwise = None if None in values else False
+    return Function((type,), "boolean", lambda value: value in values or otherwise)
+
+
+@lru_cache(maxsize=1000)
+def _pieces(pattern: str) -> list[re.Pattern[str]]:
+    """What lies between the pattern's % signs. One regex for it all could take years to fail."""
+    texts = [re.escape(piece).replace("_", ".") for piece in pattern.split("%")]
+    texts[0] = rf"\A{texts[0]}"
+    texts[-1] = rf"{texts[-1]}\Z"
+    return [re.compile(text, re.DOTALL) for text in texts]
+
+
+def _like(text: str, pattern: str) -> bool:
+    place = 0
+    for piece in _pieces(pattern):
+        if not (match := piece.search(text, place)):
+            return False
+        place = match.end()
+    return True
+
+
+LIKE = Function(("text", "text"), "boolean", _like)
+ILIKE = Function(("text", "text"), "boolean", lambda a, b: _like(a.lower(), b.lower()))
+
+
+def _written(number: float) -> str:
+    """As an id is read: 7.0 is `7`."""
+    return str(int(number)) if number % 1 == 0 and abs(number) < 1e16 else repr(number)
+
+
+def _unchanged(array: np.ndarray) -> np.ndarray:
+    return array
+
+
+CASTS: dict[tuple[Type, Type], Function] = {
+    (function.takes[0], function.gives): function
+    for function in (
+        Function(("number",), "text", _written),
+        Function(("number",), "boolean", bool, lambda a: a != 0),
+        Function(("boolean",), "number", float, _unchanged),
+        Function(("boolean",), "text", lambda truth: "true" if truth else "false"),
+        Function(("text",), "number", float),
+        Function(("text",), "date", times.from_text),
+        Function(("text",), "interval", times.time_of_day),
+        Function(("date",), "text", lambda date: times.moment(date).isoformat(" ")),
+        Function(("date",), "interval", lambda date: date % DAY, lambda a: a % DAY),
+    )
+}
+TO_WHOLE = Function(("number",), "number", lambda number: float(round(number)))
+TO_DAY = Function(("date",), "date", lambda date: date - date % DAY, lambda a: a - a % DAY)
