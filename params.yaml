@@ -19,6 +19,18 @@ data:
   now: null  # default: the newest transaction's time
   ignore: []  # never features
   keep: []  # features, even if they look like ids or leaks
+  categories: []  # numbers that are codes, not quantities
+  derive: {}  # columns from SQL expressions, such as {bin: "left(card_id, 6)"}
+  join: {}  # side tables, as `init --join` describes them
+  names: {}  # what reasons call columns, such as {card_id: card}
+  fraud_values: []  # labels beside the usual 1, yes and true
+  legit_values: []
+  unknown_values: []
+  currency: null  # the sign that amounts come with; any other is refused
+  single_quotes: true  # 'abc' is read as abc
+  encoding: null  # of text files that aren't Unicode, such as cp1251
+  header_row: null  # counted from 1
+  sheet: null  # of workbooks
 
 features:
   windows: [10m, 1h, 1d, 7d, 30d, 90d]
@@ -60,6 +72,8 @@ schedule:  # cron expressions in UTC, or null; `fraudops up` reads them as it st
   monitor: "0 * * * *"  # ingest the inbox, monitor, and retrain if that is due
   reoptimise: "30 2 1 * *"
   inbox: data/inbox
+
+databases: []  # what the scheduled flow ingests, such as {url: "postgresql://user@host/db", query: "SELECT * FROM payments"}
 
 spark:
   master: null  # such as spark://host:7077 or local[4]; `--spark` overrides it

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,9 +21,17 @@ def init(
     folder: str | Path,
     data: Source,
     *,
+    query: str | None = None,
+    encoding: str | None = None,
+    header_row: int | None = None,
+    sheet: str | None = None,
     label: str | None = None,
+    fraud_values: Sequence[str] | None = None,
+    legit_values: Sequence[str] | None = None,
+    labels: Source | None = None,
+    unlabelled: str | None = None,
     id: str | None = None,
-    time: str | None = None,
+    time: str | Sequence[str] | None = None,
     time_unit: str | None = None,
     date_order: str | None = None,
     decimal: str | None = None,
@@ -34,14 +42,27 @@ def init(
     decision: str | None = None,
     weight: str | None = None,
     ignore: Sequence[str] | None = None,
+    categories: Sequence[str] | None = None,
+    numbers: Sequence[str] | None = None,
+    derive: Mapping[str, str] | None = None,
+    join: Sequence[str | Path] | Mapping[str, Source] | None = None,
+    names: Mapping[str, str] | None = None,
 ) -> Workspace:
-    """Make a workspace from a DataFrame or a file, inferring the roles that aren't given."""
-    given = {role: value for role, value in locals().items() if role not in ("folder", "data")}
+    """Make a workspace from a DataFrame, a file or a database, inferring the roles not given.
+
+    Each argument is the option of `fraudops init` of that name. `derive` maps a new column to its
+    SQL, and `names` a column to what reasons call it. `join` lists side tables' files, or maps
+    their names to tables.
+    """
+    options = {name: value for name, value in locals().items() if name not in ("folder", "data")}
     workspace = Workspace(folder)
     from fraudops.lifecycle.creation import create
 
-    for note in create(workspace.layout, data, given).notes:
+    created = create(workspace.layout, data, options)
+    for note in created.notes:
         log.warning(note)
+    for gap in created.gaps:
+        log.info(f"There is no {gap.role}. {gap.cost}")
     return workspace
 
 

@@ -9,6 +9,7 @@ import yaml
 from pydantic import (
     AfterValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     StrictBool,
@@ -21,6 +22,8 @@ from fraudops.config.team import Team
 from fraudops.errors import InputError
 
 FORMAT = Format("params.yaml", 1)
+DATABASE_URL = r"[A-Za-z][\w+]+://"
+PASSWORD = "FRAUDOPS_DATABASE_PASSWORD"
 SECOND = 1_000_000  # times are microseconds since 1970, UTC
 DAY = 86_400 * SECOND
 UNITS = {"ns": 0.001, "us": 1, "ms": 1000, "s": SECOND, "m": 60 * SECOND, "h": 3600 * SECOND}
@@ -49,6 +52,25 @@ def _windows(windows: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(sorted(set(windows), key=lambda window: (duration(window), window)))
 
 
+def _encoding(name: str) -> str:
+    try:
+        "".encode(name)
+    except (LookupError, ValueError):
+        raise ValueError("There is no such encoding. Write it like cp1251 or shift_jis.") from None
+    return name
+
+
+def _without_password(url: str) -> str:
+    """The message doesn't quote the address."""
+    if not re.match(DATABASE_URL, url):
+        raise ValueError("Write it like postgresql://user@host:5432/database.")
+    if re.search(r"://[^/@]*:.*@|(password|passwd|pwd)(=|%3D)", url, re.IGNORECASE):
+        raise ValueError(f"Take the password out of the address, and put it in {PASSWORD}.")
+    return url
+
+
+# YAML reads an unquoted yes or no as a boolean.
+LabelWord = Annotated[str, BeforeValidator(str)]
 Duration = Annotated[str, AfterValidator(_duration)]
 Windows = Annotated[tuple[Duration, ...], AfterValidator(_windows)]
 PipelineName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$")]
@@ -62,11 +84,39 @@ class Strict(BaseModel):
     )
 
 
+Kind = Literal["number", "text", "date", "label"]
+
+
 class Notation(NamedTuple):
-    """What settles dates and numbers that could be read two ways."""
+    """How a workspace's tables write their values."""
 
     date_order: str | None = None
     decimal: str | None = None
+    single_quotes: bool = False
+    label_words: tuple[tuple[str, int | None], ...] = ()  # beside the usual ones; None is unknown
+    currency: tuple[str, str] | None = None  # the amount's column, and its sign
+
+
+class FileOptions(NamedTuple):
+    """How to find the table in a file.
+
+    With `columns`, the options are those of an earlier file that had these columns, and each
+    holds only where this file is of the same form.
+    """
+
+    encoding: str | None = None
+    header_row: int | None = None
+    sheet: str | None = None
+    columns: tuple[str, ...] = ()
+
+
+class SideTable(Strict):
+    """A table about cards, customers or merchants, whose columns are joined to payments."""
+
+    key: Annotated[dict[str, str], Field(min_length=1)]  # a payment's column: the table's
+    valid_from: str | None = None
+    columns: Annotated[dict[str, Kind], Field(min_length=1)]
+    prefixed: tuple[str, ...] = ()  # those that payments have too; they are called table.column
 
 
 class Roles(Strict):
@@ -88,6 +138,18 @@ class Roles(Strict):
     now: datetime | None = None
     ignore: tuple[str, ...] = ()
     keep: tuple[str, ...] = ()
+    categories: tuple[str, ...] = ()
+    derive: dict[str, str] = {}
+    join: dict[Annotated[str, Field(pattern=r"^[\w-]+$")], SideTable] = {}
+    names: dict[str, str] = {}
+    fraud_values: tuple[LabelWord, ...] = ()
+    legit_values: tuple[LabelWord, ...] = ()
+    unknown_values: tuple[LabelWord, ...] = ()
+    currency: str | None = None
+    single_quotes: bool = False
+    encoding: Annotated[str, AfterValidator(_encoding)] | None = None
+    header_row: int | None = Field(None, ge=1)
+    sheet: str | None = None
 
     @property
     def special(self) -> list[str]:
@@ -112,7 +174,16 @@ class Roles(Strict):
 
     @property
     def notation(self) -> Notation:
-        return Notation(self.date_order, self.decimal)
+        meanings = {1: self.fraud_values, 0: self.legit_values, None: self.unknown_values}
+        words = tuple((word, label) for label, own in meanings.items() for word in own)
+        currency = (self.amount, self.currency) if self.amount and self.currency else None
+        return Notation(self.date_order, self.decimal, self.single_quotes, words, currency)
+
+    @property
+    def file_options(self) -> FileOptions:
+        """For the files that come after the first."""
+        keys = [name for table in self.join.values() for name in table.key.values()]
+        return FileOptions(self.encoding, self.header_row, self.sheet, (*self.special, *keys))
 
     @property
     def delay(self) -> int:
@@ -123,6 +194,8 @@ class Roles(Strict):
         names = [*self.special, *set(self.ignore)]
         if twice := [name for name in names if names.count(name) > 1]:
             raise ValueError(f"Column {twice[0]!r} has two roles.")
+        if {*self.fraud_values} & {*self.legit_values}:
+            raise ValueError("A value can't mean both fraud and legitimate.")
         return self
 
 
@@ -202,6 +275,15 @@ class Schedule(Strict):
     inbox: str = "data/inbox"
 
 
+class Query(Strict):
+    """Rows in a database."""
+
+    url: Annotated[str, AfterValidator(_without_password)]
+    query: Annotated[str, Field(min_length=1)]
+    changed: str | None = None  # a column that holds when each row was last written
+    overlap: Duration | None = None  # how far behind the last reading the next one starts
+
+
 class SparkSettings(Strict):
     master: str | None = None
     partition_rows: int = Field(500_000, ge=1000)
@@ -232,6 +314,7 @@ class Settings(Strict):
     monitor: MonitorSettings = MonitorSettings()
     retrain: RetrainSettings = RetrainSettings()
     schedule: Schedule = Schedule()
+    databases: tuple[Query, ...] = ()
     spark: SparkSettings = SparkSettings()
     stream: StreamSettings = StreamSettings()
     team: Team = Field(default_factory=dict, validate_default=True)
@@ -265,9 +348,18 @@ def parse(model: type[Model], content: Any, source: str) -> Model:
         raise InputError(": ".join(filter(None, [source, where, problem]))) from None
 
 
+class _Loader(yaml.CSafeLoader):
+    """Takes 1e-3 for a number, as DVC and people do. PyYAML wants 1.0e-3."""
+
+
+_Loader.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$"), "-+.0123456789"
+)
+
+
 def load_yaml(model: type[Model], path: Path, stored_as: Format | None = None) -> Model:
     try:
-        content = yaml.load(path.read_bytes(), yaml.CSafeLoader)
+        content = yaml.load(path.read_bytes(), _Loader)
     except (OSError, yaml.YAMLError) as error:
         raise InputError(f"Can't read {path.name}: {' '.join(str(error).split())}") from None
     return parse(model, stored_as.migrate(content) if stored_as else content, path.name)

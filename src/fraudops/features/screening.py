@@ -10,7 +10,7 @@ from fraudops.errors import InputError, unknown
 from fraudops.features.spec import FeatureSpec
 from fraudops.ledger import splits
 from fraudops.ledger.history import History
-from fraudops.reading.roles import is_named_like_an_id, words
+from fraudops.reading.naming import is_named_like_an_id, words
 from fraudops.reading.schema import Kind, kind_of
 
 _PERSONAL = {

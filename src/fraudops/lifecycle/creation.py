@@ -1,28 +1,113 @@
 """Making a workspace from a table."""
 
+import math
+import re
 import shutil
 import sysconfig
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import pandas as pd
 from ruamel.yaml import YAML
 
 from fraudops.config.layout import Layout, replacing
+from fraudops.config.settings import FileOptions, Policy, Query, Roles, parse
 from fraudops.errors import InputError
 from fraudops.ledger import expectations
 from fraudops.ledger.store import Ledger
-from fraudops.reading import roles
-from fraudops.reading.files import Source, read_table
+from fraudops.reading import databases, roles
+from fraudops.reading.files import Source, read_table, source_of
+from fraudops.reading.inference import summary
+from fraudops.reading.inference.draft import Draft
 from fraudops.registry.versions import Registry
 
 # What a workspace overwrites or clears, so a folder that isn't one must not have it.
 _OWNED = ("dvc.yaml", "params.yaml", "expectations.yaml", "data", "mlruns")
 _FILES = ("dvc.yaml", "params.yaml", ".dvc/config", ".dvcignore", ".gitignore")
 _FOLDERS = ("flows/*.py", "pipelines/*.yaml")
+_USUAL_AMOUNTS, _USUAL_AMOUNT = (10, 200), 50  # the medians that the default costs are made for
+_COSTS = ("review_cost", "false_decline_cost", "default_amount")
 
 
-def create(layout: Layout, data: Source, given: dict[str, Any]) -> roles.Reading:
-    """Nothing is written until the table has been read and understood."""
+class Created(NamedTuple):
+    """What the user should check."""
+
+    columns: list[summary.Column]
+    gaps: list[summary.Gap]
+    notes: list[str]
+
+
+def create(layout: Layout, data: Source, options: dict[str, Any]) -> Created:
+    """Nothing is written until the table has been read and understood.
+
+    `options` are the arguments of `fraudops.init`.
+    """
+    _require_room(layout)
+    given = {name: value for name, value in options.items() if value is not None}
+    source = source_of(data, given.pop("query", None))
+    form = {name: given.get(name) for name in ("encoding", "header_row", "sheet")}
+    checked = parse(Roles, {"label": "", **form}, "The options")
+    raw = read_table(source, FileOptions(checked.encoding, checked.header_row, checked.sheet))
+    # The other files come from the same system, but may be laid out in their own way.
+    others = FileOptions(checked.encoding, checked.header_row, columns=tuple(raw.columns))
+    labels = read_table(given.pop("labels"), others) if "labels" in given else None
+    joins = {
+        name: read_table(table, others) for name, table in _named(given.pop("join", {})).items()
+    }
+    queries = []
+    if isinstance(source, Query):
+        queries = [databases.scheduled(source, raw.columns)]
+        raw = raw.drop(columns=queries[0].changed or [])
+    draft = roles.infer(raw, given, labels, joins)
+    changes = {
+        "data": draft.roles.model_dump(mode="json"),
+        "features": {"label_history": draft.label_history},
+        "policy": _costs(draft),
+    }
+    try:
+        layout.root.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Can't make the folder {layout.root}: {error.strerror}") from None
+    with layout.writing():
+        copy_template(layout.root)
+        link_command(layout)
+        _write_settings(layout.root / "params.yaml", changes, queries)
+        expectations.derive(draft.table, draft.derivation.kinds, draft.roles, layout.expectations)
+        Ledger.create(layout.ledger, draft.table, draft.kinds, draft.roles)
+    return Created(summary.columns(draft), summary.gaps(draft), draft.notes)
+
+
+def _named(tables: Sequence[str | Path] | Mapping[str, Source]) -> Mapping[str, Source]:
+    """A side table is called after its file."""
+    if isinstance(tables, Mapping):
+        return tables
+    named = {re.sub(r"[^\w-]", "_", Path(path).name.partition(".")[0]): path for path in tables}
+    if len(named) < len(tables):
+        raise InputError("Two side tables' files have the same name. Rename one.")
+    return named
+
+
+def _costs(draft: Draft) -> dict[str, float]:
+    """The default costs, in proportion to the amounts. A review for 5 yen would be as if free."""
+    amount = draft.roles.amount
+    paid = draft.table[amount].abs() if amount else pd.Series()
+    typical = paid[paid > 0].median()
+    if pd.isna(typical) or _USUAL_AMOUNTS[0] <= typical <= _USUAL_AMOUNTS[1]:
+        return {}
+    scale = typical / _USUAL_AMOUNT
+    decade = 10.0 ** math.floor(math.log10(scale))
+    scale = min((step * decade for step in (1, 2, 5, 10)), key=lambda s: abs(math.log(s / scale)))
+    costs = {name: float(f"{getattr(Policy(), name) * scale:.3g}") for name in _COSTS}
+    draft.notes.append(
+        f"A typical {amount} is {typical:,.6g}, so a review is taken to cost "
+        f"{costs['review_cost']:,.12g} and a false decline {costs['false_decline_cost']:,.12g}. "
+        "Put your own costs under `policy` in params.yaml."
+    )
+    return costs
+
+
+def _require_room(layout: Layout) -> None:
     root = layout.root
     if (layout.ledger / "ledger.json").exists():
         raise InputError(f"{root} is a workspace already, and has data. Choose another folder.")
@@ -37,18 +122,6 @@ def create(layout: Layout, data: Source, given: dict[str, Any]) -> roles.Reading
         for name in _OWNED:
             if (root / name).exists():
                 raise InputError(f"{root} has another project's {name}. Choose another folder.")
-    reading = roles.infer(read_table(data), given)
-    try:
-        root.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"Can't make the folder {root}: {error.strerror}") from None
-    with layout.writing():
-        copy_template(root)
-        link_command(layout)
-        _write_settings(root / "params.yaml", reading)
-        expectations.derive(reading.table, reading.kinds, reading.roles, layout.expectations)
-        Ledger.create(layout.ledger, reading.table, reading.kinds, reading.roles)
-    return reading
 
 
 def copy_template(root: Path) -> None:
@@ -72,20 +145,29 @@ def link_command(layout: Layout) -> None:
     link.symlink_to(Path(sysconfig.get_path("scripts"), "fraudops"))
 
 
-def _write_settings(path: Path, reading: roles.Reading) -> None:
+def _write_settings(path: Path, changes: dict[str, Any], queries: list[Query]) -> None:
     editor = YAML()  # keeps the comments
-    editor.width = 200
+    editor.width = 100_000
     editor.preserve_quotes = True  # a schedule that is edited to begin with * needs them
     editor.representer.add_representer(
         type(None), lambda r, _: r.represent_scalar("tag:yaml.org,2002:null", "null")
     )
     editor.version = (1, 1)  # as it is read: a column named `no` or `on` needs its quotes
     settings = editor.load(path)
-    for role, value in reading.roles.model_dump(mode="json").items():
-        if isinstance(value, list):
-            settings["data"][role][:] = value
-        else:
-            settings["data"][role] = value
-    settings["features"]["label_history"] = reading.label_history
+    for section, values in changes.items():
+        for key, value in values.items():
+            _put(settings[section], key, value)
+    _put(settings, "databases", [query.model_dump() for query in queries])
     with replacing(path) as draft:
         editor.dump(settings, draft, transform=lambda text: text.removeprefix("%YAML 1.1\n---\n"))
+
+
+def _put(section: Any, key: str, value: Any) -> None:
+    """A list or a mapping is changed in place, which keeps its style and its comment."""
+    if key in section and isinstance(value, list):
+        section[key][:] = value
+    elif key in section and isinstance(value, dict):
+        section[key].clear()
+        section[key].update(value)
+    else:
+        section[key] = value

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from numbers import Number
 
 import numpy as np
@@ -17,9 +18,15 @@ _MISSING = ["", "?", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A"]
 # 4.11111E+15 as spreadsheets save it, or a float of 2**53 or more as Python does
 _LOST = r"\d([.,]\d+)?[eE]\+\d+|9\d{15}\.0"
 _WHOLE = r"^(-?\d+)\.0$"
-_LABELS = {
-    **dict.fromkeys(["1", "y", "yes", "t", "true", "fraud"], 1),
-    **dict.fromkeys(["0", "n", "no", "f", "false", "legit", "legitimate", "genuine"], 0),
+_QUOTED = r"(?s)^'\s*(.*?)\s*'$"
+_YES = ["1", "y", "yes", "t", "true", "fraud", "sí", "si", "sim", "oui", "ja", "да"]
+_NO = ["0", "n", "no", "f", "false", "legit", "legitimate", "genuine", "não", "nao", "non", "nein"]
+_LABELS = {**dict.fromkeys(_YES, 1), **dict.fromkeys([*_NO, "нет"], 0)}
+LabelWords = Iterable[tuple[str, int | None]]
+DECISION_WORDS = {
+    "approve": ["approve", "approved", "accept", "accepted", "allow", "allowed"],
+    "review": ["review", "reviewed", "refer", "referred", "manual review"],
+    "decline": ["decline", "declined", "deny", "denied", "reject", "rejected", "block", "blocked"],
 }
 
 
@@ -59,16 +66,23 @@ def cleaned(column: pd.Series) -> pd.Series:
     return from_arrow(pc.if_else(pc.is_in(text, pa.array(_MISSING)), None, text), column)
 
 
+def unquoted(text: pd.Series) -> pd.Series:
+    """Cleaned text, without the single quotes that some systems put around it."""
+    if not text.str.startswith("'").any():
+        return text
+    return cleaned(text.str.replace(_QUOTED, r"\1", regex=True))
+
+
 def stored_numbers(column: pd.Series) -> pd.Series:
     """Which cells of a mixed column, as from Excel or JSON, are numbers and not text."""
     return pd.Series([isinstance(cell, Number) for cell in column], column.index, bool)
 
 
-def as_text(column: pd.Series) -> pd.Series:
+def as_text(column: pd.Series, single_quotes: bool = False) -> pd.Series:
     """Text in which 7, 7.0 and "7" are the same id."""
     if types.is_integer_dtype(column):
         return from_arrow(pc.cast(pa.array(column), pa.large_string()), column)
-    text = cleaned(column)
+    text = unquoted(cleaned(column)) if single_quotes else cleaned(column)
     if types.is_float_dtype(column):
         lost = column.abs() >= (2**24 if column.dtype.itemsize == 4 else 2**53)
     else:
@@ -80,9 +94,11 @@ def as_text(column: pd.Series) -> pd.Series:
     return text if text.dropna().str.isascii().all() else text.str.normalize("NFC")
 
 
-def text_of(cell: object) -> str | None:
+def text_of(cell: object, single_quotes: bool = False) -> str | None:
     """`as_text` for one cell, where a column would take a hundred times as long."""
     text = str(cell).strip()
+    if single_quotes and text.startswith("'"):
+        text = re.sub(_QUOTED, r"\1", text)
     if "+" in text or text.endswith(".0") or not text.isascii():
         if re.fullmatch(_LOST, text, re.ASCII):
             raise ValueError("has lost digits as a number; send it as text")
@@ -95,15 +111,32 @@ def folded(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold()
 
 
-def label_of(cell: object) -> int | None:
-    """1 for fraud, 0 for legitimate, None if it is not known, and -1 if it is no label."""
-    if cell is None or (word := str(cell).strip()) in _MISSING:
+def label_word(cell: object) -> str:
+    """A label's cell, in the spelling that it shares with `YES`, `'yes'` or, for 1, `1.0`."""
+    return re.sub(r"[.,]0+$", "", folded(str(cell)).strip().strip("'"))
+
+
+def label_of(cell: object, words: LabelWords = ()) -> int | None:
+    """1 for fraud, 0 for legitimate, None if it is not known, and -1 if it is no label.
+
+    The workspace's own `words` come before the usual ones.
+    """
+    if cell is None or str(cell).strip().strip("'") in _MISSING:
         return None
-    return _LABELS.get(re.sub(r"[.,]0+$", "", word.lower().strip("'")), -1)
+    word = label_word(cell)
+    for own, label in words:
+        if word == label_word(own):
+            return label
+    return _LABELS.get(word, -1)
 
 
-def as_label(column: pd.Series) -> pd.Series:
+def as_label(column: pd.Series, words: LabelWords = ()) -> pd.Series:
     codes, values = pd.factorize(column if types.is_numeric_dtype(column) else cleaned(column))
-    labels = pd.Series(np.array([*map(label_of, values), None], float)[codes], column.index)
-    refuse(column, labels == -1, "is not a label such as 0/1, Y/N or true/false")
+    meanings = np.array([*(label_of(value, words) for value in values), None], float)
+    labels = pd.Series(meanings[codes], column.index)
+    advice = (
+        "Name other words with `init --fraud-value` and `--legit-value`, or under "
+        "data.fraud_values, legit_values and unknown_values in params.yaml."
+    )
+    refuse(column, labels == -1, "is not a label such as 0/1, Y/N or true/false", advice)
     return labels

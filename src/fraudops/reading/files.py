@@ -19,12 +19,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fraudops.config.layout import replacing
+from fraudops.config.settings import DATABASE_URL, FileOptions, Query, parse
 from fraudops.errors import InputError
-from fraudops.reading import formats, limits
+from fraudops.reading import databases, formats, limits
 from fraudops.reading.schema import find_column
 
 log = logging.getLogger(__name__)
-Source: TypeAlias = pd.DataFrame | str | Path
+Source: TypeAlias = pd.DataFrame | str | Path | Query
 UNFINISHED = (".tmp", ".part", ".partial", ".filepart")  # a file that is still being written
 _PACKED = (".gz", ".bz2", ".zst", ".lz4")
 _HOUSEKEEPING = r"\..*|~\$.*|_[^.]*"  # .DS_Store, Excel's locks, Spark's _SUCCESS, __MACOSX
@@ -33,11 +34,23 @@ _ROW_NUMBER = r"|Unnamed: \d+|index|__index_level_0__"  # as pandas and R save i
 _FORMULA = r"(^|[;\t\r\n])([\s\"]*(?:[=+@]|-[0-9.]*[^0-9.]))"
 
 
-def read_table(source: Source) -> pd.DataFrame:
+def source_of(data: Source, query: str | None) -> Source:
+    """What the user named: a table, files, or a database's address with its query."""
+    is_url = isinstance(data, str) and re.match(DATABASE_URL, data)
+    if is_url and not query:
+        raise InputError("A database needs a query, such as --query 'SELECT * FROM payments'.")
+    if query and not is_url:
+        raise InputError("--query goes with a database, such as postgresql://user@host/database.")
+    return parse(Query, {"url": data, "query": query}, "The database") if query else data
+
+
+def read_table(source: Source, options: FileOptions = FileOptions()) -> pd.DataFrame:
     """The user's table. Text stays text here, so that no id loses a digit.
 
     The index says where each row came from, for `cells.refuse` to name.
     """
+    if isinstance(source, Query):
+        return _named(databases.read(source), "The query")
     if isinstance(source, pd.DataFrame):
         named = [n for n in source.index.names if n is not None and n not in source.columns]
         table = source.reset_index(named) if named else source
@@ -47,7 +60,9 @@ def read_table(source: Source) -> pd.DataFrame:
         try:
             limits.check_size(name, path.stat().st_size)
             for member, content in _unpacked(name, path.read_bytes()):
-                parts += [(at, _named(table, at)) for at, table in formats.read(member, content)]
+                parts += [
+                    (at, _named(table, at)) for at, table in formats.read(member, content, options)
+                ]
         except (OSError, EOFError, zipfile.BadZipFile, zlib.error) as error:
             raise InputError(f"Can't read {name}: {error}") from None
     if not parts:
@@ -55,10 +70,13 @@ def read_table(source: Source) -> pd.DataFrame:
     return parts[0][1] if len(parts) == 1 else _joined(parts)
 
 
-def pieces(source: Source, most: int) -> list[Callable[[], pd.DataFrame]]:
+def pieces(
+    source: Source, most: int, options: FileOptions = FileOptions()
+) -> list[Callable[[], pd.DataFrame]]:
     """Calls that read the table in order. Each reads `most` rows of Parquet, or one other file."""
-    if isinstance(source, pd.DataFrame):
-        table = read_table(source).set_axis(_numbered(range(len(source))))
+    if isinstance(source, pd.DataFrame | Query):
+        table = read_table(source)
+        table.index = _numbered(range(len(table)))
         return [table[rows.start : rows.stop].copy for rows in ranges(len(table), most)]
     calls: list[Callable[[], pd.DataFrame]] = []
     for name, path in _files(Path(source).expanduser()):
@@ -67,7 +85,7 @@ def pieces(source: Source, most: int) -> list[Callable[[], pd.DataFrame]]:
                 count = file.metadata.num_rows
             calls += [partial(_slice, name, path.resolve(), rows) for rows in ranges(count, most)]
         else:
-            calls.append(partial(read_table, path.absolute()))
+            calls.append(partial(read_table, path.absolute(), options))
     if not calls:
         raise InputError(f"There is no table in {source}.")
     return calls
@@ -137,7 +155,9 @@ def _unpacked(name: str, content: bytes) -> Iterator[tuple[str, bytes]]:
 
 def _named(table: pd.DataFrame, source: str) -> pd.DataFrame:
     limits.check_columns(source, table.shape[1])
-    names = pd.Index([str(name).strip() for name in table.columns], dtype=object)
+    names = pd.Index(
+        [re.sub(r"^'(.*)'$", r"\1", str(n).strip()) for n in table.columns], dtype=object
+    )
     kept = [not re.fullmatch(_ROW_NUMBER, name) for name in names]
     table = table.set_axis(names, axis=1)
     table = table if all(kept) else table.loc[:, kept]

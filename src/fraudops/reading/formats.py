@@ -3,6 +3,7 @@
 The libraries' own errors quote the file, which may hold card numbers, so none is passed on.
 """
 
+import codecs
 import csv
 import io
 import json
@@ -20,7 +21,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from fraudops.errors import InputError
+from fraudops.config.settings import FileOptions
+from fraudops.errors import InputError, unknown
 from fraudops.reading import limits
 from fraudops.reading.schema import find_column
 
@@ -31,7 +33,8 @@ log = logging.getLogger(__name__)
 PARQUET = (".parquet", ".pq")
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 JSON_LINES = (".jsonl", ".ndjson", ".json")
-_ENCODINGS = ["ascii", "utf_8", "utf_16", "cp1252"]
+_UNICODE = ["ascii", "utf_8", "utf_16"]
+_WESTERN, _CYRILLIC = "cp1252", "cp1251"
 _HEAD = 100  # rows that hold the header and show the separator
 # Blank lines, quoted text and decimal commas, which lead the sniffer astray.
 _MISLEADING = r'(?m)^\s*\n|"[^"]*"|,\d+(?=[;\t|])'
@@ -40,17 +43,19 @@ _SHAPE = "It must have one line of column names, and every row must have as many
 _LINE, _ROW = "line ", "row "
 
 
-def read(name: str, content: bytes) -> list[tuple[str, pd.DataFrame]]:
+def read(name: str, content: bytes, options: FileOptions) -> list[tuple[str, pd.DataFrame]]:
     """A file's tables, each with a name for messages. Only a workbook can have several."""
     suffix = PurePath(name).suffix.lower()
     if not content or content.isspace():
         raise InputError(f"{name} is empty.")
     if suffix in WORKBOOKS:
-        return _workbook(name, content)
+        return _workbook(name, content, options)
     if suffix in PARQUET:
         return [(name, parquet(name, pa.BufferReader(content)))]
-    reader = _json_lines if suffix in JSON_LINES else _delimited
-    return [(name, reader(name, _utf8(name, content)))]
+    text = _utf8(name, content, options.encoding)
+    return [
+        (name, _json_lines(name, text) if suffix in JSON_LINES else _delimited(name, text, options))
+    ]
 
 
 def duck() -> "duckdb.DuckDBPyConnection":
@@ -110,17 +115,32 @@ def parquet(name: str, source: Path | pa.BufferReader, rows: range | None = None
         )
 
 
-def _utf8(name: str, content: bytes) -> bytes:
+def _utf8(name: str, content: bytes, encoding: str | None) -> bytes:
+    """Unicode comes first even so: another encoding would read it too, and wrongly."""
     import charset_normalizer
 
+    tried = [*_UNICODE, *([codecs.lookup(encoding).name] if encoding else [_WESTERN, _CYRILLIC])]
     # Its measure of plausibility is made for prose, and a table of amounts scores badly.
-    readings = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=0.6)
-    text = min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding), default=None)
+    readings = charset_normalizer.from_bytes(
+        content, cp_isolation=tried, threshold=10 if encoding else 0.6
+    )
+    text = min(
+        readings,
+        key=lambda text: (text.encoding not in _UNICODE, text.chaos, text.encoding == _CYRILLIC),
+        default=None,
+    )
     if text is None:
         raise InputError(
-            f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Other formats need their "
-            "ending, such as .parquet, .xlsx, .gz or .zip."
+            f"{name} is not text in UTF-8, UTF-16 or {encoding or 'Windows-1252'}. Name its "
+            "encoding with --encoding. Other formats need their ending, such as .parquet or .zip."
         )
+    if not encoding and text.encoding == _CYRILLIC:
+        raise InputError(
+            f"{name} is in neither Unicode nor Windows-1252. Name its encoding, as with "
+            "`--encoding cp1251` for Cyrillic."
+        )
+    if not encoding and text.encoding == _WESTERN:
+        log.info(f"Reading {name} as Windows-1252. --encoding names another.")
     return content if text.encoding == "ascii" else str(text).encode()
 
 
@@ -144,7 +164,7 @@ def _json_lines(name: str, text: bytes) -> pd.DataFrame:
     return pd.DataFrame(list(records.values()), pd.Index(records, name=_LINE), dtype=object)
 
 
-def _delimited(name: str, text: bytes) -> pd.DataFrame:
+def _delimited(name: str, text: bytes, options: FileOptions) -> pd.DataFrame:
     from pyarrow import csv as arrow_csv
 
     sample = "".join(islice(_lines(text[: 2**20].decode(errors="ignore").encode()), _HEAD))
@@ -152,7 +172,7 @@ def _delimited(name: str, text: bytes) -> pd.DataFrame:
     if f'{separator} "' in sample:  # Arrow would keep such quotes as part of the value
         text = re.sub(rf'([{separator}]) "(?!"[^{separator}\r\n])'.encode(), rb'\1"', text)
     head = list(islice(_records(name, text, separator), _HEAD))
-    if (found := _header(name, [cells for _, _, cells in head])) is None:
+    if (found := _header(name, {line: cells for line, _, cells in head}, options)) is None:
         raise InputError(f"Can't find the columns of {name}. {_SHAPE}")
     _, above, header = head[found]
     if any(cells[len(header) :] == [""] for _, _, cells in head[found + 1 : found + 2]):
@@ -228,8 +248,8 @@ def _starts(name: str, text: bytes, separator: str, above: int, width: int) -> l
     return starts
 
 
-def _workbook(name: str, content: bytes) -> list[tuple[str, pd.DataFrame]]:
-    """The largest sheet, and those that go on with its columns."""
+def _workbook(name: str, content: bytes, options: FileOptions) -> list[tuple[str, pd.DataFrame]]:
+    """The sheet that was asked for; or the largest, and those that go on with its columns."""
     import python_calamine as calamine
 
     def value(cell: Any) -> Any:
@@ -242,11 +262,11 @@ def _workbook(name: str, content: bytes) -> list[tuple[str, pd.DataFrame]]:
     sheets = {}
     try:
         book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(content))
-        for title in book.sheet_names:
+        for title in _sheets(name, book.sheet_names, options):
             sheet = book.get_sheet_by_name(title, load_merged_cells=False)
             cells = sheet.to_python(skip_empty_area=False, preserve_errors=True)
             rows = [list(map(value, row)) for row in cells]
-            if (found := _header(name, rows[:_HEAD])) is not None:
+            if (found := _header(name, dict(enumerate(rows[:_HEAD], 1)), options)) is not None:
                 index = pd.RangeIndex(1, len(rows) + 1, name=_ROW)
                 body = pd.DataFrame(rows, index, dtype=object).iloc[found + 1 :]
                 sheets[title] = _table(rows[found], body)
@@ -265,16 +285,41 @@ def _workbook(name: str, content: bytes) -> list[tuple[str, pd.DataFrame]]:
     return tables
 
 
+def _sheets(name: str, titles: list[str], options: FileOptions) -> list[str]:
+    if options.sheet is None:
+        return titles
+    numbered = {str(number): title for number, title in enumerate(titles, 1)}
+    if not (title := find_column(options.sheet, titles) or numbered.get(options.sheet)):
+        if options.columns and len(titles) == 1:
+            return titles
+        raise InputError(
+            f"{name}: {unknown('sheet', options.sheet, titles)} Say which with --sheet."
+        )
+    if len(titles) > 1:
+        log.info(f"Reading only sheet {title!r} of {name}. --sheet chooses another.")
+    return [title]
+
+
 def _filled(cells: Sequence[Any]) -> int:
     return sum(bool(str(cell).strip()) for cell in cells)
 
 
-def _header(name: str, rows: Sequence[Sequence[Any]]) -> int | None:
-    """Titles and export details, which come before it, fill at most half of a row."""
+def _header(name: str, numbered: dict[int, Any], options: FileOptions) -> int | None:
+    """Its place among the first rows, which are given by their numbers in the file."""
+    rows = list(numbered.values())
     counts = [_filled(row) for row in rows]
     if max(counts, default=0) < 2:
         return None
-    found = next(row for row, count in enumerate(counts) if count > max(counts) / 2)
+    # Titles and export details, which come before it, fill at most half of a row.
+    full = [row for row, count in enumerate(counts) if count > max(counts) / 2]
+    found = full[0]
+    if options.header_row and options.columns:
+        known = [sum(bool(find_column(str(c), options.columns)) for c in row) for row in rows]
+        found = max(full, key=known.__getitem__)
+    elif options.header_row:
+        if _filled(numbered.get(options.header_row, [])) < 2:
+            return None
+        found = list(numbered).index(options.header_row)
     limits.check_columns(name, len(rows[found]))
     if any(re.search(r"(\d[ .-]?){12}", str(cell)) for cell in rows[found]):
         return None  # a row of data, whose cells would be quoted in messages as names

@@ -1,5 +1,6 @@
 """Numbers and dates as people write them, and what settles those that read two ways."""
 
+import re
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -11,12 +12,27 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pandas.api import types
 
-from fraudops.reading.cells import cleaned, from_arrow, refuse, stored_numbers
+from fraudops.errors import InputError
+from fraudops.expressions import quoted
+from fraudops.reading.cells import cleaned, from_arrow, refuse, stored_numbers, unquoted
 
 Evidence = Callable[[], Counter[str]]  # what the whole table shows; seldom needed, so asked for
 
 _GAP = "['’ \u00a0\u202f]"  # noqa: RUF001
-_ORNAMENTS = f"(?:{_GAP}|[$€£¥₹₩₽₺₪]|USD|EUR|GBP|CHF)+"
+CURRENCIES = {
+    "$": "dollars",
+    "€": "euros",
+    "£": "pounds",
+    "¥": "yen",
+    "₹": "rupees",
+    "₩": "won",
+    "₽": "roubles",
+    "₺": "lira",
+    "₪": "shekels",
+    "CHF": "francs",
+}
+_SIGNS = {"USD": "$", "EUR": "€", "GBP": "£", "JPY": "¥"} | {sign: sign for sign in CURRENCIES}
+_ORNAMENTS = f"(?:{_GAP}|{'|'.join(map(re.escape, _SIGNS))})+"
 _NUMBERS = {
     "point": r"[+-]?([1-9]\d{0,2}(,\d{2,3})*,\d{3}(\.\d*)?|(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?)",
     "comma": r"[+-]?([1-9]\d{0,2}(\.\d{3})+(,\d+)?|(\d*,)?\d+([eE][+-]?\d+)?)",
@@ -51,6 +67,26 @@ def bare(text: pd.Series) -> pd.Series:
     return text.str.replace(r"^\((.*)\)$", r"-\1", regex=True)  # an accountant's minus
 
 
+def currencies(text: pd.Series) -> list[str]:
+    """The signs of the currencies that these numbers are written in."""
+    marked = text[text.str.contains(r"[^\d.,+-]")].str.replace(r"[\d.,]+", "", regex=True)
+    marks = " ".join(marked.unique())
+    return list(dict.fromkeys(sign for written, sign in _SIGNS.items() if written in marks))
+
+
+def require_one_currency(text: pd.Series, usual: str | None = None) -> None:
+    signs = list(dict.fromkeys([*filter(None, [usual]), *currencies(text)]))
+    if len(signs) > 1:
+        named = " and ".join(f"{CURRENCIES.get(sign, sign)} ({sign})" for sign in signs)
+        sql = f"CAST(trim({quoted(str(text.name))}, '{''.join(signs)}') AS DOUBLE)"
+        rate = f"CASE WHEN contains({quoted(str(text.name))}, '{signs[1]}') THEN RATE ELSE 1 END"
+        raise InputError(
+            f"Column {text.name!r} {'would mix' if usual else 'mixes'} {named}. Convert them to "
+            f"one currency: with `init --amount converted --derive converted=SQL`, where SQL is "
+            f"like {sql} * {rate}."
+        )
+
+
 @dataclass(frozen=True)
 class Doubt:
     """A way in which some values read two ways."""
@@ -69,7 +105,7 @@ class Doubt:
         for column in columns:
             if types.is_string_dtype(column.dtype):
                 written = sample(column)
-                text = cleaned(written.mask(stored_numbers(written)))
+                text = unquoted(cleaned(written.mask(stored_numbers(written))))
                 votes += _votes(self.fits(self.tidy(text)))
         return votes
 
@@ -117,23 +153,32 @@ DATE_ORDER = Doubt(
 
 
 def as_number(
-    column: pd.Series, decimal: str | None = None, table: Evidence = Counter
+    column: pd.Series,
+    decimal: str | None = None,
+    table: Evidence = Counter,
+    currency: str | None = None,
 ) -> pd.Series:
-    """Finite floats. `decimal` settles 1,234 and 1.234 where the other values don't."""
+    """Finite floats, in one currency.
+
+    `decimal` settles 1,234 and 1.234 where the other values don't. `currency` is the only sign
+    that they may have.
+    """
     if types.is_numeric_dtype(column):
         numbers = column.astype("float64")
     elif types.is_object_dtype(column):
         stored = stored_numbers(column)
-        numbers = _parsed_numbers(cleaned(column.mask(stored)), decimal, table)
+        numbers = _parsed_numbers(cleaned(column.mask(stored)), decimal, table, currency)
         # Through text, which takes integers of any length.
         numbers[stored] = [float(str(+cell)) for cell in column[stored]]
     else:
-        numbers = _parsed_numbers(cleaned(column), decimal, table)
+        numbers = _parsed_numbers(cleaned(column), decimal, table, currency)
     refuse(column, numbers.abs() > 1e30, "is infinite or too large")
     return numbers
 
 
-def _parsed_numbers(text: pd.Series, decimal: str | None, table: Evidence) -> pd.Series:
+def _parsed_numbers(
+    text: pd.Series, decimal: str | None, table: Evidence, currency: str | None
+) -> pd.Series:
     def floats(plain: pd.Series) -> pd.Series:
         return from_arrow(pc.cast(pa.array(plain), pa.float64()), plain).copy()
 
@@ -142,11 +187,13 @@ def _parsed_numbers(text: pd.Series, decimal: str | None, table: Evidence) -> pd
         dotted = text[text.str.contains(".", regex=False)].head(100)
         if dotted.empty or (~dotted.str.fullmatch(_EITHER_MARK)).sum() >= _ENOUGH:
             return numbers
+    written = text = unquoted(text)
     text = bare(text.mask(text.str.lower() == "true", "1").mask(text.str.lower() == "false", "0"))
     mark = DECIMAL.settle(text, text.str.fullmatch(_EITHER_MARK), decimal, table)
     if (misfit := text.notna() & ~text.str.fullmatch(_NUMBERS[mark])).any():
         refuse(text, misfit & ~text.str.fullmatch(NUMBER), "is not a number")
         refuse(text, misfit, f"doesn't fit the decimal {mark} of the column's other numbers")
+    require_one_currency(written, currency)
     thousands = "," if mark == "point" else "."
     return floats(text.str.replace(thousands, "").str.replace(",", "."))
 
@@ -155,7 +202,7 @@ def as_date(column: pd.Series, order: str | None = None, table: Evidence = Count
     """Times in UTC. Those without a zone are taken as they are. `order` settles 01/02/2025."""
     if types.is_datetime64_any_dtype(column):
         return _utc(column)
-    text = cleaned(column)
+    text = unquoted(cleaned(column))
     with suppress(pa.ArrowInvalid):
         return from_arrow(pc.cast(pa.array(text), pa.timestamp("us")), column)
     for spelling, plain in _RESPELT.items():

@@ -1,42 +1,26 @@
 """Finding a table's columns, and giving them their types."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
-from functools import cache, partial
-from typing import Literal
+from collections.abc import Iterable, Mapping
+from functools import cache
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pandas.api import types
 
-from fraudops.config.settings import UNITS, Notation, Roles
+from fraudops.config.settings import UNITS, Kind, Notation, Roles
 from fraudops.errors import InputError, unknown
-from fraudops.reading.cells import as_label, as_text, cleaned, refuse
-from fraudops.reading.notation import (
-    COMPACT_DATE,
-    DATE,
-    DATE_ORDER,
-    DECIMAL,
-    NUMBER,
-    Evidence,
-    as_date,
-    as_number,
-    bare,
-    sample,
-)
-
-Kind = Literal["number", "text", "date", "label"]
-
-_CODE = r"0\d+|\d{16,}"  # a number would lose its leading zero or its last digits
-_FLOATED_CODE = r"\d{16}\.0|[1-9]([.,]\d+)?[eE]\+1[5-8]"  # it may have lost them already
-_FAILED = r"(?i:[+-]?inf(inity)?)|#[A-Z/0]+[!?]"  # corrupt numbers, not categories
+from fraudops.reading.cells import as_label, as_text, refuse
+from fraudops.reading.notation import DATE_ORDER, DECIMAL, Evidence, as_date, as_number
 
 
 def find_column(name: str, columns: Iterable[str]) -> str | None:
     """The column that `name` means, whatever its case and spacing."""
 
     def plain(text: str) -> str:
-        return re.sub(r"[\s_-]", "", text).casefold()
+        return re.sub(r"[\s_'-]", "", text).casefold()
 
     columns = list(columns)
     if name in columns:
@@ -56,35 +40,6 @@ def kind_of(typed: pd.Series) -> Kind:
     if types.is_datetime64_any_dtype(typed):
         return "date"
     return "number" if types.is_numeric_dtype(typed) else "text"
-
-
-def infer_kind(column: pd.Series) -> Kind:
-    if types.is_datetime64_any_dtype(column):
-        return "date"
-    if types.is_numeric_dtype(column):
-        long = column.dropna().astype("float64").abs().between(1e15, 2e19)
-        return "text" if long.mean() > (0 if types.is_integer_dtype(column) else 0.5) else "number"
-    values = cleaned(sample(column)).dropna()
-    if values.empty or bare(values).str.fullmatch(_CODE).any():
-        return "text"
-    if values.str.fullmatch(_FLOATED_CODE).mean() > 0.5:
-        return "text"
-    if values.str.lower().isin(["true", "false"]).all():
-        return "number"
-    # A few corrupt cells must not turn a column into categories: typing it will report them.
-    if numeric_share(values) > (0.95 if values.nunique() > 20 else 0.99):
-        return "number"
-    return "date" if values.str.fullmatch(DATE).mean() > 0.95 else "text"
-
-
-def is_compact_date(column: pd.Series) -> bool:
-    """Like 20250113, which only its name can tell from a number."""
-    values = cleaned(sample(column)).dropna()
-    return bool(values.str.fullmatch(COMPACT_DATE).mean() > 0.95)
-
-
-def numeric_share(text: pd.Series) -> float:
-    return float(bare(sample(text)).str.fullmatch(f"{NUMBER}|{_FAILED}").mean())
 
 
 def evidence(table: pd.DataFrame, kinds: Mapping[str, Kind]) -> dict[str, Evidence]:
@@ -107,14 +62,31 @@ def conform(
     if missing := [name for name, column in found.items() if column is None]:
         raise InputError(f"The table lacks these columns: {', '.join(missing)}.")
     shown = evidence(table, {str(found[name]): kind for name, kind in kinds.items()})
-    convert: dict[Kind, Callable[[pd.Series], pd.Series]] = {
-        "number": partial(as_number, decimal=notation.decimal, table=shown["decimal"]),
-        "text": as_text,
-        "date": partial(as_date, order=notation.date_order, table=shown["date_order"]),
-        "label": as_label,
-    }
-    typed = {name: convert[kind](table[found[name]]) for name, kind in kinds.items()}
+
+    def convert(name: str, kind: Kind) -> pd.Series:
+        column = table[found[name]]
+        if kind == "number":
+            amount, sign = notation.currency or (None, None)
+            return as_number(
+                column, notation.decimal, shown["decimal"], sign if name == amount else None
+            )
+        if kind == "date":
+            return as_date(column, notation.date_order, shown["date_order"])
+        if kind == "label":
+            return as_label(column, notation.label_words)
+        return as_text(column, notation.single_quotes)
+
+    typed = {name: convert(name, kind) for name, kind in kinds.items()}
     return pd.DataFrame(typed, index=table.index, copy=False)
+
+
+def as_rows(table: pd.DataFrame) -> list[dict[str, Any]]:
+    """Typed rows as requests come: dates in microseconds, and None for what is missing."""
+    columns = pa.Table.from_pandas(table, preserve_index=False)
+    fields = [
+        f.with_type(pa.int64()) if pa.types.is_timestamp(f.type) else f for f in columns.schema
+    ]
+    return columns.cast(pa.schema(fields)).to_pylist()
 
 
 def microseconds(column: pd.Series, unit: str) -> np.ndarray:

@@ -1,0 +1,264 @@
+"""The columns that a payment doesn't come with: derived ones, and those of side tables.
+
+Every route gets them here, for a table or for one request's row. They are computed whenever they
+are wanted, so each detector gets them by its own definitions.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fraudops import expressions
+from fraudops.config.settings import UNITS, Kind, Roles, SideTable
+from fraudops.errors import InputError
+from fraudops.expressions import Expression, Function, Type
+from fraudops.reading import schema, side_tables
+from fraudops.reading.cells import as_text, label_of, refuse, text_of
+from fraudops.reading.side_tables import Lookup
+
+Row = dict[str, Any]
+Lookups = Mapping[str, Lookup]
+_LATEST = np.iinfo(np.int64).max  # where payments have no time, a side table's newest row holds
+
+
+@dataclass(frozen=True)
+class _Derived:
+    name: str
+    expression: Expression
+
+    @property
+    def reads(self) -> list[str]:
+        return list(self.expression.columns)
+
+    def on_table(self, table: pd.DataFrame, lookups: Lookups) -> dict[str, pd.Series]:
+        return {self.name: self.expression.on_table(table)}
+
+    def on_row(self, row: Row, lookups: Lookups) -> None:
+        row[self.name] = self.expression.on_row(row)
+
+
+@dataclass(frozen=True)
+class _Joined:
+    name: str  # the side table's
+    key: dict[str, Expression]  # each of a payment's columns, as text
+    columns: dict[str, str]  # their names in a payment, and in the side table
+    time: str | None
+    unit: str
+
+    @property
+    def reads(self) -> list[str]:
+        return [*self.key, *filter(None, [self.time])]
+
+    def on_table(self, table: pd.DataFrame, lookups: Lookups) -> dict[str, pd.Series]:
+        times = np.full(len(table), _LATEST)
+        if self.time:
+            times = schema.microseconds(table[self.time], self.unit)
+        keys = side_tables.keys_of([part.on_table(table) for part in self.key.values()])
+        found = lookups[self.name].for_table(keys, times)
+        return {name: found[own] for name, own in self.columns.items()}
+
+    def on_row(self, row: Row, lookups: Lookups) -> None:
+        time = row.get(self.time) or 0 if self.time else _LATEST
+        if isinstance(time, float):  # a date is whole microseconds already
+            time = round(time * UNITS[self.unit])
+        found = lookups[self.name].for_row([part.on_row(row) for part in self.key.values()], time)
+        for name, own in self.columns.items():
+            row[name] = found.get(own)
+
+
+_Step = _Derived | _Joined
+
+
+class Derivation:
+    """The roles' definitions, checked against the columns that payments come with.
+
+    Attributes:
+        kinds: The type of every column: raw, derived or joined.
+    """
+
+    def __init__(self, roles: Roles, raw: Mapping[str, Kind]) -> None:
+        self._roles, self._definitions = roles, definitions(roles, raw)
+        self._homes = {
+            column: name
+            for name, table in roles.join.items()
+            for column in side_tables.joined_names(name, table)
+        }
+        self._raw = {name: kind for name, kind in raw.items() if name not in kept_as_made(roles)}
+        for name in (*self._definitions, *self._homes):
+            if name in self._raw or (name in self._definitions and name in self._homes):
+                raise InputError(
+                    f"There is a column {name!r} already. Give the new one another name."
+                )
+        self._codes = {*roles.entities, *roles.categories, roles.id, roles.decision}
+        self._retyped = [n for n in self._raw if n in self._codes and self._raw[n] != "text"]
+        self.kinds: dict[str, Kind] = self._raw | dict.fromkeys(self._retyped, "text")
+        self._steps: dict[str, _Step] = {}  # each comes after those that it reads
+        for name in (*self._definitions, *self._homes):
+            self._define(name, [])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Spark's workers parse the expressions for themselves."""
+        return of, (self._roles, self._raw)
+
+    @property
+    def made(self) -> list[str]:
+        """The derived and the joined columns."""
+        return list(self._steps)
+
+    def reads(self, names: Iterable[str], given: Collection[str] = ()) -> list[str]:
+        """These columns, and all that go into them. Those that are `given` are not looked into."""
+        found = dict.fromkeys(names)
+        for name, step in reversed(self._steps.items()):
+            if name in found and name not in given:
+                found |= dict.fromkeys(step.reads)
+        return list(found)
+
+    def sources(self, names: Iterable[str], given: Collection[str] = ()) -> list[str]:
+        """The columns that it takes to have these: raw ones, or any that are `given`."""
+        return [n for n in self.reads(names, given) if n not in self._steps or n in given]
+
+    def possible(self, present: Collection[str]) -> list[str]:
+        """Every column that can be had from these."""
+        return [
+            n for n in self.kinds if n in present or {*self.sources([n], present)} <= {*present}
+        ]
+
+    def side_tables(self, names: Iterable[str], given: Collection[str] = ()) -> list[str]:
+        """Those that these columns are looked up in."""
+        read = (name for name in self.reads(names, given) if name not in given)
+        return list(dict.fromkeys(self._homes[name] for name in read if name in self._homes))
+
+    def complete(self, table: pd.DataFrame, names: Iterable[str], lookups: Lookups) -> pd.DataFrame:
+        """A typed table, with those of these columns added that it lacks."""
+        retyped = (n for n in self._retyped if n in table and schema.kind_of(table[n]) != "text")
+        table = table.assign(**{name: as_text(table[name]) for name in retyped})
+        wanted = self.reads(names, table.columns)
+        for name, step in self._steps.items():
+            if name in wanted and name not in table:
+                made = step.on_table(table, lookups)
+                table = table.assign(**{n: made[n] for n in made if n in wanted and n not in table})
+                if name == self._roles.label:
+                    refuse(
+                        table[name], table[name] == -1, "is not a label such as 0/1 or true/false"
+                    )
+        return table
+
+    def for_rows(self, names: Iterable[str], lookups: Lookups) -> Callable[[Row], None]:
+        """A call that adds these columns to a request's row."""
+        wanted = self.reads(names)
+        distinct = {id(step): step for name, step in self._steps.items() if name in wanted}
+        steps = [step.on_row for step in distinct.values()]
+        retyped = [name for name in self._retyped if name in wanted]
+        for name in self.side_tables(wanted):
+            lookups[name].prepare_for_rows()
+
+        def complete(row: Row) -> None:
+            for name in retyped:
+                if row.get(name) is not None:
+                    row[name] = text_of(row[name])
+            for step in steps:
+                step(row, lookups)
+
+        return complete
+
+    def _define(self, name: str, waiting: list[str]) -> None:
+        if name in waiting:
+            circle = " needs ".join([*waiting[waiting.index(name) :], name])
+            raise InputError(f"A column can't be made from itself: {circle}.")
+        if name in self.kinds:
+            return
+        if name in self._homes:
+            self._join(self._homes[name], self._roles.join[self._homes[name]], [*waiting, name])
+            return
+        sql, source = self._definitions[name], f"The derived column {name!r}"
+        made = {own.casefold(): own for own in (*self._definitions, *self._homes)}
+        for read in expressions.names_in(sql, source):
+            if read not in self._raw and read.casefold() in made:
+                self._define(made[read.casefold()], [*waiting, name])
+        types = {own: _type(kind) for own, kind in self.kinds.items()}
+        checked = expressions.parse(sql, types, source=source)
+        outcomes = self._roles.outcomes
+        if name not in outcomes and (known_later := [n for n in outcomes if n in checked.columns]):
+            raise InputError(
+                f"{source} reads {known_later[0]}, which is known only after a payment."
+            )
+        self.kinds[name] = kind = self._kind(name, checked.type)
+        self._steps[name] = _Derived(name, self._as_kind(sql, kind))
+
+    def _join(self, name: str, table: SideTable, waiting: list[str]) -> None:
+        roles, columns = self._roles, side_tables.joined_names(name, table)
+        for read in filter(None, (*table.key, roles.time)):
+            self._define(
+                schema.require_column(read, [*self._raw, *self._definitions, *self._homes]), waiting
+            )
+        key = {read: self._as_kind(expressions.quoted(read), "text") for read in table.key}
+        self.kinds |= {column: table.columns[own] for column, own in columns.items()}
+        self._steps |= dict.fromkeys(
+            columns, _Joined(name, key, columns, roles.time, roles.time_unit)
+        )
+        for column in self._codes.intersection(columns):
+            if self.kinds[str(column)] != "text":
+                raise InputError(f"{column} is not stored as text. Derive a column from it.")
+
+    def _kind(self, name: str, type: Type) -> Kind:
+        if name == self._roles.label:
+            return "label"
+        if name in self._codes:
+            return "text"
+        if type == "date" or (
+            type == "text" and name in (self._roles.time, self._roles.label_time)
+        ):
+            return "date"
+        return "text" if type == "text" else "number"
+
+    def _as_kind(self, sql: str, kind: Kind) -> Expression:
+        """The expression, with its values held to the rules for values in files."""
+        words = self._roles.notation.label_words
+        sql_type, rule = {
+            "text": ("TEXT", Function(("text",), "text", text_of)),
+            "label": ("TEXT", Function(("text",), "number", lambda cell: label_of(cell, words))),
+            "number": ("DOUBLE", _within("number", 1e30)),
+            "date": ("TIMESTAMP", _within("date", 2.6e17)),
+        }[kind]
+        types = {own: _type(kind) for own, kind in self.kinds.items()}
+        text = f"as_read(CAST(({sql.strip().rstrip(';')}\n) AS {sql_type}))"
+        return expressions.parse(text, types, {"as_read": rule})
+
+
+def of(roles: Roles, raw: Mapping[str, Kind]) -> Derivation:
+    """A `Derivation`, parsed once for as long as the roles stay the same."""
+    return _cached(roles.model_dump_json(), tuple(raw.items()))
+
+
+@lru_cache(maxsize=16)
+def _cached(roles: str, raw: tuple[tuple[str, Kind], ...]) -> Derivation:
+    return Derivation(Roles.model_validate_json(roles), dict(raw))
+
+
+def definitions(roles: Roles, raw: Collection[str]) -> dict[str, str]:
+    """The SQL of each derived column. An entity named A+B is made of those two columns."""
+    composite = (n for n in roles.entities if "+" in n and n not in raw and n not in roles.derive)
+    joined = {name: map(expressions.quoted, name.split("+")) for name in composite}
+    return roles.derive | {name: " || '|' || ".join(parts) for name, parts in joined.items()}
+
+
+def kept_as_made(roles: Roles) -> list[str]:
+    """The derived columns that the ledger stores, and that a file of labels may give as they are."""
+    return [name for name in (roles.id, *roles.outcomes) if name and name in roles.derive]
+
+
+def _type(kind: Kind) -> Type:
+    return "number" if kind == "label" else kind
+
+
+def _within(type: Type, most: float) -> Function:
+    return Function(
+        (type,),
+        type,
+        lambda value: value if -most <= value <= most else None,
+        lambda values: np.where(np.abs(values) <= most, values, np.nan),
+    )

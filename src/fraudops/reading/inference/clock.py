@@ -1,0 +1,81 @@
+"""Settling a new table's time and its label delay."""
+
+import numpy as np
+
+from fraudops.config.settings import DAY
+from fraudops.errors import InputError
+from fraudops.reading import naming, schema
+from fraudops.reading.cells import refuse
+from fraudops.reading.inference import labels, timing
+from fraudops.reading.inference.draft import Draft
+
+
+def find(draft: Draft, parts: list[str]) -> None:
+    """`parts` are the columns that the user named as the time, if any."""
+    table, settings = draft.table, draft.settings
+    if not parts and "time" not in settings:
+        free = [name for name in draft.free if name not in settings["categories"]]
+        parts = timing.find_parts(table, draft.kinds, free)
+        sure = len(parts) > 1 or any(map(naming.is_time, parts))
+        if not sure:
+            timing.refuse_unread(
+                table, draft.kinds, [n for n in free if n not in parts], bool(parts)
+            )
+        if len(parts) == 1:
+            draft.settle(
+                "time",
+                parts,
+                "holds dates" if draft.kinds[parts[0]] == "date" else "named as a time",
+            )
+    if len(parts) > 1:
+        if strangers := [name for name in parts if name not in draft.kinds]:
+            raise InputError(f"{strangers[0]} can't be a part of the time. Derive the whole time.")
+        for name in parts:
+            refuse(table[name], table[name].isna(), "is missing its part of the time")
+        settings["derive"]["+".join(parts)] = timing.from_parts(table, draft.kinds, parts)
+        draft.settle("time", ["+".join(parts)], "made of its parts")
+        draft.ignore(parts, "part of the time")
+
+
+def drop_if_it_sorts_labels(draft: Draft) -> None:
+    table, settings, label = draft.table, draft.settings, labels.assumed(draft)
+    others = timing.candidates(table, draft.kinds, draft.free)
+    clocks = [*filter(None, [settings.get("time")]), *others]
+    sorting = [name for name in clocks if timing.sorts_the_labels(table[name], label)]
+    if settings.get("time") in sorting and not draft.side_tables:
+        del settings["time"]
+        draft.settle(
+            "time",
+            [n for n in others if n not in sorting and draft.kinds[n] == "date"],
+            "holds dates",
+        )
+    if sorting := [name for name in sorting if name != settings.get("time")]:
+        settings["ignore"] += sorting
+        draft.why |= dict.fromkeys(sorting, "gives the label away")
+        draft.notes.append(
+            f"Ignoring {', '.join(sorting)}: the frauds and the legitimate rows come from "
+            "different periods, so time gives the label away."
+        )
+    if "time" not in settings and (unused := ", ".join(filter(naming.is_time, draft.free))):
+        draft.notes.append(
+            f"{unused} can't serve as the time, so the rows will be split at random."
+        )
+
+
+def settle_delay(draft: Draft) -> None:
+    """Choose the label delay, unless the user did, and keep the rows' order from leaking."""
+    roles, table = draft.roles, draft.table
+    days = np.ptp(schema.event_times(table, roles)) / DAY
+    if "label_delay" not in draft.settings and days < 35:
+        # Labels that come sooner than they would in life must not reach the features.
+        delay = draft.settings["label_delay"] = f"{int(days // 7)}d"
+        draft.label_history = False
+        draft.notes.append(
+            f"{days:.1f} days are too few for the usual label delay of 7d. It is set to "
+            f"{delay}, and no feature uses earlier labels."
+        )
+    if roles.followed and timing.ties_sort_the_labels(table[roles.time], labels.assumed(draft)):
+        draft.table = table.sample(frac=1, random_state=0, ignore_index=True)
+        draft.notes.append(
+            "Rows with the same time were shuffled: their order gave the label away."
+        )
