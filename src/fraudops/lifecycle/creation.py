@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 from ruamel.yaml import YAML
 
+from fraudops.config import git
 from fraudops.config.layout import Layout, replacing
 from fraudops.config.settings import FileOptions, Policy, Query, Roles, parse
 from fraudops.errors import InputError
@@ -71,6 +72,7 @@ def create(layout: Layout, data: Source, options: dict[str, Any]) -> Created:
         raise InputError(f"Can't make the folder {layout.root}: {error.strerror}") from None
     with layout.writing():
         copy_template(layout.root)
+        git.start(layout.root)
         link_command(layout)
         _write_settings(layout.root / "params.yaml", changes, queries)
         expectations.derive(draft.table, draft.derivation.kinds, draft.roles, layout.expectations)
