@@ -14,6 +14,7 @@ from fraudops.errors import InputError
 if TYPE_CHECKING:
     import pandas as pd
 
+    from fraudops.config.settings import FileOptions
     from fraudops.lifecycle.graph import Graph
     from fraudops.lifecycle.services import Services
     from fraudops.reading.files import Source
@@ -111,21 +112,24 @@ class Workspace:
         return self.status()
 
     def score(
-        self, data: Source, model: str | int = "champion", spark: str | None = None
+        self, data: Source, model: str | int = "champion", spark: str | None = None, **reading: Any
     ) -> pd.DataFrame:
-        """One row out per row in, in the same order. Adds nothing to the ledger."""
+        """One row out per row in, in the same order. Adds nothing to the ledger.
+
+        `reading` takes `query` for a database's URL, and `encoding`, `header_row` and `sheet`.
+        """
         import pandas as pd
 
-        scored = pd.concat(self.scores(data, model, spark), ignore_index=True)
+        scored = pd.concat(self.scores(data, model, spark, **reading), ignore_index=True)
         return scored.set_axis(data.index) if isinstance(data, pd.DataFrame) else scored
 
     def scores(
-        self, data: Source, model: str | int = "champion", spark: str | None = None
+        self, data: Source, model: str | int = "champion", spark: str | None = None, **reading: Any
     ) -> Iterator[pd.DataFrame]:
         """`score`, in pieces. On Spark, they need never be in memory together."""
         from fraudops.lifecycle.batch_scoring import scores
 
-        return scores(self.layout, data, model, spark)
+        return scores(self.layout, *self._located(data, **reading), model, spark)
 
     def stream(self, spark: str | None = None, once: bool = False) -> None:
         """Score the source in params.yaml until interrupted or, `once`, until it has no more."""
@@ -137,17 +141,21 @@ class Workspace:
         with closing(Cluster(master, self.layout, settings)) as cluster:
             stream(cluster, once)
 
-    def ingest(self, data: Source) -> dict[str, Any]:
-        """Add transactions, labels or decisions to the ledger. A repeat changes nothing."""
+    def ingest(self, data: Source, *, labels: bool = False, **reading: Any) -> dict[str, Any]:
+        """Add transactions, labels, decisions or a side table's rows. A repeat changes nothing.
+
+        `labels` says that it is a list of chargebacks or labels, where its names don't show that.
+        `reading` is as for `score`.
+        """
         from fraudops.lifecycle.intake import ingest
         from fraudops.lifecycle.watch import follow_mlflow
 
-        result = ingest(self.layout, data)
+        result = ingest(self.layout, *self._located(data, **reading), labels)
         follow_mlflow(self.layout)
         return result
 
     def ingest_inbox(self) -> list[dict[str, Any]]:
-        """Ingest each file in the drop folder. One that is set aside doesn't stop the others."""
+        """Ingest the drop folder's files and the databases. One that fails stops no other."""
         from fraudops.lifecycle.intake import ingest_inbox
 
         self.layout.settings()
@@ -257,6 +265,20 @@ class Workspace:
 
         self.layout.settings()
         return running(self.layout, prefect_port, mlflow_port)
+
+    def _located(
+        self,
+        data: Source,
+        query: str | None = None,
+        encoding: str | None = None,
+        header_row: int | None = None,
+        sheet: str | None = None,
+    ) -> tuple[Source, FileOptions]:
+        from fraudops.reading.files import source_of
+
+        usual = self.layout.settings().data.file_options
+        options = usual.overruled(encoding=encoding, header_row=header_row, sheet=sheet)
+        return source_of(data, query), options
 
     def _start(
         self, pipelines: Names, budget: str | None, spark: str | None, experiment: str | None = None

@@ -19,8 +19,8 @@ _MORE = {
     "adopt": "Run it after `dvc pull`. If each side has what the other lacks, nothing changes.",
     "score": "Writes the id, fraud_probability, decision, model_version, an alert's reasons "
     "and the decision's cause. It adds nothing to the ledger.",
-    "ingest": "For a late label, the id and the label are enough. A file goes in whole or not at "
-    "all, and ingesting it again changes nothing.",
+    "ingest": "For a late label, the id and the label are enough; for a chargeback, the id and "
+    "its date. A file goes in whole or not at all, and ingesting it again changes nothing.",
     "monitor": "The verdict is ok, drift, degraded or bad_data, and the exit code is 0 for each. "
     "A summary goes to stderr, and a report to data/monitor/report.html.",
     "promote": "A running scorer takes it up within seconds.",
@@ -96,7 +96,10 @@ def parser() -> argparse.ArgumentParser:
     command("adopt", "Take from data/shared what this workspace lacks.")
 
     score = command("score", "Score a file: one row out per row in.", reports=False)
-    score.add_argument("data", metavar="FILE", type=Path, help="transactions, labelled or not")
+    score.add_argument(
+        "data", metavar="FILE", help="transactions, labelled or not; or a database URL"
+    )
+    init.add_reading_options(score)
     score.add_argument("-o", dest="out", required=True, type=Path, help="CSV or Parquet")
     score.add_argument("--model", help="champion (the default), challenger or a version")
     on_spark(score)
@@ -107,8 +110,10 @@ def parser() -> argparse.ArgumentParser:
 
     command("status", "Show the champion, the challenger, the data's version and the last verdict.")
 
-    ingest = command("ingest", "Add new transactions, labels or decisions to the ledger.")
-    ingest.add_argument("data", metavar="FILE", type=Path, help="a file, folder or pattern")
+    ingest = command("ingest", "Add transactions, labels, decisions or a side table's rows.")
+    ingest.add_argument("data", metavar="FILE", help="a file, folder, pattern or database URL")
+    ingest.add_argument("--labels", action="store_true", help="it lists chargebacks, by id")
+    init.add_reading_options(ingest)
 
     monitor = command("monitor", "Give a verdict on the champion, as JSON.")
     monitor.add_argument("--retrain", action="store_true", help="and retrain, if that is due")

@@ -101,6 +101,13 @@ def share(result: Result) -> None:
 
 
 def ingest(result: Result) -> None:
+    if result["side_table"]:
+        print(
+            "Added {side_rows:,} rows to {side_table}, which had {repeated:,} already.".format(
+                **result
+            )
+        )
+        return
     print(
         "Added {transactions:,} transactions and {labels:,} labels ({reversed:,} reversed). "
         "The ledger had {repeated:,} of the rows already, and now holds {ledger_rows:,}.".format(
@@ -109,6 +116,8 @@ def ingest(result: Result) -> None:
     )
     if result["decisions"]:
         print(f"Recorded {result['decisions']:,} decisions.")
+    if result["unmatched"]:
+        print(f"Kept aside {result['unmatched']:,} labels for payments that the ledger lacks.")
     if result["unknown_columns"]:
         print(f"Not in the ledger, so not kept: {', '.join(result['unknown_columns'])}.")
 

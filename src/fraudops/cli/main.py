@@ -65,10 +65,10 @@ def _minding_the_disk(root: Path) -> Iterator[None]:
         raise
 
 
-def _score(workspace: api.Workspace, data: Path, out: Path, **options: Any) -> None:
+def _score(workspace: api.Workspace, data: str, out: Path, **options: Any) -> None:
     from fraudops.reading.files import write_table
 
-    if out.resolve() == data.resolve():
+    if out.resolve() == Path(data).expanduser().resolve():
         raise InputError("The scores would replace the file being scored. Choose another -o.")
     counts: Counter[str] = Counter()
 

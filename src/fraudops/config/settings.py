@@ -109,6 +109,16 @@ class FileOptions(NamedTuple):
     sheet: str | None = None
     columns: tuple[str, ...] = ()
 
+    def overruled(self, **given: Any) -> "FileOptions":
+        """With the options that the user gave for this very file, which hold as they are."""
+        if not (given := {name: value for name, value in given.items() if value is not None}):
+            return self
+        checked = parse(Roles, {"label": "", **given}, "The options")
+        own = {name: getattr(checked, name) for name in given}
+        if "header_row" in own or ("sheet" in own and not self.header_row):
+            own["columns"] = ()
+        return self._replace(**({"sheet": None} if "columns" in own else {}) | own)
+
 
 class SideTable(Strict):
     """A table about cards, customers or merchants, whose columns are joined to payments."""
@@ -183,7 +193,8 @@ class Roles(Strict):
     def file_options(self) -> FileOptions:
         """For the files that come after the first."""
         keys = [name for table in self.join.values() for name in table.key.values()]
-        return FileOptions(self.encoding, self.header_row, self.sheet, (*self.special, *keys))
+        columns = (*self.special, *self.ignore, *keys)
+        return FileOptions(self.encoding, self.header_row, self.sheet, columns)
 
     @property
     def delay(self) -> int:

@@ -47,11 +47,10 @@ def create(layout: Layout, data: Source, options: dict[str, Any]) -> Created:
     _require_room(layout)
     given = {name: value for name, value in options.items() if value is not None}
     source = source_of(data, given.pop("query", None))
-    form = {name: given.get(name) for name in ("encoding", "header_row", "sheet")}
-    checked = parse(Roles, {"label": "", **form}, "The options")
-    raw = read_table(source, FileOptions(checked.encoding, checked.header_row, checked.sheet))
+    form = FileOptions().overruled(**{name: given.get(name) for name in FileOptions._fields})
+    raw = read_table(source, form)
     # The other files come from the same system, but may be laid out in their own way.
-    others = FileOptions(checked.encoding, checked.header_row, columns=tuple(raw.columns))
+    others = form._replace(sheet=None, columns=tuple(raw.columns))
     labels = read_table(given.pop("labels"), others) if "labels" in given else None
     joins = {
         name: read_table(table, others) for name, table in _named(given.pop("join", {})).items()

@@ -22,7 +22,7 @@ _ROWS_AT_ONCE = 100_000
 
 
 def read(source: Query, since: Mapping[str, datetime | float] | None = None) -> pd.DataFrame:
-    """The query's rows. With `since`, only those that reach it in one of its columns."""
+    """The query's rows. With `since`, those that reach it in any of its columns, or lack the first."""
     import sqlalchemy as sql
 
     # A colon would start a parameter. The line's end closes a comment.
@@ -31,7 +31,8 @@ def read(source: Query, since: Mapping[str, datetime | float] | None = None) -> 
     if since:
         columns: list[Any] = [sql.column(sql.quoted_name(name, True)) for name in since]
         rows = statement.columns(*columns).subquery("source")
-        recent = sql.or_(*(rows.c[name] >= first for name, first in since.items()))
+        leading = rows.c[next(iter(since))]
+        recent = sql.or_(leading.is_(None), *(rows.c[n] >= first for n, first in since.items()))
         statement = sql.select(sql.text("*")).select_from(rows).where(recent)
     with _connection(source.url) as connection:
         result = connection.execution_options(stream_results=True).execute(statement)

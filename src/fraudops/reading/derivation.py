@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from fraudops import expressions
-from fraudops.config.settings import UNITS, Kind, Roles, SideTable
+from fraudops.config.settings import UNITS, Kind, Notation, Roles, SideTable
 from fraudops.errors import InputError
 from fraudops.expressions import Expression, Function, Type
 from fraudops.reading import schema, side_tables
@@ -37,8 +37,13 @@ class _Derived:
     def on_table(self, table: pd.DataFrame, lookups: Lookups) -> dict[str, pd.Series]:
         return {self.name: self.expression.on_table(table)}
 
-    def on_row(self, row: Row, lookups: Lookups) -> None:
-        row[self.name] = self.expression.on_row(row)
+    def for_rows(self, lookups: Lookups) -> Callable[[Row], None]:
+        name, value = self.name, self.expression.on_row
+
+        def add(row: Row) -> None:
+            row[name] = value(row)
+
+        return add
 
 
 @dataclass(frozen=True)
@@ -61,13 +66,18 @@ class _Joined:
         found = lookups[self.name].for_table(keys, times)
         return {name: found[own] for name, own in self.columns.items()}
 
-    def on_row(self, row: Row, lookups: Lookups) -> None:
-        time = row.get(self.time) or 0 if self.time else _LATEST
-        if isinstance(time, float):  # a date is whole microseconds already
-            time = round(time * UNITS[self.unit])
-        found = lookups[self.name].for_row([part.on_row(row) for part in self.key.values()], time)
-        for name, own in self.columns.items():
-            row[name] = found.get(own)
+    def for_rows(self, lookups: Lookups) -> Callable[[Row], None]:
+        find, key = lookups[self.name].for_rows, [part.on_row for part in self.key.values()]
+
+        def add(row: Row) -> None:
+            time = (row.get(self.time) or 0) if self.time else _LATEST
+            if isinstance(time, float):  # a date is whole microseconds already
+                time = round(time * UNITS[self.unit])
+            found = find([part(row) for part in key], time)
+            for name, own in self.columns.items():
+                row[name] = found.get(own)
+
+        return add
 
 
 _Step = _Derived | _Joined
@@ -76,17 +86,20 @@ _Step = _Derived | _Joined
 class Derivation:
     """The roles' definitions, checked against the columns that payments come with.
 
+    Args:
+        roles: A workspace's, or those stored with a detector.
+        raw: The types of the columns that payments come with.
+        only: The columns to define, if not all.
+
     Attributes:
         kinds: The type of every column: raw, derived or joined.
     """
 
-    def __init__(self, roles: Roles, raw: Mapping[str, Kind]) -> None:
+    def __init__(
+        self, roles: Roles, raw: Mapping[str, Kind], only: Collection[str] | None = None
+    ) -> None:
         self._roles, self._definitions = roles, definitions(roles, raw)
-        self._homes = {
-            column: name
-            for name, table in roles.join.items()
-            for column in side_tables.joined_names(name, table)
-        }
+        self._homes = homes(roles)
         self._raw = {name: kind for name, kind in raw.items() if name not in kept_as_made(roles)}
         for name in (*self._definitions, *self._homes):
             if name in self._raw or (name in self._definitions and name in self._homes):
@@ -98,11 +111,8 @@ class Derivation:
         self.kinds: dict[str, Kind] = self._raw | dict.fromkeys(self._retyped, "text")
         self._steps: dict[str, _Step] = {}  # each comes after those that it reads
         for name in (*self._definitions, *self._homes):
-            self._define(name, [])
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Spark's workers parse the expressions for themselves."""
-        return of, (self._roles, self._raw)
+            if only is None or name in only:
+                self._define(name, [])
 
     @property
     def made(self) -> list[str]:
@@ -127,13 +137,42 @@ class Derivation:
             n for n in self.kinds if n in present or {*self.sources([n], present)} <= {*present}
         ]
 
-    def side_tables(self, names: Iterable[str], given: Collection[str] = ()) -> list[str]:
-        """Those that these columns are looked up in."""
-        read = (name for name in self.reads(names, given) if name not in given)
-        return list(dict.fromkeys(self._homes[name] for name in read if name in self._homes))
+    def typed(
+        self,
+        raw: pd.DataFrame,
+        required: Iterable[str],
+        optional: Iterable[str],
+        notation: Notation,
+        lookups: Lookups | None,
+        as_stored: bool = False,
+    ) -> pd.DataFrame:
+        """A user's table, typed, with the wanted columns and all that went into them.
+
+        Args:
+            raw: As it was read.
+            required: The columns that it must have, or have the makings of.
+            optional: Those that are wanted if it does.
+            notation: How it writes its values.
+            lookups: The side tables. Without them, it must have their columns itself.
+            as_stored: Whether to leave as numbers the codes that the ledger stores as such.
+        """
+        present = [name for name in self._raw if schema.find_column(name, raw.columns)]
+        given = list(self._homes) if lookups is None else []
+        makeable = self.possible(present)
+        given += [
+            name
+            for name in kept_as_made(self._roles)
+            if name not in makeable and schema.find_column(name, raw.columns)
+        ]
+        possible = self.possible([*present, *given])
+        names = [*(name for name in optional if name in possible), *required]
+        kinds = self.kinds | self._raw if as_stored else self.kinds
+        table = schema.conform(raw, {n: kinds[n] for n in self.sources(names, given)}, notation)
+        whole = self.complete(table, names, lookups or {})
+        return table.assign(**{name: whole[name] for name in whole if name not in table})
 
     def complete(self, table: pd.DataFrame, names: Iterable[str], lookups: Lookups) -> pd.DataFrame:
-        """A typed table, with those of these columns added that it lacks."""
+        """A typed table, with its codes as text, and those of these columns added that it lacks."""
         retyped = (n for n in self._retyped if n in table and schema.kind_of(table[n]) != "text")
         table = table.assign(**{name: as_text(table[name]) for name in retyped})
         wanted = self.reads(names, table.columns)
@@ -147,23 +186,34 @@ class Derivation:
                     )
         return table
 
-    def for_rows(self, names: Iterable[str], lookups: Lookups) -> Callable[[Row], None]:
-        """A call that adds these columns to a request's row."""
+    def for_rows(self, names: Iterable[str], lookups: Lookups) -> Callable[[Row], Row]:
+        """`complete`, as a call for one request's row, which it leaves as it is."""
         wanted = self.reads(names)
         distinct = {id(step): step for name, step in self._steps.items() if name in wanted}
-        steps = [step.on_row for step in distinct.values()]
+        steps = [step.for_rows(lookups) for step in distinct.values()]
         retyped = [name for name in self._retyped if name in wanted]
-        for name in self.side_tables(wanted):
-            lookups[name].prepare_for_rows()
 
-        def complete(row: Row) -> None:
+        def complete(row: Row) -> Row:
+            row = row.copy()
             for name in retyped:
                 if row.get(name) is not None:
                     row[name] = text_of(row[name])
             for step in steps:
-                step(row, lookups)
+                step(row)
+            return row
 
-        return complete
+        return complete if steps or retyped else lambda row: row
+
+    def recipe(self, names: Iterable[str]) -> tuple[object, ...]:
+        """Equal for two derivations that give these columns the same values."""
+        roles, found = self._roles, []
+        for name in sorted(self.reads(names)):
+            joined = name in self._homes and (
+                roles.join[self._homes[name]].model_dump_json(),
+                roles.time_unit,
+            )
+            found.append((name, self.kinds.get(name), self._definitions.get(name), joined))
+        return tuple(found)
 
     def _define(self, name: str, waiting: list[str]) -> None:
         if name in waiting:
@@ -229,21 +279,38 @@ class Derivation:
         return expressions.parse(text, types, {"as_read": rule})
 
 
-def of(roles: Roles, raw: Mapping[str, Kind]) -> Derivation:
+def of(roles: Roles, raw: Mapping[str, Kind], only: tuple[str, ...] | None = None) -> Derivation:
     """A `Derivation`, parsed once for as long as the roles stay the same."""
-    return _cached(roles.model_dump_json(), tuple(raw.items()))
+    return _cached(roles.model_dump_json(), tuple(raw.items()), only)
 
 
 @lru_cache(maxsize=16)
-def _cached(roles: str, raw: tuple[tuple[str, Kind], ...]) -> Derivation:
-    return Derivation(Roles.model_validate_json(roles), dict(raw))
+def _cached(
+    roles: str, raw: tuple[tuple[str, Kind], ...], only: tuple[str, ...] | None
+) -> Derivation:
+    return Derivation(Roles.model_validate_json(roles), dict(raw), only)
+
+
+def sources_of(names: Iterable[str], roles: Roles, kinds: Mapping[str, Kind]) -> dict[str, Kind]:
+    """The raw columns that these are made from. `kinds` may hold made columns too."""
+    made, only = {*definitions(roles, kinds), *homes(roles)}, tuple(names)
+    raw = {name: kind for name, kind in kinds.items() if name not in made}
+    return {name: raw[name] for name in of(roles, raw, only).sources(only)}
 
 
 def definitions(roles: Roles, raw: Collection[str]) -> dict[str, str]:
     """The SQL of each derived column. An entity named A+B is made of those two columns."""
-    composite = (n for n in roles.entities if "+" in n and n not in raw and n not in roles.derive)
-    joined = {name: map(expressions.quoted, name.split("+")) for name in composite}
-    return roles.derive | {name: " || '|' || ".join(parts) for name, parts in joined.items()}
+    known, composite = {*raw, *roles.derive, *homes(roles)}, {}
+    for name in roles.entities:
+        if "+" in name and known.issuperset(parts := name.split("+")):
+            composite[name] = " || '|' || ".join(map(expressions.quoted, parts))
+    return composite | roles.derive
+
+
+def homes(roles: Roles) -> dict[str, str]:
+    """The side table of each joined column."""
+    tables = roles.join.items()
+    return {own: name for name, table in tables for own in side_tables.joined_names(name, table)}
 
 
 def kept_as_made(roles: Roles) -> list[str]:

@@ -7,7 +7,8 @@ import re
 import time
 import zipfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from datetime import datetime
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import chain
@@ -50,7 +51,7 @@ def read_table(source: Source, options: FileOptions = FileOptions()) -> pd.DataF
     The index says where each row came from, for `cells.refuse` to name.
     """
     if isinstance(source, Query):
-        return _named(databases.read(source), "The query")
+        return read_since(source, {})
     if isinstance(source, pd.DataFrame):
         named = [n for n in source.index.names if n is not None and n not in source.columns]
         table = source.reset_index(named) if named else source
@@ -68,6 +69,11 @@ def read_table(source: Source, options: FileOptions = FileOptions()) -> pd.DataF
     if not parts:
         raise InputError(f"There is no table in {source}.")
     return parts[0][1] if len(parts) == 1 else _joined(parts)
+
+
+def read_since(source: Query, since: Mapping[str, datetime | float]) -> pd.DataFrame:
+    """`read_table` for a query, leaving its older rows in the database."""
+    return _named(databases.read(source, since), "The query")
 
 
 def pieces(

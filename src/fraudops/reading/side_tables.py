@@ -1,8 +1,9 @@
 """Tables about cards, customers or merchants, and the row of each that held at a payment's time."""
 
 from bisect import bisect_right
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -153,23 +154,19 @@ class Lookup:
         found = np.where(np.append(self._codes, -2)[last] == codes, last, -1)
         return self._rows.reindex(found).set_axis(keys.index)
 
-    def for_row(self, key: Sequence[str | None], time: int) -> Mapping[str, Any]:
-        """As `for_table`, in a request's types."""
-        if None in key:
-            return {}
-        starts, rows = self._by_key.get(_BETWEEN_KEYS.join(map(str, key)), ((), ()))
-        place = bisect_right(starts, time)
-        return rows[place - 1] if place else {}
-
-    def prepare_for_rows(self) -> None:
-        """Do now what the first request would wait for."""
-        self._by_key  # noqa: B018
-
     @cached_property
-    def _by_key(self) -> dict[str, tuple[list[int], list[dict[str, Any]]]]:
-        by_key: dict[str, tuple[list[int], list[dict[str, Any]]]] = {}
-        for row in schema.as_rows(self._rows.drop(columns=STATED)):
-            starts, rows = by_key.setdefault(row.pop(KEY), ([], []))
-            starts.append(row.pop(HOLDS))
-            rows.append(row)
-        return by_key
+    def for_rows(self) -> Callable[[Sequence[str | None], int], Mapping[str, Any]]:
+        """`for_table`, as a call for one key and time, in a request's types."""
+        starts = self._codes.searchsorted(np.arange(len(self._keys) + 1)).tolist()
+        spans = dict(zip(self._keys.tolist(), pairwise(starts), strict=True))
+        holds, values = self._holds.tolist(), self._rows.drop(columns=[KEY, STATED, HOLDS])
+        rows = schema.as_rows(values)
+
+        def find(key: Sequence[str | None], time: int) -> Mapping[str, Any]:
+            if None in key:
+                return {}
+            first, end = spans.get(_BETWEEN_KEYS.join(map(str, key)), (0, 0))
+            place = bisect_right(holds, time, first, end)
+            return rows[place - 1] if place > first else {}
+
+        return find
