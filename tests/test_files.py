@@ -15,7 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fraudops import InputError
-from fraudops.config.settings import Notation
+from fraudops.config.settings import FileOptions, Notation
 from fraudops.reading import files, limits, roles, schema
 
 CLEAN = "card,when,amount,shop,fraud\n0042,2025-01-13 10:00,1234.5,Café,1\n4000123412341234567,2025-02-01 09:30,,Bar,0\n"  # noqa: E501
@@ -233,3 +233,36 @@ def test_output_has_the_format_that_its_name_says(tmp_path):
     assert (tmp_path / "out.tsv").read_text() == "a\tb\nx\t1\n"
     with pytest.raises(InputError, match=r"Can't write \.xlsx"):
         files.write_table(table, tmp_path / "out.xlsx")
+
+
+def test_an_encoding_is_named_and_never_spoils_a_later_file_in_unicode(tmp_path):
+    text, options = CLEAN.replace("Café", "Магазин"), FileOptions(encoding="windows-1251")
+    assert "--encoding cp1251" in refusal(saved(tmp_path, "t.csv", text.encode("cp1251")))
+    for encoding in ("cp1251", "utf-8", "utf-16"):
+        path = saved(tmp_path, "t.csv", text.encode(encoding))
+        assert files.read_table(path, options)["shop"].tolist() == ["Магазин", "Bar"]
+    path = saved(tmp_path, "t.csv", CLEAN.replace("Café", "東京").encode("shift_jis"))
+    assert files.read_table(path, FileOptions("shift_jis"))["shop"].iloc[0] == "東京"
+
+
+def test_a_remembered_header_row_or_sheet_holds_where_a_later_file_has_it(tmp_path):
+    words = ["Karte", "Zeit", "Betrag", "Laden", "Betrug"]
+    first = FileOptions(header_row=2, sheet="old")
+    later = first._replace(columns=("card", "fraud"))
+    book = saved(tmp_path, "t.xlsx", workbook(old=[words, KINDS, ROWS[0]], new=[KINDS, ROWS[1]]))
+    two_headers = saved(tmp_path, "a.csv", f"{','.join(words)}\n{CLEAN}")
+
+    def shops(path, options):
+        return files.read_table(path, options)["shop"].tolist()
+
+    assert shops(book, first) == shops(book, later) == ["Café"]
+    assert shops(book, later.overruled(sheet="new")) == ["Bar"]
+    assert shops(two_headers, first) == shops(two_headers, later) == ["Café", "Bar"]
+    assert shops(saved(tmp_path, "b.csv", CLEAN), later) == ["Café", "Bar"]
+    with pytest.raises(InputError, match="Did you mean 'new'"):
+        shops(book, later.overruled(sheet="neww"))
+
+
+def test_single_quotes_are_no_part_of_a_value(tmp_path):
+    quoted = "".join("'" + row.replace(",", "','") + "'\n" for row in CLEAN.splitlines())
+    assert typed(saved(tmp_path, "t.csv", quoted), single_quotes=True) == ROWS

@@ -77,7 +77,9 @@ def _find_codes(draft: Draft, names: list[str]) -> None:
                     if share < 1
                     else "has leading zeros or long numbers"
                 )
-                draft.notes.append(f"{name} {why}, so it is read as categories.")
+                draft.why[name] = why
+                if share < 1:  # it may be a quantity with corrupt cells
+                    draft.notes.append(f"{name} {why}, so it is read as categories.")
 
 
 def _notation(draft: Draft) -> Notation:

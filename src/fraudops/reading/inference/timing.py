@@ -66,7 +66,7 @@ def find_parts(table: pd.DataFrame, types: Mapping[str, Kind], names: list[str])
     if (
         len(calendar) == 3
         and not (is_date and naming.is_time(whole[0]))
-        and types[calendar[2]] == "number"
+        and kinds.numeric_share(table[calendar[2]]) > 0.5
     ):
         whole, is_date = calendar, True
     elif is_date and (table[whole[0]].dropna().dt.normalize() != table[whole[0]].dropna()).any():
@@ -77,7 +77,9 @@ def find_parts(table: pd.DataFrame, types: Mapping[str, Kind], names: list[str])
     clocks = [name for name in rest if types[name] == "text" and is_time_of_day(table[name])]
     clocks = [name for name in clocks if naming.is_time(name)] or clocks
     digits = [name for name in rest if naming.is_time(name) and _is_clock_in_digits(table[name])]
-    hours = [name for name in named("hour", "minute", "second") if types[name] == "number"]
+    hours = [
+        name for name in named("hour", "minute", "second") if kinds.numeric_share(table[name]) > 0.5
+    ]
     return whole + (clocks[:1] or digits[:1] or [name for name in hours if name in rest])
 
 
