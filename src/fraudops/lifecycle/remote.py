@@ -4,7 +4,7 @@ from typing import Any
 
 from fraudops.config.layout import Layout
 from fraudops.errors import InputError
-from fraudops.ledger import decision_log
+from fraudops.ledger import draining
 from fraudops.lifecycle import repository, watch
 from fraudops.registry import sharing
 from fraudops.registry.versions import Registry
@@ -20,7 +20,7 @@ def share(layout: Layout) -> dict[str, Any]:
     with layout.writing(), repository.locked(layout) as repo:
         sharing.require_adopted(layout)
         watch.follow_mlflow(layout)
-        decision_log.drain(layout, roles)
+        draining.drain(layout, roles)
         sharing.publish(layout)
         pointer = layout.root / _POINTER
         if not (pointer.exists() or sharing.is_stage_output(layout)):

@@ -13,7 +13,7 @@ import yaml
 
 from fraudops.config.layout import Layout, read_json, write_json
 from fraudops.errors import InputError
-from fraudops.ledger import decision_log
+from fraudops.ledger import draining
 from fraudops.registry.versions import Registry, model_folder
 
 log = logging.getLogger(__name__)
@@ -75,7 +75,7 @@ def adopt(layout: Layout) -> None:
     if not read_json(copy.root / _SIZES).items() <= _sizes(copy).items():
         raise InputError("data/shared is incomplete. Run `dvc pull` again, or delete that folder.")
     if (layout.ledger / "ledger.json").exists():  # what was served here must count as ours
-        decision_log.drain(layout, layout.settings().data)
+        draining.drain(layout, layout.settings().data)
     if not _ledgers_agree(layout, "**/*"):
         raise _diverged("ledger", "data/ledger")
     theirs = Registry.load(copy)

@@ -11,7 +11,7 @@ from fraudops.config.fingerprint import fingerprint
 from fraudops.config.layout import read_json, write_json
 from fraudops.detector.detector import BEST_TRIALS
 from fraudops.errors import InputError, unknown
-from fraudops.ledger import decision_log
+from fraudops.ledger import draining
 from fraudops.ledger.store import Ledger
 from fraudops.models.estimator import find_class
 from fraudops.registry import sharing
@@ -28,7 +28,7 @@ def find_ledger(run: Run) -> None:
         return
     if run.home != layout:
         with run.home.writing(wait=True):
-            decision_log.drain(run.home, run.home.settings().data)
+            draining.drain(run.home, run.home.settings().data)
             shutil.copytree(run.home.ledger, layout.ledger)
     elif sharing.exists(layout):
         sharing.adopt(layout)
@@ -60,7 +60,7 @@ def main(run: Run) -> None:
     updates.require_server(run.home, run.settings.team)
     if not run.experiment:
         updates.synchronise(run.layout, run.settings.team)
-    decision_log.drain(run.layout, run.settings.data)
+    draining.drain(run.layout, run.settings.data)
 
     def write(stage: str, *modules: str, **options: Any) -> None:
         code = fingerprint(f"fraudops.stages.{stage.partition('@')[0]}", *modules)
