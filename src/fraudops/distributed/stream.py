@@ -1,6 +1,7 @@
 """Structured Streaming: from the source in params.yaml to batches of files, each scored once."""
 
 import logging
+import os
 import shutil
 import time
 from pathlib import Path
@@ -58,6 +59,9 @@ def _follow(cluster: Cluster, record: DecisionLog, once: bool) -> None:
     options: dict[str, Any] = dict(source.options)
     if "://" not in str(options.get("path", "://")):
         options["path"] = f"file:{layout.root / Path(options['path']).expanduser()}"
+    is_folder = str(options.get("path")).startswith("file:")
+    folder = os.path.normpath(options["path"].removeprefix("file:")) if is_folder else None
+    first = stream_format.first_batch(layout, folder)
     failures: list[Exception] = []
     logging.getLogger("py4j").setLevel(logging.CRITICAL)  # it would log them with a traceback
 
@@ -65,7 +69,7 @@ def _follow(cluster: Cluster, record: DecisionLog, once: bool) -> None:
         landing = layout.stream / "landing"
         try:
             files = _listed(rows) if source.format == "files" else _landed(rows, landing)
-            batch = MicroBatch(cluster, record, stream_format.stream_id(layout), number)
+            batch = MicroBatch(cluster, record, stream_format.stream_id(layout), first + number)
             batch.run(files, keep_rejected=source.format != "files")
             waiting = record.last().decision - draining.drained(Ledger(layout.ledger)).decision
             if waiting >= _DRAIN_DECISIONS:
@@ -78,9 +82,9 @@ def _follow(cluster: Cluster, record: DecisionLog, once: bool) -> None:
     reader = cluster.spark.readStream
     with explained(InputError, "params.yaml: stream"):
         if source.format == "files":
-            if not options.get("path", "").startswith("file:"):
+            if not folder:
                 raise InputError("params.yaml: stream.options.path must name a folder.")
-            Path(options["path"].removeprefix("file:")).mkdir(parents=True, exist_ok=True)
+            Path(folder).mkdir(parents=True, exist_ok=True)
             # By default, Spark passes over a file that is a week older than the newest.
             reader = reader.format("binaryFile").schema(_FILE).option("maxFileAge", "36500d")
             arriving = reader.options(**options).load().select("modificationTime", "path")

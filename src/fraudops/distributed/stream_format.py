@@ -1,6 +1,10 @@
 """The format of data/stream/, and its migration."""
 
+import json
+import os
 import shutil
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 import numpy as np
 import pandas as pd
@@ -26,9 +30,29 @@ def migrate(layout: Layout, log: DecisionLog) -> None:
     FORMAT.check(read_json(marker)["format"] if marker.exists() else None)
     if states and not marker.exists() and not log.progress(stream_id(layout)):
         _record_format_1(layout, log, read_json(states[-1])["history"], states[-1].stem)
-    write_json(marker, {"format": FORMAT.number})
+    if not marker.exists():
+        write_json(marker, {"format": FORMAT.number, "first_batch": 0})
     for folder in ("state", "history"):
         shutil.rmtree(layout.stream / folder, ignore_errors=True)
+
+
+def first_batch(layout: Layout, folder: str | None) -> int:
+    """What the checkpoint's batch 0 is called in the stream's outputs.
+
+    Spark can't resume a checkpoint that names files outside the source's `folder`, as after the
+    workspace is moved. So that one is dropped, and the batches are numbered on from the last.
+    """
+    marker, checkpoint = layout.stream / "stream.json", layout.stream / "checkpoint"
+    newest = max(checkpoint.glob("sources/0/[0-9]*"), key=os.path.getmtime, default=None)
+    if folder and newest:
+        last_file = unquote(urlsplit(json.loads(newest.read_text().splitlines()[-1])["path"]).path)
+        if not Path(last_file).is_relative_to(folder):
+            names = (path.name for path in layout.stream.glob("*/[0-9]*") if path.is_file())
+            following = 1 + max((int(name[:10]) for name in names), default=-1)
+            write_json(marker, read_json(marker) | {"first_batch": following})
+            shutil.rmtree(checkpoint)
+            checkpoint.mkdir()
+    return read_json(marker)["first_batch"]
 
 
 def _record_format_1(layout: Layout, log: DecisionLog, files: list[list], batch: str) -> None:
