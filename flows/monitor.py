@@ -1,4 +1,4 @@
-"""The monitoring flow: ingest the drop folder, check the champion, and retrain if that is due.
+"""The monitoring flow: ingest what is new, check the champion, and retrain if that is due.
 
 Run it once with `python flows/monitor.py`, or on its schedule with `fraudops up`.
 """
@@ -16,6 +16,10 @@ from fraudops.lifecycle import run_pages
 def ingest() -> None:
     for result in workspace.ingest_inbox():
         added = "{transactions:,} transactions, {labels:,} labels"
+        if result.get("side_table"):
+            added = "{side_rows:,} rows of {side_table}"
+        elif result.get("unmatched"):
+            added += ", {unmatched:,} labels kept aside"
         print(f"{result['file']}: {result.get('rejected') or added.format(**result)}")
 
 
@@ -31,7 +35,7 @@ def check() -> dict:
 
 @flow(name="monitor", log_prints=True)
 def monitor():
-    """Ingest the drop folder, check the champion, and retrain if that is due."""
+    """Ingest the drop folder and the databases, check the champion, and retrain if that is due."""
     ingest()
     if not workspace.status()["champion"]:
         print("There is no detector to watch yet.")

@@ -11,6 +11,7 @@ import mlflow
 import numpy as np
 import pandas as pd
 import pytest
+from fraudops.report.lines import Line, chart
 from support import call, edit, make, records, serving
 
 import fraudops
@@ -26,7 +27,6 @@ from fraudops.monitoring import gate
 from fraudops.monitoring.observed import Scores
 from fraudops.monitoring.shares import Tally, movement
 from fraudops.registry.versions import Registry
-from fraudops.report.lines import Line, chart
 
 
 def kinds(result):

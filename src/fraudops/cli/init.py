@@ -90,6 +90,7 @@ def run(here: api.Workspace, folder: str, data: str, **options: Any) -> dict[str
         **layout.settings().data.model_dump(mode="json"),
         "columns": [column._asdict() for column in created.columns],
         "missing": missing,
+        "unmatched": created.unmatched,
     }
 
 

@@ -114,10 +114,10 @@ class FileOptions(NamedTuple):
         if not (given := {name: value for name, value in given.items() if value is not None}):
             return self
         checked = parse(Roles, {"label": "", **given}, "The options")
-        own = {name: getattr(checked, name) for name in given}
-        if "header_row" in own or ("sheet" in own and not self.header_row):
-            own["columns"] = ()
-        return self._replace(**({"sheet": None} if "columns" in own else {}) | own)
+        own = self._replace(**{name: getattr(checked, name) for name in given})
+        if checked.header_row:
+            return own._replace(sheet=checked.sheet, columns=())
+        return own._replace(columns=()) if checked.sheet and not self.header_row else own
 
 
 class SideTable(Strict):

@@ -11,12 +11,12 @@ from fraudops.decisions.policy import Scored
 from fraudops.errors import InputError
 from fraudops.features.spec import FeatureSpec
 from fraudops.ledger import decided, identity
-from fraudops.ledger.draining import as_inputs
 from fraudops.ledger.history import History
 from fraudops.ledger.labels import Labels, void_if_declined
 from fraudops.ledger.records import Records
 from fraudops.ledger.store import Ledger
-from fraudops.reading import schema
+from fraudops.reading import derivation, schema
+from fraudops.reading.schema import as_rows
 
 
 @dataclass(frozen=True)
@@ -35,12 +35,14 @@ def typed(
 ) -> pd.DataFrame:
     """The columns that scoring needs; and the id, weight and outcomes, if they are there."""
     roles = spec.roles
-    optional: dict[str | None, schema.Kind] = {roles.id: "text", roles.weight: "number"}
-    if spec.has_history and ledger:
-        kinds = ledger.kinds(roles)
-        optional |= {name: kinds[name] for name in roles.outcomes}
-    present = {n: kind for n, kind in optional.items() if n and schema.find_column(n, raw.columns)}
-    return schema.conform(raw, present | spec.kinds, notation)
+    optional = list(filter(None, [roles.id, roles.weight]))
+    if ledger:
+        optional += roles.outcomes if spec.has_history else []
+        return ledger.derivation(roles).typed(raw, spec.kinds, optional, notation, ledger.lookups)
+    plain: dict[str | None, schema.Kind] = {roles.id: "text", roles.weight: "number"}
+    kinds = {name: plain[name] for name in optional if name not in roles.derive} | spec.inputs
+    made = derivation.of(roles, kinds, (*spec.kinds, *filter(None, [roles.id])))
+    return made.typed(raw, spec.kinds, optional, notation, None)
 
 
 def as_scored(table: pd.DataFrame, spec: FeatureSpec, probability: np.ndarray) -> Scored:
@@ -51,7 +53,7 @@ def as_scored(table: pd.DataFrame, spec: FeatureSpec, probability: np.ndarray) -
         chosen = table.iloc[rows]
         if roles.id in chosen and not chosen[roles.id].hasnans:
             return chosen[roles.id].tolist()
-        return [identity.key(row, roles, spec.kinds) for row in as_inputs(chosen)]
+        return [identity.key(row, roles, spec.kinds) for row in as_rows(chosen)]
 
     weight = (
         table[roles.weight].fillna(1).to_numpy() if roles.weight in table else np.ones(len(table))

@@ -5,7 +5,9 @@ are replaced by those of a typical legitimate payment. A reason quotes the topic
 """
 
 import math
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -46,6 +48,8 @@ class Explainer:
         self._features, self._split = spec.features(), len(typical.numbers)
         self.topics = list(dict.fromkeys(feature.topic for feature in self._features))
         topic = np.array([self.topics.index(feature.topic) for feature in self._features])
+        if spec.roles.names:
+            self._features = [_displayed(feature, spec.roles.names) for feature in self._features]
         self._members = [np.flatnonzero(topic == number) for number in range(len(self.topics))]
         # As [variant, row, feature]. The first variant is the row as it is.
         self._replaced = (topic == np.arange(-1, len(self.topics))[:, None])[:, None]
@@ -90,6 +94,23 @@ class Explainer:
             reasons = [reason(row, topic) for topic in strongest]
             explained.append("; ".join(reasons) or "nothing is unusual, but much money is at stake")
         return explained
+
+
+def _displayed(feature: Feature, names: Mapping[str, str]) -> Feature:
+    """With display names where its words name a column: first, or after this, the or different."""
+    columns = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
+
+    def shown(words: str) -> str:
+        pattern = rf"(^|\b(?:this|the|different|other) |\+ )({columns})(?=$|[ ':])"
+        return re.sub(pattern, lambda match: match[1] + names[match[2]], words)
+
+    return replace(
+        feature,
+        topic=shown(feature.topic),
+        before=shown(feature.before),
+        after=shown(feature.after),
+        never=feature.never and (feature.never[0], shown(feature.never[1])),
+    )
 
 
 def _sentence(feature: Feature, value: float) -> str:

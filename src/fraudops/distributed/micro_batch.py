@@ -62,24 +62,30 @@ class MicroBatch:
 
     def _read(self, file: Path) -> _Arrival | None:
         """Optional columns are kept where they can be: the next champion may read them."""
-        roles, kinds = self._roles, Ledger(self._layout.ledger).stored_kinds
+        roles, ledger = self._roles, Ledger(self._layout.ledger)
+        made, kinds = ledger.derivation(roles), ledger.stored_kinds
         try:
-            raw = read_table(file)
+            raw = read_table(file, roles.file_options)
             present = [n for n in kinds if schema.find_column(n, raw) and n != roles.decision]
-            has_payments = roles.label not in present or bool(
-                {*present} & {*self._needed} - {roles.id}
+            about_a_label = made.reads(filter(None, [roles.id, roles.label]))
+            has_payments = roles.label not in made.possible(present) or bool(
+                {*present} & {*self._needed} - {*about_a_label}
             )
-            wanted = {
-                *(self._needed if has_payments else [roles.id]),
-                *{*present} & {*roles.special},
-            }
-            table = schema.conform(raw, {n: kinds[n] for n in kinds if n in wanted}, roles.notation)
+            required = [*self._needed, *roles.of_payment] if has_payments else [roles.id]
+            table = made.typed(
+                raw,
+                [name for name in required if name and name != roles.weight],
+                [name for name in roles.special if name != roles.decision],
+                roles.notation,
+                ledger.lookups,
+                as_stored=True,
+            )
             if has_payments:
                 schema.event_times(table, roles)
         except InputError as error:
             self._reject(file, f"It was not scored. {error}")
             return None
-        for name in (name for name in present if name not in wanted):
+        for name in (name for name in present if name not in table):
             try:
                 table[name] = schema.conform(raw, {name: kinds[name]}, roles.notation)[name]
             except InputError:
@@ -159,7 +165,8 @@ class MicroBatch:
         champion = Registry.load(self._layout).require("champion").folder(self._layout)
         parts = ranges(len(payments), self._settings.spark.partition_rows)
         readers = [payments[part.start : part.stop].copy for part in parts]
-        scoring = Scoring(self._cluster, champion, ledger, self._settings)
+        typed = roles.notation._replace(label_words=())  # the labels are 0 and 1 by now
+        scoring = Scoring(self._cluster, champion, ledger, self._settings, typed)
         results = pd.concat(scoring(readers, bookings), ignore_index=True)
         write_table(results, home / "scores" / f"{name}.parquet")
 

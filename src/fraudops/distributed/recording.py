@@ -7,10 +7,9 @@ import orjson
 import pandas as pd
 
 from fraudops.config.settings import Roles
-from fraudops.ledger import draining
 from fraudops.ledger.decision_log import Decision, DecisionLog, Label, Watermark
 from fraudops.ledger.labels import Labels
-from fraudops.reading.schema import event_times
+from fraudops.reading.schema import as_rows, event_times
 
 
 def record(
@@ -41,7 +40,7 @@ def record(
         numbers,
         ids,
         event_times(table, roles).tolist(),
-        map(orjson.dumps, draining.as_inputs(table)),
+        map(orjson.dumps, as_rows(table)),
         results[["fraud_probability", "decision", "model_version", "reasons"]].itertuples(
             index=False
         ),

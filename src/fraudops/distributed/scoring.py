@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from fraudops.config.settings import Policy, Settings
+from fraudops.config.settings import Notation, Policy, Settings
 from fraudops.decisions import costs, policy
 from fraudops.decisions.policy import Outcome, Scored
 from fraudops.decisions.settling import settle
@@ -61,6 +61,7 @@ class Scoring:
     folder: Path  # the detector's
     ledger: Ledger
     settings: Settings
+    notation: Notation | None = None  # of the readers' tables, if not the workspace's
 
     @property
     def manifest(self) -> Manifest:
@@ -70,7 +71,7 @@ class Scoring:
         self, readers: Sequence[Reader], bookings: scoring.Bookings
     ) -> Iterator[pd.DataFrame]:
         """What `scoring.score` gives, a piece for each reader."""
-        spec, notation = self.manifest.spec, self.settings.data.notation
+        spec, notation = self.manifest.spec, self.notation or self.settings.data.notation
         typing = partial(context.typed, spec=spec, ledger=self.ledger, notation=notation)
         with ExitStack() as stack:
             jobs = self.cluster.distribute(enumerate(readers))

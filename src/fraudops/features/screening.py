@@ -10,6 +10,7 @@ from fraudops.errors import InputError, unknown
 from fraudops.features.spec import FeatureSpec
 from fraudops.ledger import splits
 from fraudops.ledger.history import History
+from fraudops.reading import derivation
 from fraudops.reading.naming import is_named_like_an_id, words
 from fraudops.reading.schema import Kind, kind_of
 
@@ -84,7 +85,9 @@ def choose(
         raise InputError("No column can be a feature. List some under data.keep in params.yaml.")
 
     clock = {"hour": len(np.unique(time % DAY)) > 1, "weekday": np.ptp(time) >= 14 * DAY}
-    needed = filter(None, [roles.time, *kept, *entities, *extra])
+    needed = list(filter(None, [roles.time, *kept, *entities, *extra]))
+    made_id = [name for name in roles.derive if name == roles.id]
+    sources = derivation.sources_of([*needed, *made_id], roles, kinds)
     spec = FeatureSpec(
         roles=roles,
         settings=settings,
@@ -94,6 +97,7 @@ def choose(
         dates=tuple(n for n in kept if kinds[n] == "date"),
         clock=tuple(part for part, useful in clock.items() if useful),
         pairs=tuple(pairs),
+        sources={} if sources.keys() == {*needed} else sources,
     )
     return spec, left_out
 

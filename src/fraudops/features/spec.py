@@ -24,7 +24,7 @@ class Feature:
 class FeatureSpec(Strict):
     roles: Roles
     settings: FeatureSettings
-    kinds: dict[str, Kind]  # every column that scoring needs
+    kinds: dict[str, Kind]  # every column that the features read
     numbers: tuple[str, ...]
     categories: tuple[str, ...]
     dates: tuple[str, ...]
@@ -33,6 +33,12 @@ class FeatureSpec(Strict):
     # The features in use, so that a new kind leaves this detector as it is. Without any, all are.
     names: tuple[str, ...] = ()
     early_labels: bool = True  # `ledger.labels.standing` says what a detector of format 1 gets
+    sources: dict[str, Kind] = {}  # the raw columns behind `kinds`, if any of those is made
+
+    @property
+    def inputs(self) -> dict[str, Kind]:
+        """The columns that a payment must come with."""
+        return self.sources or self.kinds
 
     @property
     def entities(self) -> tuple[str, ...]:

@@ -1,7 +1,7 @@
 """Moving what the decision log holds into the ledger."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import orjson
@@ -53,7 +53,11 @@ def pending(log: DecisionLog, ledger: Ledger, roles: Roles) -> Pending:
     new = [entry for entry, fresh in zip(entries.decisions, is_new, strict=True) if fresh]
     inputs = [orjson.loads(entry.inputs) for entry in new]
     sent = set().union(*inputs)
-    fields = [(n, _TYPES[ledger.stored_kinds[n]]) for n in ledger.columns(roles) if n in sent]
+    fields = [
+        (n, _TYPES[ledger.stored_kinds[n]])
+        for n in ledger.columns(roles)
+        if n in sent and n in ledger.stored_kinds
+    ]
     table = pa.Table.from_pylist(inputs, pa.schema(fields)).to_pandas()
     ids = pd.concat([known, ids[is_new]], ignore_index=True)
 
@@ -79,15 +83,6 @@ def as_decided(entries: Sequence[Decision]) -> np.ndarray:
         (decisions.index(e.decision), causes.index(e.cause), e.chance, e.cost) for e in entries
     ]
     return np.array(fields, decided.DECIDED)
-
-
-def as_inputs(table: pd.DataFrame) -> list[dict[str, Any]]:
-    """Typed rows as the log holds them, and as requests come: dates in microseconds."""
-    columns = pa.Table.from_pandas(table, preserve_index=False)
-    fields = [
-        f.with_type(pa.int64()) if pa.types.is_timestamp(f.type) else f for f in columns.schema
-    ]
-    return columns.cast(pa.schema(fields)).to_pylist()
 
 
 def _ids(ledger: Ledger, roles: Roles) -> pd.Series:

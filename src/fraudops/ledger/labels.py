@@ -20,6 +20,7 @@ from fraudops.reading import schema
 
 NO_TIME = np.iinfo(np.int64).min
 FOREVER = np.iinfo(np.int64).max
+KNOWN_AT = " known at"  # a column of microseconds, for labels dated by a column of no role
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,9 @@ def as_given(table: pd.DataFrame, roles: Roles) -> Labels:
         return Labels.of([])
     label = table[roles.label].to_numpy()
     known_at = np.full(len(table), NO_TIME)
-    if roles.label_time in table:
+    if KNOWN_AT in table:
+        known_at = table[KNOWN_AT].to_numpy()
+    elif roles.label_time in table:
         known_at = schema.microseconds(table[roles.label_time], roles.time_unit)
     row = np.flatnonzero(~np.isnan(label))
     return Labels(row, label[row].astype(np.int8), known_at[row])

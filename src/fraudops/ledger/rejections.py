@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from fraudops.config.layout import Layout, read_json, timestamp, write_json
+from fraudops.config.settings import Query
 from fraudops.ledger.store import Ledger
 from fraudops.reading.files import Source
 
@@ -13,12 +14,14 @@ from fraudops.reading.files import Source
 def keep(
     layout: Layout, ledger: Ledger, source: Source, error: Exception, parts: list[str]
 ) -> Path:
-    """`parts` are what the batch may have held: transactions, labels, or either."""
+    """`parts` are what the batch may have held: transactions, labels or side_tables."""
     numbers = [int(path.name) for path in (layout.data / "rejected").glob(Layout.BATCHES)]
     folder = layout.data / "rejected" / f"{max(numbers, default=0) + 1:08d}"
     (folder / "batch").mkdir(parents=True)
     if isinstance(source, pd.DataFrame):
         source.to_csv(folder / "batch" / "table.csv", index=False)
+    elif isinstance(source, Query):
+        pass  # the rows are still in their database
     elif Path(source).is_dir():
         shutil.copytree(source, folder / "batch", dirs_exist_ok=True)
     else:

@@ -1,14 +1,16 @@
 """The append-only record of transactions, labels and decisions.
 
-Each batch is a numbered folder with up to three Parquet files. A label or a decision points at its
-transaction by that row's number in the whole ledger, which never changes.
+Each batch is a numbered folder of Parquet files. A label or a decision points at its transaction by
+that row's number in the whole ledger, which never changes. Transactions are stored as they came:
+derived columns and those of side tables are added as they are read.
 """
 
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -20,15 +22,17 @@ import pyarrow.parquet as pq
 from fraudops.config.formats import Format
 from fraudops.config.layout import Layout, read_json, write_json
 from fraudops.config.settings import Roles, Strict
-from fraudops.errors import InputError, unknown
+from fraudops.errors import InputError
 from fraudops.ledger import decided
 from fraudops.ledger import labels as label_rules
 from fraudops.ledger.history import History
 from fraudops.ledger.labels import Labels
 from fraudops.ledger.records import Records
-from fraudops.reading import schema
+from fraudops.reading import derivation
+from fraudops.reading.derivation import Derivation
 from fraudops.reading.formats import read_rows
 from fraudops.reading.schema import Kind
+from fraudops.reading.side_tables import Lookup
 
 FORMAT = Format("The ledger", 2)
 _OUTCOMES = ("label", "label_time", "decision")
@@ -44,6 +48,7 @@ class Header(Strict):
     roles: dict[str, str | None]
     only_frauds_dated: bool  # settled once, as a change would alter every past feature
     format_1_batches: int = 0
+    derived: dict[str, str] = {}  # the SQL of those columns that were stored as it made them
 
 
 class Receipt(Strict):
@@ -52,6 +57,7 @@ class Receipt(Strict):
     transactions: int
     labels: int
     decisions: int = 0
+    side_tables: tuple[str, ...] = ()  # that it has rows for
     digest: str | None = None  # of the table that was ingested
     journal: tuple[int, int] | None = None  # the last decision and label taken from the log
     absent: tuple[str, ...] = ()  # columns that its transactions came without
@@ -65,12 +71,23 @@ class Batch:
     labels: Labels
     decided_rows: np.ndarray  # rows that had no decision
     decisions: np.ndarray
+    side_tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, records: Records) -> Self:
+    def of(cls, records: Records, side_tables: Mapping[str, pd.DataFrame] | None = None) -> Self:
         known = records.decisions["decision"] != decided.UNKNOWN
         labels = records.labels.moved(records.arrival[records.labels.row])
-        return cls(records.table, labels, records.arrival[known], records.decisions[known])
+        return cls(
+            records.table,
+            labels,
+            records.arrival[known],
+            records.decisions[known],
+            side_tables or {},
+        )
+
+    @classmethod
+    def for_side_table(cls, name: str, rows: pd.DataFrame) -> Self:
+        return cls(pd.DataFrame(), Labels.of([]), np.arange(0), decided.undecided(0), {name: rows})
 
     def __bool__(self) -> bool:
         return bool(len(self.transactions) or len(self.labels) or len(self.decisions))
@@ -100,24 +117,32 @@ class Ledger:
 
     @classmethod
     def create(
-        cls, folder: Path, table: pd.DataFrame, kinds: dict[str, Kind], roles: Roles
+        cls,
+        folder: Path,
+        table: pd.DataFrame,
+        kinds: dict[str, Kind],
+        roles: Roles,
+        side_tables: Mapping[str, pd.DataFrame] | None = None,
     ) -> Self:
-        """Start a ledger from a typed table."""
+        """Start a ledger from a typed table. Only the columns in `kinds` are stored."""
         undated_rest = label_rules.only_frauds_dated(label_rules.as_given(table, roles))
         header = Header(
             columns=kinds,
             roles=roles.model_dump(include=_FIXED_ROLES),
             only_frauds_dated=bool(roles.label_time) and undated_rest,
+            derived={name: roles.derive[name] for name in derivation.kept_as_made(roles)},
         )
         return cls.start(
-            folder, header, Batch.of(Records.of(table, roles, header.only_frauds_dated))
+            folder,
+            header,
+            Batch.of(Records.of(table, roles, header.only_frauds_dated), side_tables),
         )
 
     @classmethod
     def start(cls, folder: Path, header: Header, first: Batch) -> Self:
         """The header is written last, and makes the ledger exist."""
         shutil.rmtree(folder, ignore_errors=True)
-        _write_batch(folder / f"{1:08d}", first)
+        _write_batch(folder / f"{1:08d}", first, header)
         write_json(folder / "ledger.json", header.model_dump())
         return cls(folder)
 
@@ -129,7 +154,9 @@ class Ledger:
         apart = [self.header.roles[role] for role in _OUTCOMES]
         absent = [n for n in self.stored_kinds if n not in batch.transactions and n not in apart]
         absent = absent if len(batch.transactions) else []
-        self.batches[folder] = _write_batch(folder, batch, absent=absent, **origin)
+        self.batches[folder] = _write_batch(folder, batch, self.header, absent=absent, **origin)
+        if batch.side_tables:
+            vars(self).pop("lookups", None)
 
     def including(self, batch: Batch) -> Self:
         """A view of the ledger as it will read once this batch is appended."""
@@ -158,22 +185,29 @@ class Ledger:
         served = np.array([*(bool(receipt.journal) for receipt in receipts), True])
         return served[ends.searchsorted(numbers, "right")]
 
-    def kinds(self, roles: Roles) -> dict[str, Kind]:
-        """The columns' types under these roles, which the user may have edited."""
-        kinds = self.stored_kinds
-        for role, column in self.header.roles.items():
-            if getattr(roles, role) != column:
+    def derivation(self, roles: Roles) -> Derivation:
+        """How to make the other columns. It refuses roles, as edited, that don't fit the ledger."""
+        fixed = {role: (getattr(roles, role), column) for role, column in self.header.roles.items()}
+        for name in filter(None, self.header.roles.values()):
+            fixed[f"derive.{name}"] = (roles.derive.get(name), self.header.derived.get(name))
+        for setting, (now, then) in fixed.items():
+            if now != then:
                 raise InputError(
-                    f"params.yaml: data.{role} must stay {column or 'null'}, as the ledger was "
+                    f"params.yaml: data.{setting} must stay {then or 'null'}, as the ledger was "
                     "made with it. To change it, make a new workspace."
                 )
-        for name in (*roles.special, *roles.ignore, *roles.keep):
-            if name not in kinds:
-                raise unknown("column", name, kinds)
-        for name in filter(None, (roles.amount, roles.weight)):
-            if kinds[name] != "number":
-                raise InputError(f"params.yaml: column {name!r} must hold numbers.")
-        return kinds | dict.fromkeys(roles.entities, "text")
+        if strangers := roles.join.keys() - self.side_tables:
+            raise InputError(
+                f"params.yaml: data.join: the ledger has no side table {min(strangers)!r}. Make a "
+                "new workspace with `init --join`."
+            )
+        made = derivation.of(roles, self.stored_kinds)
+        made.check(roles)
+        return made
+
+    def kinds(self, roles: Roles) -> dict[str, Kind]:
+        """The types of the stored, derived and joined columns."""
+        return dict(self.derivation(roles).kinds)
 
     def lapsed(self, roles: Roles) -> list[str]:
         """Columns that later transactions came without, so that no new detector may rely on them.
@@ -181,6 +215,9 @@ class Ledger:
         Such a column is often one that was filled in after the fact.
         """
         absent = {name for receipt in self.batches.values() for name in receipt.absent}
+        made = self.derivation(roles)
+        absent -= {*made.sources([*roles.of_payment, *roles.keep])}
+        absent |= {name for name in made.made if absent.intersection(made.sources([name]))}
         return sorted(absent - {*roles.special, *roles.ignore, *roles.keep})
 
     def columns(self, roles: Roles) -> list[str]:
@@ -199,14 +236,18 @@ class Ledger:
         labels = self._labels(rows)
         decisions = decided.undecided(len(rows))
         for stored in self._about("decisions", rows):
-            for field in decisions.dtype.names or ():
-                decisions[field][stored["row"] - rows.start] = stored[field]
+            for part in decisions.dtype.names or ():
+                decisions[part][stored["row"] - rows.start] = stored[part]
         numbers = np.arange(rows.start, rows.stop)
         return Records(table, labels.moved(labels.row - rows.start), decisions, numbers)
 
     def transactions(self, roles: Roles, columns: Iterable[str], runs: list[range]) -> pd.DataFrame:
         """These columns of some runs of rows, which are in ascending order."""
-        self.kinds(roles)  # refuses roles that don't fit
+        made, wanted = self.derivation(roles), list(dict.fromkeys(columns))
+        stored = self._stored(made.sources(wanted, self.stored_kinds), runs)
+        return made.complete(stored, wanted, self.lookups)[wanted]
+
+    def _stored(self, columns: Iterable[str], runs: list[range]) -> pd.DataFrame:
         wanted, tables, first = list(dict.fromkeys(columns)), [], 0
         if not wanted:
             return pd.DataFrame(index=range(sum(map(len, runs))))
@@ -220,21 +261,36 @@ class Ledger:
         for own in _within(runs, first, self.rows - first):
             table = self._unwritten["transactions"].filter(wanted).iloc[own.start : own.stop]
             tables.append(pa.Table.from_pandas(table, preserve_index=False))
-        table = pa.concat_tables(tables, promote_options="permissive").select(wanted).to_pandas()
-        return self.retyped(table, roles)
+        return pa.concat_tables(tables, promote_options="permissive").select(wanted).to_pandas()
 
-    def fetch(self, roles: Roles, columns: Iterable[str], numbers: np.ndarray) -> pd.DataFrame:
-        """These columns of a few rows, from wherever in the ledger they are."""
+    def fetch(
+        self, roles: Roles | None, columns: Iterable[str], numbers: np.ndarray
+    ) -> pd.DataFrame:
+        """These columns of a few rows, from anywhere in the ledger. Without roles, as stored."""
         ordered = np.unique(numbers)
         near = np.split(ordered, np.flatnonzero(np.diff(ordered) > _ROW_GROUP) + 1)
         runs = [range(rows[0], rows[-1] + 1) for rows in near if len(rows)]
         read = np.concatenate([ordered[:0], *(np.arange(run.start, run.stop) for run in runs)])
-        return self.transactions(roles, columns, runs).iloc[read.searchsorted(numbers)]
+        table = self.transactions(roles, columns, runs) if roles else self._stored(columns, runs)
+        return table.iloc[read.searchsorted(numbers)]
 
     def retyped(self, stored: pd.DataFrame, roles: Roles) -> pd.DataFrame:
-        """A column that was stored as numbers may since have been named as an entity."""
-        changed = (n for n in roles.entities if n in stored and self.stored_kinds[n] != "text")
-        return stored.assign(**{name: schema.as_text(stored[name]) for name in changed})
+        """A column that was stored as numbers may since have been named as a code."""
+        return self.derivation(roles).complete(stored, [], {})
+
+    def side_table(self, name: str) -> pd.DataFrame:
+        """Its rows, in the order they arrived."""
+        batches = (batch for batch, receipt in self.batches.items() if name in receipt.side_tables)
+        parts = [pd.read_parquet(batch / f"side-{name}.parquet") for batch in batches]
+        return pd.concat(parts, ignore_index=True)
+
+    @property
+    def side_tables(self) -> tuple[str, ...]:
+        return next(iter(self.batches.values())).side_tables
+
+    @cached_property
+    def lookups(self) -> dict[str, Lookup]:
+        return {name: Lookup(self.side_table(name)) for name in self.side_tables}
 
     def history(self, roles: Roles) -> History:
         return History.of(self.read(roles), roles)[0]
@@ -303,11 +359,15 @@ def _row_groups_about(rows: range, file: pq.ParquetFile) -> pa.Table:
     return file.read_row_groups(near)
 
 
-def _write_batch(folder: Path, batch: Batch, **origin: object) -> Receipt:
+def _write_batch(folder: Path, batch: Batch, header: Header, **origin: object) -> Receipt:
     """The batch appears whole or not at all. Its draft lies outside what DVC hashes."""
     draft, tables = folder.parent.with_name(".ledger-draft"), batch.tables()
     shutil.rmtree(draft, ignore_errors=True)
-    receipt = Receipt.model_validate({name: len(table) for name, table in tables.items()} | origin)
+    sizes = {name: len(table) for name, table in tables.items()}
+    receipt = Receipt.model_validate(sizes | origin | {"side_tables": list(batch.side_tables)})
+    stored = [name for name in batch.transactions if name in header.columns]
+    tables["transactions"] = batch.transactions[stored]
+    tables |= {f"side-{name}": rows for name, rows in batch.side_tables.items()}
     write_json(draft / "batch.json", receipt.model_dump())
     for name, table in tables.items():
         if len(table):

@@ -7,7 +7,7 @@ import pandas as pd
 
 from fraudops.config.layout import Layout, read_json, write_json
 from fraudops.config.settings import Roles
-from fraudops.ledger.labels import KNOWN_AT, NO_TIME
+from fraudops.ledger.labels import KNOWN_AT, NO_TIME, as_given
 from fraudops.reading import schema
 
 _TYPES = {"id": "str", "label": float, "known_at": np.int64}
@@ -30,6 +30,14 @@ def for_admission(labels: pd.DataFrame, roles: Roles) -> pd.DataFrame:
 def load(layout: Layout) -> pd.DataFrame:
     rows = read_json(path(layout)) if path(layout).exists() else []
     return pd.DataFrame(rows, columns=list(_TYPES)).astype(_TYPES)
+
+
+def add(layout: Layout, table: pd.DataFrame, roles: Roles) -> None:
+    """Keep the labels of a typed table."""
+    given = as_given(table, roles)
+    ids = table[roles.id].iloc[given.row].to_numpy()
+    new = pd.DataFrame({"id": ids, "label": given.label, "known_at": given.known_at})
+    save(layout, pd.concat([load(layout), new.dropna().astype(_TYPES)]))
 
 
 def save(layout: Layout, labels: pd.DataFrame) -> None:

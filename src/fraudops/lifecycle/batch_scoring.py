@@ -6,6 +6,7 @@ from contextlib import closing
 import pandas as pd
 
 from fraudops.config.layout import Layout
+from fraudops.config.settings import FileOptions
 from fraudops.detector import scoring
 from fraudops.detector.detector import Detector
 from fraudops.ledger.store import Ledger
@@ -14,16 +15,18 @@ from fraudops.registry.versions import Registry
 
 
 def scores(
-    layout: Layout, data: Source, model: str | int, spark: str | None
+    layout: Layout, data: Source, options: FileOptions, model: str | int, spark: str | None
 ) -> Iterator[pd.DataFrame]:
     settings, version = layout.settings(), Registry.load(layout).require(model)
     if not (master := settings.spark.choose(spark)):
-        yield scoring.score(Detector.load(version.folder(layout)), read_table(data), layout)
+        yield scoring.score(
+            Detector.load(version.folder(layout)), read_table(data, options), layout
+        )
         return
     from fraudops.distributed.cluster import Cluster
     from fraudops.distributed.scoring import Scoring
 
-    readers = pieces(data, settings.spark.partition_rows)
+    readers = pieces(data, settings.spark.partition_rows, options)
     with (
         closing(Cluster(master, layout, settings.spark)) as cluster,
         scoring.bookings(layout, settings.policy, version.version) as bookings,

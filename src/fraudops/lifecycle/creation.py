@@ -13,9 +13,9 @@ from ruamel.yaml import YAML
 
 from fraudops.config import git
 from fraudops.config.layout import Layout, replacing
-from fraudops.config.settings import FileOptions, Policy, Query, Roles, parse
+from fraudops.config.settings import FileOptions, Policy, Query
 from fraudops.errors import InputError
-from fraudops.ledger import expectations
+from fraudops.ledger import expectations, unmatched
 from fraudops.ledger.store import Ledger
 from fraudops.reading import databases, roles
 from fraudops.reading.files import Source, read_table, source_of
@@ -37,6 +37,7 @@ class Created(NamedTuple):
     columns: list[summary.Column]
     gaps: list[summary.Gap]
     notes: list[str]
+    unmatched: int  # labels that were kept aside
 
 
 def create(layout: Layout, data: Source, options: dict[str, Any]) -> Created:
@@ -74,9 +75,18 @@ def create(layout: Layout, data: Source, options: dict[str, Any]) -> Created:
         git.start(layout.root)
         link_command(layout)
         _write_settings(layout.root / "params.yaml", changes, queries)
-        expectations.derive(draft.table, draft.derivation.kinds, draft.roles, layout.expectations)
-        Ledger.create(layout.ledger, draft.table, draft.kinds, draft.roles)
-    return Created(summary.columns(draft), summary.gaps(draft), draft.notes)
+        # A rule for any other derived column would outlive an edit of its definition.
+        ruled = [*draft.kinds, *filter(None, (draft.roles.time, draft.roles.amount))]
+        kinds = {name: draft.derivation.kinds[name] for name in ruled}
+        expectations.derive(draft.table, kinds, draft.roles, layout.expectations)
+        Ledger.create(layout.ledger, draft.table, draft.kinds, draft.roles, draft.side_tables)
+        if len(draft.unmatched):
+            unmatched.save(layout, unmatched.dated(draft.unmatched, draft.roles))
+            draft.notes.append(
+                f"{len(draft.unmatched):,} labels are for payments that the table lacks. They are "
+                f"kept aside in {unmatched.path(layout).relative_to(layout.root)}."
+            )
+    return Created(summary.columns(draft), summary.gaps(draft), draft.notes, len(draft.unmatched))
 
 
 def _named(tables: Sequence[str | Path] | Mapping[str, Source]) -> Mapping[str, Source]:

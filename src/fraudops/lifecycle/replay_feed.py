@@ -27,7 +27,9 @@ class Lived(NamedTuple):
 class Feed:
     def __init__(self, layout: Layout, settings: Settings, whole: Observed) -> None:
         self._real, self._settings = Ledger(layout.ledger), settings
-        records = self._real.read(settings.data)
+        roles, made = settings.data, self._real.derivation(settings.data)
+        unread = [name for name in self._real.lapsed(roles) if name not in made.reads(made.made)]
+        records = self._real.read(roles, [n for n in self._real.columns(roles) if n not in unread])
         self.rows, self._time = len(records), event_times(records.table, settings.data)
         # In the replay's ledger, nothing would show that these rows came from a broken feed.
         broken = whole.scores.history.arrival[whole.scores.faults.broken]
@@ -39,10 +41,13 @@ class Feed:
         """Make the workspace's ledger, of the rows up to that moment."""
         records = self._records.take(np.flatnonzero(self._time <= start))
         columns = {*records.table, *self._settings.data.outcomes}
-        kinds = {name: kind for name, kind in self._real.stored_kinds.items() if name in columns}
-        kinds |= dict.fromkeys(self._settings.data.entities, "text")
+        as_read = self._real.kinds(self._settings.data)
+        kinds = {name: as_read[name] for name in self._real.stored_kinds if name in columns}
+        side_tables = {name: self._real.side_table(name) for name in self._real.side_tables}
         header = self._real.header.model_copy(update={"columns": kinds, "format_1_batches": 0})
-        Ledger.start(layout.ledger, header, _numbered_from(0, records))
+        Ledger.start(
+            layout.ledger, header, replace(_numbered_from(0, records), side_tables=side_tables)
+        )
 
     def live_through(self, layout: Layout, champion: Version, after: int, until: int) -> Lived:
         """Decide this time's rows, and append them without the labels that declines hide.

@@ -113,9 +113,9 @@ def columns(calendar: Calendar, champion: Version) -> list[Signal]:
     spec = observed.scores.manifest(champion).spec
     rows = rows[:: len(rows) // _MOST_ROWS + 1]
     usual = calendar.is_ordinary(rows)
-    traits = {}
+    table, traits = observed.scores.history_for(champion).table, {}
     for name in (name for name in spec.kinds if name != spec.roles.time):
-        column = observed.history.table[name].iloc[rows]
+        column = table[name].iloc[rows]
         traits[name] = {"the share missing": column.isna().to_numpy()}
         if name in spec.numbers:
             values = column.to_numpy()

@@ -2,6 +2,7 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import cache, cached_property
 
 import numpy as np
@@ -50,6 +51,17 @@ class Scores:
             table[name] = pd.Categorical.from_codes(*codes, validate=False)
         return History.of(records, roles)[0]
 
+    def history_for(self, version: Version) -> History:
+        """With each column as that detector defines it, which params.yaml may no longer do."""
+        spec = self.manifest(version).spec
+        then, now = self.ledger.derivation(spec.roles), self.ledger.derivation(self._roles)
+        changed = [name for name in spec.kinds if then.recipe([name]) != now.recipe([name])]
+        if not changed:
+            return self.history
+        own = self.ledger.transactions(spec.roles, changed, [range(self.ledger.rows)])
+        own = own.iloc[self.history.arrival].reset_index(drop=True)
+        return replace(self.history, table=self.history.table.assign(**own))
+
     @cached_property
     def faults(self) -> feed.Faults:
         return feed.inspect(self.ledger, self.history, self._roles, self._layout.expectations)
@@ -71,8 +83,10 @@ class Scores:
             # Most of the cost is the pass over the history, so the days to come are scored too.
             ahead = np.arange(missing.max(), np.searchsorted(time, time[missing.max()] + _AHEAD))
             wanted = np.union1d(missing, ahead[np.isnan(known[ahead])])
-            detector, table = self.detector(version), self.history.table.iloc[wanted]
-            features = matrix.build(detector.manifest.spec, table, self.history, wanted)
+            detector, history = self.detector(version), self.history_for(version)
+            features = matrix.build(
+                detector.manifest.spec, history.table.iloc[wanted], history, wanted
+            )
             known[wanted] = detector.probability(features)
         return known[rows]
 

@@ -22,7 +22,7 @@ _ROWS_AT_ONCE = 100_000
 
 
 def read(source: Query, since: Mapping[str, datetime | float] | None = None) -> pd.DataFrame:
-    """The query's rows. With `since`, those that reach it in any of its columns, or lack the first."""
+    """The query's rows. With `since`, those that reach it in a column, or lack its first."""
     import sqlalchemy as sql
 
     # A colon would start a parameter. The line's end closes a comment.

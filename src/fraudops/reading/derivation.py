@@ -14,7 +14,7 @@ import pandas as pd
 
 from fraudops import expressions
 from fraudops.config.settings import UNITS, Kind, Notation, Roles, SideTable
-from fraudops.errors import InputError
+from fraudops.errors import InputError, unknown
 from fraudops.expressions import Expression, Function, Type
 from fraudops.reading import schema, side_tables
 from fraudops.reading.cells import as_text, label_of, refuse, text_of
@@ -118,6 +118,15 @@ class Derivation:
     def made(self) -> list[str]:
         """The derived and the joined columns."""
         return list(self._steps)
+
+    def check(self, roles: Roles) -> None:
+        """Refuse roles that name no column, or one of the wrong type."""
+        for name in (*roles.special, *roles.ignore, *roles.keep, *roles.categories):
+            if name not in self.kinds:
+                raise unknown("column", name, self.kinds)
+        for name in filter(None, (roles.amount, roles.weight)):
+            if self.kinds[name] != "number":
+                raise InputError(f"Column {name!r} must hold numbers, as the amount or the weight.")
 
     def reads(self, names: Iterable[str], given: Collection[str] = ()) -> list[str]:
         """These columns, and all that go into them. Those that are `given` are not looked into."""
@@ -233,9 +242,7 @@ class Derivation:
         checked = expressions.parse(sql, types, source=source)
         outcomes = self._roles.outcomes
         if name not in outcomes and (known_later := [n for n in outcomes if n in checked.columns]):
-            raise InputError(
-                f"{source} reads {known_later[0]}, which is known only after a payment."
-            )
+            raise InputError(f"{source} reads {known_later[0]}, known only after a payment.")
         self.kinds[name] = kind = self._kind(name, checked.type)
         self._steps[name] = _Derived(name, self._as_kind(sql, kind))
 

@@ -8,8 +8,8 @@ import time
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from datetime import datetime
 from contextlib import ExitStack, contextmanager
+from datetime import datetime
 from functools import partial
 from itertools import chain
 from pathlib import Path, PurePath

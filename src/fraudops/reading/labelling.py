@@ -1,5 +1,6 @@
 """Labels as people have them: in any words, for frauds only, or in a file of their own."""
 
+from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
@@ -99,6 +100,16 @@ def describe_file(raw: pd.DataFrame, id: str, label: str | None, time: str | Non
     # A column such as chargeback_reason says nothing of whether it was fraud.
     flags = [n for n in names if naming.is_plain_label(n) or _holds_labels(raw[n])]
     return LabelFile(own_id, own_label or find_label(raw, flags, []), own_time)
+
+
+def dates_a_label(column: pd.Series) -> bool:
+    """Like `reported` or `chargeback_date`."""
+    named = naming.LABEL.intersection(naming.words(str(column.name)))
+    return bool(named) and _could_date_a_label(column)
+
+
+def names_chargebacks(path: str | Path) -> bool:
+    return bool(naming.CHARGEBACK.intersection(naming.words(Path(path).name)))
 
 
 def _could_date_a_label(column: pd.Series) -> bool:

@@ -118,9 +118,10 @@ def _find_roles(draft: Draft, parts: list[str], label_file: pd.DataFrame | None)
     if (fraud or legit) and settings["label"] in raw:
         settings |= labelling.all_words(raw[settings["label"]], fraud, legit)
         if others := len(settings["unknown_values"]):
-            draft.notes.append(
-                f"{settings['label']} has values that you named no class for ({others}): each means unknown."
+            note = (
+                f"In {settings['label']}, the values that you didn't name ({others}) mean unknown."
             )
+            draft.notes.append(note)
     parties.find_decision(draft)
     # One that is mostly numbers is taken too, so that its corrupt cells are named.
     amounts = [n for n in draft.free if naming.is_amount(n) and kinds.numeric_share(raw[n]) > 0.5]

@@ -7,9 +7,13 @@ from fraudops.registry.versions import Registry
 
 
 def needed_columns(layout: Layout, ledger: Ledger, roles: Roles) -> list[str]:
-    """What a new transaction must have: its roles, and what the live detectors read."""
-    live = list(filter(None, Registry.load(layout).aliases.values()))
-    read = [n for v in live for n in read_json(v.folder(layout) / "detector.json")["spec"]["kinds"]]
+    """The raw columns that a new transaction must have, for its roles and the live detectors."""
+    made, live = (
+        ledger.derivation(roles),
+        list(filter(None, Registry.load(layout).aliases.values())),
+    )
+    specs = (read_json(v.folder(layout) / "detector.json")["spec"] for v in live)
+    read = [name for spec in specs for name in spec.get("sources") or spec["kinds"]]
     if not live:
-        read = [name for name in ledger.columns(roles) if name not in roles.ignore]
-    return list(dict.fromkeys([*roles.of_payment, *read]))
+        read = made.sources(name for name in ledger.columns(roles) if name not in roles.ignore)
+    return list(dict.fromkeys([*made.sources(roles.of_payment, ledger.stored_kinds), *read]))

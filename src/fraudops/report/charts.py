@@ -81,9 +81,7 @@ def lines(title: str, drawn: Sequence[Line], x: Axis, y: Axis) -> Chart:
     return Chart(title, "".join(parts), key_y + 8 if key_x else bottom + 41)
 
 
-def bars(
-    title: str, values: Mapping[str, float], x: Axis, alarming: Collection[str] = ()
-) -> Chart:
+def bars(title: str, values: Mapping[str, float], x: Axis, alarming: Collection[str] = ()) -> Chart:
     """Each bar has its name above it, so that a long name takes no room from the bars."""
     parts, top = _heading(title, x.label)
     ticks = x.ticks(np.array([0, *values.values()]))

@@ -16,15 +16,15 @@ from fraudops.registry.versions import Registry
 
 
 def audit(layout: Layout, id: str | int) -> dict[str, Any]:
-    kinds, decision = Ledger(layout.ledger).stored_kinds, None
+    ledger, decision = Ledger(layout.ledger), None
     if layout.decision_log.exists():
         with decision_log.opened(layout) as record, suppress(ValueError):
             decision = record.find(str(text_of(id)))
     if not decision:
         raise InputError("The scorer and the stream have made no decision with that id.")
-    inputs = orjson.loads(decision.inputs)
+    inputs, label = orjson.loads(decision.inputs), ledger.header.roles["label"]
     for name, value in inputs.items():
-        if kinds[name] == "date" and value is not None:
+        if isinstance(value, int) and name != label:  # a date; numbers are floats
             inputs[name] = str(np.datetime64(value, "us"))
     version = Registry.load(layout).require(decision.model_version)
     return {

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Annotated, Any, Literal, NotRequired, Required
 
 from pydantic import (
@@ -16,9 +17,11 @@ from pydantic import (
 )
 from typing_extensions import TypedDict
 
-from fraudops.config.settings import UNITS, Roles
+from fraudops.config.settings import UNITS, Notation, Roles
+from fraudops.ledger import identity
 from fraudops.ledger.decided import CAUSES
 from fraudops.reading.cells import label_of, text_of
+from fraudops.reading.derivation import Derivation, Lookups, Row
 from fraudops.reading.schema import Kind
 
 MOST_ROWS = 1000
@@ -43,17 +46,16 @@ class Refused(Exception):
         self.status, self.faults = status, faults
 
 
-def _text(value: object) -> str | None:
-    if isinstance(value, list | dict) or (isinstance(value, str) and len(value) > LONGEST_TEXT):
-        raise ValueError(f"should be text of at most {LONGEST_TEXT:,} characters, or a number")
-    return None if value is None else text_of(value)
+def _unsigned(sign: str, value: object) -> object:
+    """An amount may come as the workspace's files have it, like "$12.50"."""
+    return value.replace(sign, "", 1) if isinstance(value, str) else value
 
 
 def _date(value: Any) -> int | None:
     if value is None:
         return None
     try:
-        moment = datetime.fromisoformat(value)
+        moment = datetime.fromisoformat(str.strip(value, "'"))
         moment = moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
     except (TypeError, ValueError, OverflowError):  # their own words would quote the value
         raise ValueError("should be an ISO 8601 time, like 2025-01-31T12:00:00Z") from None
@@ -72,12 +74,21 @@ def _shown(*types: str, **more: object) -> WithJsonSchema:
 
 _Number = Annotated[float, Field(ge=-1e30, le=1e30, allow_inf_nan=False)]
 _TEXT = _shown("string", "number", "boolean", "null", maxLength=LONGEST_TEXT)
-_TYPES: dict[Kind, Any] = {
-    "number": _Number | None,
-    "text": Annotated[Any, PlainValidator(_text), _TEXT],
-    "date": Annotated[Any, PlainValidator(_date), _shown("string", "null", format="date-time")],
-    "label": Annotated[Literal[0, 1] | None, BeforeValidator(label_of)],
-}
+
+
+def _types(notation: Notation) -> dict[Kind, Any]:
+    def text(value: object) -> str | None:
+        if isinstance(value, list | dict) or (isinstance(value, str) and len(value) > LONGEST_TEXT):
+            raise ValueError(f"should be text of at most {LONGEST_TEXT:,} characters, or a number")
+        return None if value is None else text_of(value, notation.single_quotes)
+
+    meaning = BeforeValidator(partial(label_of, words=notation.label_words))
+    return {
+        "number": _Number | None,
+        "text": Annotated[Any, PlainValidator(text), _TEXT],
+        "date": Annotated[Any, PlainValidator(_date), _shown("string", "null", format="date-time")],
+        "label": Annotated[Literal[0, 1] | None, meaning],
+    }
 
 
 def _one_or_many(row: Any) -> TypeAdapter[Any]:
@@ -87,26 +98,51 @@ def _one_or_many(row: Any) -> TypeAdapter[Any]:
 
 
 class Contract:
-    """Validation gives dicts of typed values, with dates in microseconds, and drops other keys."""
+    """Validation gives dicts of typed values, with dates in microseconds, and drops other keys.
 
-    def __init__(self, kinds: dict[str, Kind], roles: Roles, read: Collection[str]) -> None:
-        self.id = roles.id or "decision_id"
-        types = {name: _TYPES[kind] for name, kind in kinds.items() if name != roles.decision}
+    Attributes:
+        identifying: The raw columns in which a retry must agree with its payment.
+    """
+
+    def __init__(
+        self,
+        kinds: dict[str, Kind],
+        roles: Roles,
+        read: Collection[str],
+        made: Derivation,
+        lookups: Lookups,
+    ) -> None:
+        """`kinds` are the ledger's columns, and `read` those that the champion needs."""
+        self.id, self._roles = roles.id or "decision_id", roles
+        self._latest = 2e17 / UNITS[roles.time_unit]
+        by_kind = _types(roles.notation)
+        types = {name: by_kind[kind] for name, kind in kinds.items() if name != roles.decision}
         for name in filter(None, (roles.time, roles.label_time)):
-            if kinds[name] == "number":
-                most = 2e17 / UNITS[roles.time_unit]
-                types[name] = Annotated[float, Field(ge=-most, le=most, allow_inf_nan=False)] | None
-        for name in filter(None, (roles.time, roles.id)):
+            if kinds.get(name) == "number":
+                limits = Field(ge=-self._latest, le=self._latest, allow_inf_nan=False)
+                types[name] = Annotated[float, limits] | None
+        for name in types.keys() & {roles.time, roles.id}:
             types[name] = Annotated[types[name], AfterValidator(_filled)]
-        if roles.weight:
+        if roles.weight in types:
             types[roles.weight] = Annotated[_Number, Field(gt=0)]
-        required = {*roles.of_payment, *read} - {roles.weight}
+        if roles.currency and roles.amount in types:
+            unsigned = BeforeValidator(partial(_unsigned, roles.currency))
+            types[roles.amount] = Annotated[types[roles.amount], unsigned]
+        required = {*made.sources(roles.of_payment), *read} - {roles.weight}
         fields = {n: (Required if n in required else NotRequired)[t] for n, t in types.items()}
-        self.transactions = _one_or_many(TypedDict("Transaction", fields))  # type: ignore[operator]
+        raw = {name: field for name, field in fields.items() if name not in made.made}
+        self.transactions = _one_or_many(TypedDict("Transaction", raw))  # type: ignore[operator]
+        self.identifying = list(dict.fromkeys([*made.sources(identity.defining(roles)), *read]))
+        # An outcome is made only for a row that comes with what it is made from.
+        names = [n for n in roles.special if n in made.made and n != roles.decision]
+        self._made = {n: made.sources([n]) if n in roles.outcomes else [] for n in names}
+        self._complete = made.for_rows(names, lookups)
 
         label = {name: fields[name] for name in filter(None, [roles.label_time])}
-        label[self.id] = Annotated[Any, PlainValidator(_text), _TEXT, AfterValidator(_filled)]
-        label[roles.label] = Annotated[Literal[0, 1], BeforeValidator(label_of)]
+        text: Any = by_kind["text"]
+        label[self.id] = Annotated[text, AfterValidator(_filled)]
+        meaning = BeforeValidator(partial(label_of, words=roles.notation.label_words))
+        label[roles.label] = Annotated[Literal[0, 1], meaning]
         self.labels = _one_or_many(TypedDict("Label", label))  # type: ignore[operator]
 
         answer = {
@@ -118,3 +154,24 @@ class Contract:
             "cause": Literal[CAUSES],
         }
         self.answers = _one_or_many(TypedDict("Answer", answer))  # type: ignore[operator]
+
+    def with_roles(self, row: Row, place: Sequence[object]) -> Row:
+        """A valid transaction, with the derived columns that have a role."""
+        if not self._made:
+            return row
+        roles, whole, row = self._roles, self._complete(row), row.copy()
+        for name, sources in self._made.items():
+            if not sources or all(source in row for source in sources):
+                value = row[name] = whole[name]
+                if (
+                    (name in (roles.id, roles.time) and value is None)
+                    or (
+                        name in (roles.time, roles.label_time)
+                        and isinstance(value, float)
+                        and abs(value) > self._latest
+                    )
+                    or (name == roles.weight and not (value or 0) > 0)
+                    or (name == roles.label and value == -1)
+                ):
+                    raise Refused(422, ([*place, name], "can't be worked out from these fields"))
+        return row

@@ -1,6 +1,6 @@
 """The online feature store: every payment by its id, and each entity's recent track, in memory."""
 
-from collections.abc import Mapping
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from fraudops.ledger.history import History
 from fraudops.ledger.labels import Labels, when_known
 from fraudops.ledger.records import Records
 from fraudops.reading.cells import text_of
+from fraudops.reading.derivation import Derivation, Row
 from fraudops.serving.tracks import DECLINED, NUMBER, TIME, Track, Tracks
 
 LATENESS = 31 * DAY  # a transaction up to this late still finds its whole history
@@ -42,8 +43,18 @@ class Held(NamedTuple):
 class FeatureStore:
     """Changes are drafts until `commit`, so a request that can't be recorded leaves no trace."""
 
-    def __init__(self, features: HistoryFeatures, records: Records, ids: pd.Series) -> None:
-        """From the ledger's records, and what the decision log calls each."""
+    def __init__(
+        self,
+        features: HistoryFeatures,
+        records: Records,
+        ids: pd.Series,
+        complete: Callable[[Row], Row] = lambda row: row,
+    ) -> None:
+        """From the ledger's records, and what the decision log calls each.
+
+        `complete` adds the derived and joined columns to a row that is admitted.
+        """
+        self._complete = complete
         self.features, self.roles, self._count = features, features.spec.roles, len(records)
         history, self._position = History.of(records, self.roles)
         self._values = list(dict.fromkeys(grouping.value for grouping in features.groupings))
@@ -112,14 +123,12 @@ class FeatureStore:
         labels = self._labels[slice(*self._labels.row.searchsorted([number, number + 1]))]
         return Held(self._facts[:, self._position[number]], labels.moved(0 * labels.row))
 
-    def admit(
-        self, id: str, time: int, row: Mapping[str, Any], declined: bool, slot: int | None = None
-    ) -> None:
+    def admit(self, id: str, time: int, row: Row, declined: bool, slot: int | None = None) -> None:
         """Add a transaction, unless it is here already. With a `slot`, it will be `gathered`."""
         if held := self.find(id):
             facts = held.facts
         else:
-            self._count += 1
+            self._count, row = self._count + 1, self._complete(row)
             values = counted([row.get(name or "", 0) for name in self._values]).tolist()
             codes = [self._code(name, row.get(name)) for name in self._codes]
             facts = np.array([time, self._count, declined, *values, *codes])
@@ -206,8 +215,9 @@ class _Ids:
         return self._order[place] if self._ids[self._order[place]] == id else None
 
 
-def signature(features: HistoryFeatures) -> object:
+def signature(features: HistoryFeatures, made: Derivation) -> object:
     """Detectors with the same signature can share one store."""
     roles = features.spec.roles
     read = (roles.time, roles.time_unit, roles.delay, roles.unlabelled, features.spec.entities)
-    return read, tuple(features.groupings), features.horizon, features.spec.early_labels
+    columns = made.recipe(features.spec.history_columns)
+    return read, columns, tuple(features.groupings), features.horizon, features.spec.early_labels

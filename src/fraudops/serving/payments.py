@@ -9,7 +9,7 @@ import orjson
 from fraudops.config.settings import UNITS, Roles
 from fraudops.ledger import identity
 from fraudops.ledger.decision_log import Decision, DecisionLog
-from fraudops.ledger.draining import as_inputs
+from fraudops.reading.schema import as_rows
 from fraudops.serving.contract import Refused
 from fraudops.serving.state import State
 
@@ -42,7 +42,7 @@ def identify(state: State, log: DecisionLog, bodies: list[Body]) -> Requests:
     for body in bodies:
         found.bodies.append([])
         for row, place in listed(body):
-            slot = len(found.undecided)
+            row, slot = state.contract.with_roles(row, place), len(found.undecided)
             id = row[roles.id] if roles.id else str(state.past.watermark.decision + 1 + slot)
             time = microseconds(row[roles.time], roles) if roles.time else 0
             if not state.past.clock.believes(time):
@@ -61,9 +61,10 @@ def identify(state: State, log: DecisionLog, bodies: list[Body]) -> Requests:
                 in_ledger[held.number] = payment
             found.bodies[-1].append(payment)
     if in_ledger:
-        as_stored = roles.model_copy(update={"entities": ()})  # in the types that requests have
-        stored = state.past.ledger.fetch(as_stored, _compared(state), np.array(list(in_ledger)))
-        for row, payment in zip(as_inputs(stored), in_ledger.values(), strict=True):
+        stored = state.past.ledger.fetch(
+            None, state.contract.identifying, np.array(list(in_ledger))
+        )
+        for row, payment in zip(as_rows(stored), in_ledger.values(), strict=True):
             _require_same(state, row, payment)
     return found
 
@@ -78,15 +79,9 @@ def microseconds(value: int | float, roles: Roles) -> int:
     return value if isinstance(value, int) else round(value * UNITS[roles.time_unit])
 
 
-def _compared(state: State) -> list[str]:
-    return list(
-        dict.fromkeys([*identity.defining(state.settings.data), *state.champion.spec.kinds])
-    )
-
-
 def _require_same(state: State, stored: Row, sent: Payment) -> None:
     roles, kinds = state.settings.data, state.past.ledger.stored_kinds
-    compared = {name: kinds[name] for name in _compared(state)}
+    compared = {name: kinds[name] for name in state.contract.identifying}
     if name := identity.first_difference(stored, sent.row, compared, roles):
         problem = (
             f"differs from that of the earlier payment with this {roles.id}. {identity.ADVICE}"

@@ -102,7 +102,7 @@ class _Batch:
     def __init__(self, state: State, decision_log: DecisionLog, requests: Requests) -> None:
         self._state, self._log, self._bodies = state, decision_log, requests.bodies
         self._payments = list(requests.undecided.values())
-        self._rows = [payment.row for payment in self._payments]
+        self._rows = [state.champion.complete(payment.row) for payment in self._payments]
         self._times = np.array([payment.time for payment in self._payments], np.int64)
         self._features: dict[LoadedDetector, matrix.Features] = {}
         self._probability = np.empty(0)
@@ -113,8 +113,10 @@ class _Batch:
         """For `settle`. It leaves the feature stores with the payments declined as supposed."""
         state, champion = self._state, self._state.champion
         state.past.discard()
-        loaded = filter(None, (champion, state.shadow))
-        started = {live: _start(live, self._rows, self._times) for live in loaded}
+        started = {champion: _start(champion, self._rows, self._times)}
+        if shadow := state.shadow:
+            rows = [shadow.complete(payment.row) for payment in self._payments]
+            started[shadow] = _start(shadow, rows, self._times)
         turn = self._admit(set(supposed.tolist()), {live: s[1] for live, s in started.items()})
         before, features = self._features.get(champion), started[champion][0]
         self._features = {live: s[0] for live, s in started.items()}
@@ -185,13 +187,17 @@ class _Batch:
         probability, decided = self._probability.tolist(), outcome.decided.tolist()
         for slot, payment in enumerate(self._payments):
             decision, cause, chance, cost = decided[slot]
+            # What was looked up and derived is recorded too, for `audit`.
+            inputs = (
+                payment.row if self._rows[slot] is payment.row else self._rows[slot] | payment.row
+            )
             made.append(
                 Decision(
                     number=state.past.watermark.decision + slot + 1,
                     id=payment.id,
                     decided_at=now,
                     time=payment.time,
-                    inputs=orjson.dumps({weight: 1.0} | payment.row if weight else payment.row),
+                    inputs=orjson.dumps({weight: 1.0} | inputs if weight else inputs),
                     fraud_probability=probability[slot],
                     decision=DECISIONS[decision],
                     model_version=champion.version.version,

@@ -1,5 +1,6 @@
 """What the scorer works from: the detectors, the settings and the online feature stores."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import orjson
@@ -15,6 +16,7 @@ from fraudops.ledger.clock import Clock
 from fraudops.ledger.decision_log import DecisionLog, Watermark
 from fraudops.ledger.labels import Labels
 from fraudops.ledger.store import Ledger
+from fraudops.reading.derivation import Row
 from fraudops.registry.versions import Registry, Version
 from fraudops.serving.contract import Contract
 from fraudops.serving.feature_store import FeatureStore, signature
@@ -27,6 +29,7 @@ class LoadedDetector:
     spec: FeatureSpec
     builder: Builder
     store: FeatureStore
+    complete: Callable[[Row], Row]  # adds the columns that it derives or looks up
 
 
 @dataclass
@@ -46,8 +49,9 @@ class Past:
         pending = draining.pending(log, ledger, next(iter(wanted.values())).spec.roles)
         whole, stores = ledger.including(pending.batch), {}
         for key, features in wanted.items():
-            records = whole.read(features.spec.roles, features.spec.history_columns)
-            stores[key] = FeatureStore(features, records, pending.ids)
+            roles, columns = features.spec.roles, features.spec.history_columns
+            complete = ledger.derivation(roles).for_rows(columns, ledger.lookups)
+            stores[key] = FeatureStore(features, whole.read(roles, columns), pending.ids, complete)
         return cls(ledger, stores, Clock(stores[key].times), pending.watermark, pending.watermark)
 
     def catch_up(self, log: DecisionLog) -> int:
@@ -101,15 +105,16 @@ def _assemble(
 ) -> State:
     ledger = Ledger(layout.ledger)
     builders = [Builder(detector.manifest.spec) for detector in detectors.values()]
-    wanted = {signature(builder.history): builder.history for builder in builders}
+    keys = [signature(b.history, ledger.derivation(b.spec.roles)) for b in builders]
+    wanted = {key: builder.history for key, builder in zip(keys, builders, strict=True)}
     if not (past and wanted.keys() <= past.stores.keys()):
         past = Past.build(ledger, log, wanted)
-    champion, *others = (
-        LoadedDetector(
-            version, detector, builder.spec, builder, past.stores[signature(builder.history)]
-        )
-        for (version, detector), builder in zip(detectors.items(), builders, strict=True)
-    )
-    ledger.kinds(settings.data)  # refuses roles that don't fit
-    contract = Contract(ledger.stored_kinds, settings.data, champion.spec.kinds)
+    loaded, lookups = [], past.ledger.lookups
+    for (version, detector), builder, key in zip(detectors.items(), builders, keys, strict=True):
+        spec = builder.spec
+        complete = ledger.derivation(spec.roles).for_rows(spec.kinds, lookups)
+        loaded.append(LoadedDetector(version, detector, spec, builder, past.stores[key], complete))
+    champion, *others = loaded
+    made = ledger.derivation(settings.data)
+    contract = Contract(ledger.stored_kinds, settings.data, champion.spec.inputs, made, lookups)
     return State(settings, contract, champion, others[0] if others else None, past)

@@ -54,11 +54,7 @@ def join(draft: Draft, joins: Mapping[str, pd.DataFrame]) -> None:
 def complete(draft: Draft) -> None:
     """Add the derived and the joined columns."""
     made, roles = draft.derivation, draft.roles
-    for name in (*roles.special, *roles.ignore, *roles.categories):
-        schema.require_column(name, made.kinds)
-    for name in filter(None, (roles.amount, roles.weight)):
-        if made.kinds[name] != "number":
-            raise InputError(f"Column {name!r} must hold numbers. Use CAST(... AS DOUBLE).")
+    made.check(roles)
     lookups = {name: Lookup(rows) for name, rows in draft.side_tables.items()}
     draft.table = made.complete(draft.table, made.made, lookups)
     draft.kinds |= {name: made.kinds[name] for name in kept_as_made(roles)}

@@ -1,0 +1,267 @@
+"""One table on its way into the ledger: payments, labels, decisions or a side table's rows."""
+
+import hashlib
+import logging
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fraudops.config.layout import Layout, read_json, write_json
+from fraudops.config.settings import DAY, FileOptions, Query, Settings
+from fraudops.errors import InputError
+from fraudops.ledger import (
+    admission,
+    clock,
+    decided,
+    decision_log,
+    identity,
+    rejections,
+    unmatched,
+    validation,
+)
+from fraudops.ledger.decision_log import Review
+from fraudops.ledger.store import Batch, Ledger
+from fraudops.lifecycle.cursors import Cursor
+from fraudops.reading import labelling, schema, side_tables
+from fraudops.reading.files import Source, read_since, read_table
+from fraudops.reading.schema import as_rows
+from fraudops.registry.needs import needed_columns
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Added:
+    """What a table added to the ledger."""
+
+    transactions: int = 0
+    labels: int = 0
+    reversed: int = 0
+    decisions: int = 0
+    repeated: int = 0  # rows that it had already
+    unmatched: int = 0  # labels for payments that it lacks, which are kept aside
+    side_table: str | None = None
+    side_rows: int = 0
+    unknown_columns: list[str] = field(default_factory=list)
+
+
+class Delivery:
+    """Only the workspace's writer may make one."""
+
+    def __init__(
+        self, layout: Layout, settings: Settings, source: Source, options: FileOptions
+    ) -> None:
+        self.layout, self.settings, self.roles = layout, settings, settings.data
+        self.source, self._options = source, options
+        self.ledger, self.parts = Ledger(layout.ledger), ["transactions", "labels"]
+        self.needed = needed_columns(layout, self.ledger, self.roles)
+
+    def accept(self, labels: bool = False, only_side_table: bool = False) -> dict[str, Any] | None:
+        """Take the table whole, or raise InputError and change nothing.
+
+        Args:
+            labels: Whether the user says that it is a list of chargebacks or labels.
+            only_side_table: Whether to leave any other table for later, and return None.
+        """
+        cursor = None
+        if isinstance(self.source, Query):
+            cursor = Cursor(self.layout, self.source, self.roles)
+            raw = read_since(self.source, cursor.since)
+        else:
+            raw = read_table(self.source, self._options)
+        side_table = None if labels else self._side_table(raw)
+        if side_table:
+            added = self._take_side_table(side_table, raw)
+        elif only_side_table:
+            return None
+        elif cursor and raw.empty:
+            added = Added()
+        elif labels or self._lists_chargebacks(raw):
+            added = self._take_list(raw)
+        else:
+            added = self._take_table(raw)
+        if cursor:
+            cursor.advance(raw)
+        if not side_table:
+            added.labels += self._take_waiting_labels()
+        return {**asdict(added), "ledger_rows": self.ledger.rows}
+
+    def _lacking(self, raw: pd.DataFrame) -> list[str]:
+        """The columns that it would need to hold payments."""
+        return [name for name in self.needed if not schema.find_column(name, raw.columns)]
+
+    def _side_table(self, raw: pd.DataFrame) -> str | None:
+        if not self._lacking(raw) or schema.find_column(self.roles.label, raw.columns):
+            return None
+        return side_tables.recognise(raw.columns, self.roles)
+
+    def _take_side_table(self, name: str, raw: pd.DataFrame) -> Added:
+        ledger, roles, self.parts = self.ledger, self.roles, ["side_tables"]
+        time_kind = ledger.kinds(roles).get(roles.time or "", "date")
+        sent = side_tables.typed(raw, roles.join[name], roles, time_kind)
+        paid = ledger.transactions(roles, filter(None, [roles.time]), [range(ledger.rows)])
+        times = schema.event_times(paid, roles)
+        # The newest payment, unless it lies so far ahead that it would hold the rows back.
+        now = int(times[times <= clock.present(times) + DAY].max())
+        rows, late = side_tables.update(ledger.side_table(name), sent, now)
+        if late:
+            log.warning(
+                f"{late:,} rows of {name} are dated before the ledger's newest payment. They hold "
+                "only for later payments, as the earlier ones were made without them."
+            )
+        if len(rows):
+            ledger.append(Batch.for_side_table(name, rows), digest=_digest(rows))
+        return Added(side_table=name, side_rows=len(rows), repeated=len(raw) - len(rows))
+
+    def _lists_chargebacks(self, raw: pd.DataFrame) -> bool:
+        """Each row of such a list is taken for a fraud, so its names must leave no doubt."""
+        roles = self.roles
+        if not (roles.id and self._lacking(raw) and schema.find_column(roles.id, raw.columns)):
+            return False
+        own = [n for n in raw.columns if not schema.find_column(n, self.ledger.stored_kinds)]
+        if schema.find_column("decision", own) or schema.find_column(roles.decision or "", raw):
+            return False
+        dated = any(labelling.dates_a_label(raw[name]) for name in own)
+        if schema.find_column(roles.label, raw.columns):
+            return dated and len(self._lacking(raw)) == len(self.needed) - 1
+        if roles.label_time and schema.find_column(roles.label_time, raw.columns):
+            dated |= self.ledger.header.only_frauds_dated or roles.unlabelled == "legitimate"
+        named = isinstance(self.source, str | Path) and labelling.names_chargebacks(self.source)
+        return (dated or named) and len(raw) < self.ledger.rows / 2
+
+    def _take_list(self, raw: pd.DataFrame) -> Added:
+        roles, self.parts = self.roles, ["labels"]
+        if not roles.id:
+            raise InputError("A list of labels needs the payments' id, and this ledger has none.")
+        own = labelling.describe_file(raw, roles.id, roles.label, roles.label_time)
+        own = own if roles.time else own._replace(time=None)
+        time_kind = self.ledger.kinds(roles).get(roles.time or "", "date")
+        labels = unmatched.dated(labelling.read_file(raw, own, roles.notation, time_kind), roles)
+        added = self._take_typed(unmatched.for_admission(labels, roles))
+        added.unknown_columns = [name for name in raw.columns if name not in own]
+        return added
+
+    def _take_table(self, raw: pd.DataFrame) -> Added:
+        ledger, roles, made = self.ledger, self.roles, self.ledger.derivation(self.roles)
+        unknown = [n for n in raw.columns if not schema.find_column(n, ledger.stored_kinds)]
+        if len(unknown) < len(raw.columns):
+            self.parts = [
+                "transactions" if len(self.needed) - len(self._lacking(raw)) > 1 else "labels"
+            ]
+        table = made.typed(raw, [], made.kinds, roles.notation, ledger.lookups, as_stored=True)
+        decisions, used = self._decisions(raw[unknown])
+        says_nothing = (
+            decisions is None and roles.label not in table and roles.decision not in table
+        )
+        if says_nothing and (lacking := ", ".join(self._lacking(raw))):
+            advice = " If each row is a chargeback, say so with `ingest --labels`."
+            raise InputError(
+                f"The table lacks these columns: {lacking}.{advice * (roles.id in table)}"
+            )
+        added = self._take_typed(table, decisions)
+        added.unknown_columns = [name for name in unknown if name not in used]
+        return added
+
+    def _take_typed(self, table: pd.DataFrame, decisions: np.ndarray | None = None) -> Added:
+        ledger, roles = self.ledger, self.roles
+        made = [name for name in ledger.derivation(roles).made if name not in ledger.stored_kinds]
+        digest = _digest(table.drop(columns=made, errors="ignore"), decisions)
+        strangers = table[:0]
+        if (
+            decisions is None
+            and roles.decision not in table
+            and {*self.needed} & {*table} == {roles.id}
+        ):
+            known = self._holds(table[roles.id])
+            if len(table) and not known.any():
+                raise InputError(
+                    f"None of its labels can go in: its {len(table):,} ids are not in the ledger."
+                )
+            table, strangers = table[known], table[~known]
+        added = Added(repeated=len(table), unmatched=len(strangers))
+        # A table that was no news must not become a reversal when it is sent again later.
+        repeats = self.layout.data / "repeats.json"
+        seen = read_json(repeats) if repeats.exists() else []
+        if digest in [*seen, *(receipt.digest for receipt in ledger.batches.values())]:
+            return added
+        news = admission.admit(ledger, table, roles, self.needed, decisions)
+        batch = news.batch
+        if news.new.any():
+            skipped = ledger.kinds(roles).keys() - {*table}
+            distinct = table.iloc[np.sort(np.unique(news.numbers, return_index=True)[1])]
+            outcomes = validation.validate(
+                distinct, self.layout.expectations, skipped, roles.entities
+            )
+            validation.require_passed(outcomes)
+        if len(strangers):
+            unmatched.add(self.layout, strangers, roles)
+        if batch:
+            self._book_reviews(batch)
+            ledger.append(batch, digest=digest)
+        else:
+            write_json(repeats, [*seen, digest])
+        return replace(
+            added,
+            transactions=len(batch.transactions),
+            labels=len(np.unique(batch.labels.row)),
+            reversed=news.reversals,
+            decisions=len(batch.decisions),
+            repeated=len(table) - len(batch.transactions),
+        )
+
+    def _holds(self, ids: pd.Series) -> np.ndarray:
+        name, ledger = str(self.roles.id), self.ledger
+        known = ledger.transactions(self.roles, [name], [range(ledger.rows)])[name]
+        return identity.positions(known, ids) >= 0
+
+    def _take_waiting_labels(self) -> int:
+        """Those that were kept aside, and whose payments have come since."""
+        waiting = unmatched.load(self.layout)
+        if waiting.empty or not (ready := self._holds(waiting["id"])).any():
+            return 0
+        added = self._take_typed(unmatched.for_admission(waiting[ready], self.roles))
+        unmatched.save(self.layout, waiting[~ready])
+        return added.labels
+
+    def _decisions(self, others: pd.DataFrame) -> tuple[np.ndarray | None, list[str]]:
+        """From a column named `decision`, as `score` writes it; and the columns that it used."""
+        decision, cause = (
+            schema.find_column(name, others.columns) for name in ("decision", "cause")
+        )
+        if not decision:
+            return None, []
+        if not cause:
+            return decided.parse(others[decision]), [decision]
+        chance = self.settings.policy.exploration
+        return decided.parse(others[decision], others[cause], chance), [decision, cause]
+
+    def _book_reviews(self, batch: Batch) -> None:
+        """Reviews that were decided elsewhere count against the budget too."""
+        roles, reviewed = self.settings.data, batch.decisions["decision"] == decided.REVIEW
+        if not (self.settings.policy.alert_budget and reviewed.any()):
+            return
+        table = self.ledger.including(batch).fetch(
+            roles, roles.of_payment, batch.decided_rows[reviewed]
+        )
+        times = schema.event_times(table, roles).tolist()
+        reviews = [
+            Review(identity.key(row, roles, ()), time, row.get(roles.weight or "") or 1)
+            for row, time in zip(as_rows(table), times, strict=True)
+        ]
+        with decision_log.opened(self.layout) as log, log.transaction():
+            log.book(reviews)
+
+    def set_aside(self, error: InputError) -> str:
+        folder = rejections.keep(self.layout, self.ledger, self.source, error, self.parts)
+        return f"Nothing was ingested. The batch is set aside in {folder}."
+
+
+def _digest(table: pd.DataFrame, decisions: np.ndarray | None = None) -> str:
+    digest = hashlib.sha256(str(list(table)).encode())
+    if len(table.columns):
+        digest.update(pd.util.hash_pandas_object(table, index=False).to_numpy().tobytes())
+    digest.update(b"" if decisions is None else decisions["decision"].tobytes())
+    return digest.hexdigest()
