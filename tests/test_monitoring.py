@@ -10,7 +10,6 @@ import mlflow
 import numpy as np
 import pandas as pd
 import pytest
-from fraudops.report.lines import Line, chart
 from support import call, edit, make, records, serving
 
 import fraudops

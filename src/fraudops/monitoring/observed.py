@@ -37,6 +37,7 @@ class Scores:
         self.history = self._read(roles)
         self.manifest = cache(lambda version: Manifest.load(version.folder(layout)))
         self.detector = cache(lambda version: Detector.load(version.folder(layout)))
+        self.history_for = cache(self._history_for)
         self._layout, self._roles = layout, roles
         self._known: dict[Version, np.ndarray] = {}
         self._lock = threading.Lock()
@@ -51,7 +52,7 @@ class Scores:
             table[name] = pd.Categorical.from_codes(*codes, validate=False)
         return History.of(records, roles)[0]
 
-    def history_for(self, version: Version) -> History:
+    def _history_for(self, version: Version) -> History:
         """With each column as that detector defines it, which params.yaml may no longer do."""
         spec = self.manifest(version).spec
         then, now = self.ledger.derivation(spec.roles), self.ledger.derivation(self._roles)

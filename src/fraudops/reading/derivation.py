@@ -321,7 +321,7 @@ def homes(roles: Roles) -> dict[str, str]:
 
 
 def kept_as_made(roles: Roles) -> list[str]:
-    """The derived columns that the ledger stores, and that a file of labels may give as they are."""
+    """The derived columns that the ledger stores, and that a file of labels may give as such."""
     return [name for name in (roles.id, *roles.outcomes) if name and name in roles.derive]
 
 
