@@ -34,7 +34,7 @@ def run_stage(graph, name: str) -> None:
 
 
 @flow(name="train", log_prints=True)
-def train(pipelines: str | None = None, budget: str | None = None, experiment: str | None = None):
+def train(pipelines: str = "", budget: str = "", experiment: str = ""):
     """Validate the ledger, tune each pipeline, evaluate, and register the best.
 
     Args:
@@ -42,7 +42,7 @@ def train(pipelines: str | None = None, budget: str | None = None, experiment: s
         budget: The most time to take, such as 120s or 10m. Default: as long as the trials take.
         experiment: A name to keep the result under. Nothing is then registered or promoted.
     """
-    with workspace.graph(pipelines, budget, experiment=experiment) as graph:
+    with workspace.graph(pipelines, budget or None, experiment=experiment or None) as graph:
         states = {}
         for stage in graph.stages:
             named = run_stage.with_options(name=stage.name, task_run_name=stage.name)

@@ -130,7 +130,7 @@ def check_prefect(prefect):
     assert started["parent_task_run_id"]  # the monitor asked for the retraining
     assert (scheduled["state_name"], scheduled["tags"][-1]) == ("Degraded", "degraded")
     pages = {a["key"]: a["data"] for a in prefect.post("artifacts/filter", json={}).json()}
-    assert "| gbdt |" in pages["leaderboard"]
+    assert "| gbdt" in pages["leaderboard"]
     assert all(
         re.search(r"is live.*/runs/\w+/artifacts/report", page, re.S) for page in pages.values()
     )

@@ -127,9 +127,16 @@ def test_a_version_says_what_it_is(trained):
     assert version.tags["pipeline"] == ours["pipeline"]
     assert version.tags["test_ap"] == f"{ours['test_ap']:.3f}"
     card = Path(version.source, "MODEL_CARD.md").read_text()
-    facts = (ours["data_hash"], f"pandas {pd.__version__}", "seed:** 0", "count_10m", "| amount |")
+    facts = (
+        ours["data_hash"],
+        f"pandas {pd.__version__}",
+        "seed:** 0",
+        "count_10m",
+        "alerted in error",
+    )
     assert all(fact in card for fact in facts)
-    assert version.description[:2000] == card[:2000]
+    assert version.description.startswith("**Status:** live since")
+    assert card[:2000] in version.description
     assert len(version.description) < 5000
 
 
@@ -260,7 +267,7 @@ def test_a_move_that_can_not_be_taken_up_is_explained_on_the_version(pair):
         tracker.set_registered_model_alias("fraudops", "champion", number)
         watch.follow_mlflow(pair.layout)
         assert pair.status()["champion"]["version"] == aliases(pair)["champion"] == 1
-        assert why in tracker.get_model_version("fraudops", number).tags["alias_refused"]
+        assert why in tracker.get_model_version("fraudops", number).description.splitlines()[0]
     edit(pair.layout.root / "pipelines/gbdt.yaml", space={"trees": 10})
     assert pair.run()["version"] == aliases(pair)["challenger"] == 4
 

@@ -82,4 +82,5 @@ def _links(layout: Layout, report: str, key: str | None) -> str:
     if not (server and run_id):
         return f"The report is {markdown.text(report)}."
     run = f"{server}/#/experiments/{receipt.experiment}/runs/{run_id}"
-    return f"[The report]({run}/artifacts/report.html) · [The run in MLflow]({run})"
+    mode = "?workflowType=machine_learning"
+    return f"[The report]({run}/artifacts/report.html{mode}) · [The run in MLflow]({run}{mode})"

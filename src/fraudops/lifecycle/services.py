@@ -42,7 +42,8 @@ class Services:
     def runs(self) -> str:
         """The address of the workspace's runs in MLflow's UI."""
         experiment = store.Receipt.load(self.layout, self.layout.settings().team).experiment
-        return f"{self.mlflow}/#/experiments/{experiment}/runs" if experiment else self.mlflow
+        page = f"/#/experiments/{experiment}/runs?workflowType=machine_learning"
+        return self.mlflow + page if experiment else self.mlflow
 
     def check(self) -> None:
         """Raise if the flows can no longer run."""

@@ -14,8 +14,11 @@ _FEWEST_ROWS, _MOST_VALUES = 20, 30  # a rarer value, or one of more, could name
 def payment(state: State) -> dict[str, Any]:
     """Usual values for the columns that the champion reads. Its ids are nobody's."""
     roles, spec, ledger = state.settings.data, state.champion.spec, state.past.ledger
-    names = list(dict.fromkeys([*roles.of_payment, *spec.kinds]))
-    names = [name for name in names if name in ledger.stored_kinds and name != roles.weight]
+    made = ledger.derivation(roles)
+    names = list(dict.fromkeys([*made.sources(roles.of_payment), *spec.inputs]))
+    names = [name for name in names if name != roles.weight]
+    ids = made.sources(filter(None, [roles.id, *roles.entities]))
+    time_parts = made.sources(filter(None, [roles.time]))
     newest = range(max(ledger.rows - _SAMPLE_ROWS, 0), ledger.rows)
     table = ledger.transactions(roles, names, [newest])
     example: dict[str, Any] = {}
@@ -25,10 +28,13 @@ def payment(state: State) -> dict[str, Any]:
             now = state.past.clock.now([])
             moment = pd.Timestamp(now, unit="us")
             example[name] = _iso(moment) if kind == "date" else now / UNITS[roles.time_unit]
-        elif name == roles.id or name in roles.entities:
-            example[name] = f"example-{name}" if kind == "text" else 0
         elif values.empty:
             example[name] = None
+        elif name in time_parts:
+            last = values.tail(1).item()
+            example[name] = _iso(last) if kind == "date" else last
+        elif name in ids and kind != "date":
+            example[name] = f"example-{name}" if kind == "text" else 0
         elif kind == "text":
             example[name] = _usual_category(values)
         elif kind == "date":

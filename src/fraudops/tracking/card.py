@@ -10,7 +10,9 @@ from fraudops.registry.versions import Version, model_folder
 from fraudops.tracking import markdown
 
 FILE = "MODEL_CARD.md"
-_LONGEST_DESCRIPTION = 4800  # MLflow's column holds 5,000 characters
+_LONGEST_DESCRIPTION = (
+    4000  # of the 5,000 characters that MLflow holds; the version's status needs some
+)
 _FIGURES = {
     "ap": ("Average precision (AP)", "{:.3f}"),
     "money_saved": ("Money saved", "{:,.0f}"),
@@ -52,7 +54,7 @@ def _headline(version: Version) -> str:
     return (
         f"**Version {version.version}: {markdown.text(version.pipeline)}.** Validation AP "
         f"{version.validation_ap:.3f}, test AP {version.test_ap:.3f}, data "
-        f"`{version.data_hash[:8]}`. Its tags give its status and the gate's verdict."
+        f"`{version.data_hash[:8]}`."
     )
 
 

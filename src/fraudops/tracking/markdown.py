@@ -12,5 +12,6 @@ def text(value: object) -> str:
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    lines = [map(text, headers), ["---"] * len(headers), *(map(text, row) for row in rows)]
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+    """Each cell ends in a wide space, as MLflow's pages leave none between columns."""
+    head, *body = ([f"{text(cell)}&emsp;" for cell in row] for row in [headers, *rows])
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in [head, ["---"] * len(head), *body])

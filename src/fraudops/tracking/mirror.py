@@ -1,15 +1,19 @@
 """MLflow's registered model, kept equal to the workspace's registry."""
 
+import re
 from typing import Any
 
 from fraudops.registry.versions import Registry, Version, model_folder
-from fraudops.tracking import aliases, card, runs
+from fraudops.tracking import aliases, card, markdown, runs
 from fraudops.tracking.connection import HISTORY_TAG, Connection
 
 _ABOUT = (
     "Card-fraud detector. `champion` is the version that scores payments, and `challenger` the one "
     "that the gate is judging. Moving either alias here moves it in fraudops."
 )
+_LONGEST_DESCRIPTION = 5000
+_NEWS = {aliases.REFUSAL_TAG: "Not taken up", "status": "Status", "gate": "The gate"}
+_HEADING = re.compile(rf"\A(\*\*({'|'.join(_NEWS.values())}):\*\* .*\s*)+")
 
 
 def follow_registry(mlflow: Connection, registry: Registry) -> dict[str, str]:
@@ -29,8 +33,9 @@ def follow_registry(mlflow: Connection, registry: Registry) -> dict[str, str]:
         wanted = version.version > newest or version in registry.aliases.values()
         if wanted and version.digest not in by_digest:
             by_digest[version.digest] = _register(mlflow, version)
-        if entry := by_digest.get(version.digest):
-            _describe(mlflow, entry, version, registry)
+            entries.append(by_digest[version.digest])
+    for entry in entries:
+        _describe(mlflow, entry, registry.with_digest(entry.tags.get("digest")), registry)
     holders = {
         alias: str(by_digest[version.digest].version)
         for alias, version in registry.aliases.items()
@@ -56,12 +61,30 @@ def _register(mlflow: Connection, version: Version) -> Any:
         client.delete_model_version(mlflow.name, entry.version)
 
 
-def _describe(mlflow: Connection, entry: Any, version: Version, registry: Registry) -> None:
-    """The description is written once, as people may add to it. What changes is in the tags."""
-    client, judgement = mlflow.client, registry.judgement_of(version.version)
-    if not entry.description:
-        description = card.description(mlflow.layout, version)
-        client.update_model_version(mlflow.name, entry.version, description)
+def _describe(mlflow: Connection, entry: Any, version: Version | None, registry: Registry) -> None:
+    """Tag it, and head its description with where it stands. People may add to the rest."""
+    client, name = mlflow.client, mlflow.name
+    tags, refusal = _tags(entry, version, registry) if version else {}, aliases.REFUSAL_TAG
+    for key, value in tags.items():
+        if entry.tags.get(key) != value:
+            client.set_model_version_tag(name, entry.version, key, value)
+    if refusal in entry.tags and version and version.version == registry.champion:
+        client.delete_model_version_tag(name, entry.version, refusal)
+    elif refusal in entry.tags:
+        tags[refusal] = entry.tags[refusal]
+
+    news = [
+        f"**{title}:** {markdown.text(tags[key])}" for key, title in _NEWS.items() if key in tags
+    ]
+    rest = _HEADING.sub("", entry.description or "")
+    if version and not rest:
+        rest = card.description(mlflow.layout, version)
+    description = "".join(f"{line}\n\n" for line in news) + rest
+    if description != (entry.description or "") and len(description) <= _LONGEST_DESCRIPTION:
+        client.update_model_version(name, entry.version, description)
+
+
+def _tags(entry: Any, version: Version, registry: Registry) -> dict[str, str]:
     tags = {
         "status": registry.standing(version.version),
         "pipeline": version.pipeline,
@@ -69,12 +92,8 @@ def _describe(mlflow: Connection, entry: Any, version: Version, registry: Regist
         "validation_ap": f"{version.validation_ap:.3f}",
         "test_ap": f"{version.test_ap:.3f}",
     }
-    if judgement:
+    if judgement := registry.judgement_of(version.version):
         tags["gate"] = f"against version {judgement.champion}, {judgement.summary}"
     if int(entry.version) != version.version:  # its own number was deleted or taken here
         tags["fraudops_version"] = str(version.version)
-    for key, value in tags.items():
-        if entry.tags.get(key) != value:
-            client.set_model_version_tag(mlflow.name, entry.version, key, value)
-    if aliases.REFUSAL_TAG in entry.tags and version.version == registry.champion:
-        client.delete_model_version_tag(mlflow.name, entry.version, aliases.REFUSAL_TAG)
+    return tags

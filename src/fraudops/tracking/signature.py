@@ -27,17 +27,17 @@ _NUMBER, _PLAIN_INTEGER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", r"0|-?[1-9]\
 
 def of(spec: FeatureSpec, ledger: Ledger) -> ModelSignature:
     """The columns that the detector needs, those that it can use, and those of its answer."""
-    roles, needed = spec.roles, spec.kinds
-    ids = [roles.id] if roles.id else []
-    names = list(dict.fromkeys([*ids, *needed, *roles.outcomes]))
-    as_written = _codes(ledger, roles, [name for name in names if name not in roles.outcomes])
+    roles, needed = spec.roles, spec.inputs
+    # MLflow drops the columns that aren't listed, and a rule may read any of the ledger's.
+    kinds = {**needed, **ledger.stored_kinds}
+    as_written = _codes(ledger, roles, [name for name in kinds if name not in roles.outcomes])
     if roles.decimal == "comma":  # 1.234 is then over a thousand
-        as_written |= {name for name, kind in needed.items() if kind == "number"}
+        as_written |= {name for name, kind in kinds.items() if kind == "number"} - {*roles.outcomes}
     inputs = [
         ColSpec("string" if name in as_written else AnyType(), name, required=name in needed)
-        for name in names
+        for name in kinds
     ]
-    outputs = [ColSpec("string", name, required=False) for name in ids]
+    outputs = [ColSpec("string", name, required=False) for name in filter(None, [roles.id])]
     outputs += [ColSpec(type_, name) for name, type_ in _ANSWER.items()]
     return ModelSignature(Schema(inputs), Schema(outputs))
 
