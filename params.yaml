@@ -49,11 +49,13 @@ search:
 
 pipelines: [gbdt, tp_ert, ann, rnn, lstm]
 
-policy:  # costs are in the amount's currency; a change retrains nothing
+policy:  # costs are in the amount's currency, as numbers or SQL expressions; a change retrains nothing
   review_cost: 5.0
   false_decline_cost: 50.0
+  fraud_cost: 15.0  # what a fraud costs beyond its amount, such as a chargeback's fee
   default_amount: 100.0  # the loss from a fraud whose amount is unknown
   alert_budget: null  # the most reviews in a day
+  decline_limit: null  # the largest share of good payments to decline, such as 0.005
   exploration: 0.1  # the share of would-be declines that is reviewed instead, to get their labels
 
 report:

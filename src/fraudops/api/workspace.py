@@ -8,6 +8,7 @@ from pathlib import Path
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
+from fraudops.api.rules import Lists, Rules
 from fraudops.config import environment
 from fraudops.errors import InputError
 
@@ -31,6 +32,7 @@ class Workspace:
 
         environment.prepare()
         self.layout = Layout(Path(folder).expanduser().resolve())
+        self.rules, self.lists = Rules(self.layout), Lists(self.layout)
 
     def __repr__(self) -> str:
         return f"Workspace({str(self.layout.root)!r})"
@@ -189,6 +191,12 @@ class Workspace:
 
         rollback(self.layout)
         return self.status()
+
+    def limits(self) -> dict[str, Any]:
+        """What each choice of `alert_budget` and `decline_limit` gives. Writes only its chart."""
+        from fraudops.lifecycle.rule_commands import limits
+
+        return limits(self.layout)
 
     def replay(
         self, start: str | None = None, pipelines: Names = None, budget: str | None = None

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any, NoReturn
 
-from fraudops.cli import init
+from fraudops.cli import init, rules
 from fraudops.errors import InputError
 
 # What `COMMAND --help` adds to the command's one line.
@@ -25,6 +25,9 @@ _MORE = {
     "A summary goes to stderr, and a report to data/monitor/report.html.",
     "promote": "A running scorer takes it up within seconds.",
     "rollback": "The one that leaves becomes the challenger, and only `promote` brings it back.",
+    "rules": "They are in rules.yaml. A running scorer takes up an edit within a second.",
+    "list": "A rule reads it with in_list(card_id, 'NAME'). A change counts from the next payment.",
+    "limits": "It uses rows that the champion wasn't trained on, and writes a chart.",
     "replay": "Each week of the ledger costs a training run. No detector is registered.",
     "backtest": "Each test window gets models fitted on what was known before it. It needs a time "
     "column, and changes nothing in the workspace.",
@@ -122,6 +125,10 @@ def parser() -> argparse.ArgumentParser:
     promote = command("promote", "Make the challenger the champion.")
     promote.add_argument("--force", action="store_true", help="even if it is clearly worse")
     command("rollback", "Restore the previous champion.")
+
+    rules.add_rules_options(command("rules", "Check, backtest or suggest rules."))
+    rules.add_list_options(command("list", "Add to, remove from or show a list that rules read."))
+    command("limits", "Show what each limit on reviews and on declines would give.")
 
     replay = command("replay", "Compare never, weekly and triggered retraining over the ledger.")
     replay.add_argument("--start", metavar="DATE", help="the first day (default: two fifths in)")

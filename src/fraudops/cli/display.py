@@ -12,6 +12,7 @@ from rich.table import Table
 from fraudops.cli import experiments as experiment_commands
 from fraudops.cli import init as init_command
 from fraudops.cli import reproduction
+from fraudops.cli import rules as rule_commands
 
 Result = dict[str, Any]
 
@@ -137,6 +138,18 @@ def audit(result: Result) -> None:
     inputs = result.pop("inputs")
     rows = [*((k, v) for k, v in result.items() if v not in (None, "")), ("", ""), *inputs.items()]
     _table(["the decision", ""], ([name, repr(str(value))[1:-1]] for name, value in rows))
+
+
+def rules(result: Result) -> None:
+    rule_commands.show_rules(result, _table)
+
+
+def lists(result: Result) -> None:
+    rule_commands.show_list(result, _table)
+
+
+def limits(result: Result) -> None:
+    rule_commands.show_limits(result, _table)
 
 
 def replay(result: Result) -> None:

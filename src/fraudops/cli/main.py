@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from fraudops import api
-from fraudops.cli import init
+from fraudops.cli import init, rules
 from fraudops.cli.arguments import parser
 from fraudops.errors import FraudopsError, InputError
 
@@ -49,7 +49,7 @@ def main(argv: list[str] | None = None) -> int:
     elif result is not None:
         from fraudops.cli import display
 
-        getattr(display, command)(result)
+        getattr(display, "lists" if command == "list" else command)(result)
     return 0
 
 
@@ -71,15 +71,18 @@ def _score(workspace: api.Workspace, data: str, out: Path, **options: Any) -> No
     if out.resolve() == Path(data).expanduser().resolve():
         raise InputError("The scores would replace the file being scored. Choose another -o.")
     counts: Counter[str] = Counter()
+    savings: list[float] = []
 
     def counted() -> Iterator[Any]:
         for scored in workspace.scores(data, **options):
             counts.update(scored["decision"].value_counts().to_dict())
+            savings.append(scored["expected_saving"].sum())
             yield scored
 
     write_table(counted(), out)
     reviews, declines = counts["review"], counts["decline"]
     log.info(f"Scored {counts.total():,} rows: {reviews:,} to review, {declines:,} to decline.")
+    log.info(f"That is expected to save {sum(savings):,.0f}, against approving them all.")
 
 
 def _simulate(_: api.Workspace, out: Path, **options: Any) -> None:
@@ -120,6 +123,8 @@ def _up(workspace: api.Workspace, **ports: int) -> None:
 # The other commands are the workspace's methods of the same names.
 _COMMANDS: dict[str, Any] = {
     "init": init.run,
+    "rules": rules.run_rules,
+    "list": rules.run_list,
     "score": _score,
     "serve": _serve,
     "stream": _stream,

@@ -1,6 +1,7 @@
 """The contents of params.yaml."""
 
 import re
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self, TypeVar
@@ -236,11 +237,31 @@ class SearchSettings(Strict):
     fold_rows: int = Field(30_000, ge=500)
 
 
+def _cost(value: Any) -> Any:
+    """A number, even in quotes; any other text is an expression."""
+    with suppress(ValueError, TypeError):
+        value = float(value)
+    if not isinstance(value, str) and not (isinstance(value, float) and 0 <= value < 1e30):
+        raise ValueError("Give a number of 0 or more, or a SQL expression.")
+    return value
+
+
+Cost = Annotated[float | str, BeforeValidator(_cost)]
+
+
+def _usual_fraud_cost(policy: dict[str, Any]) -> float:
+    """It follows the review's cost, so that it suits a workspace in any currency."""
+    review = policy.get("review_cost")
+    return 3 * review if isinstance(review, float) else 15.0
+
+
 class Policy(Strict):
-    review_cost: float = Field(5.0, ge=0)
-    false_decline_cost: float = Field(50.0, ge=0)
+    review_cost: Cost = 5.0
+    false_decline_cost: Cost = 50.0
+    fraud_cost: Cost = Field(default_factory=_usual_fraud_cost)
     default_amount: float = Field(100.0, gt=0)
     alert_budget: int | None = Field(None, ge=1)
+    decline_limit: float | None = Field(None, ge=0, lt=1)
     exploration: float = Field(0.1, ge=0, le=1)
 
 

@@ -1,11 +1,14 @@
-"""The daily limit on reviews, paced so that the day's most useful ones get it.
+"""The limits on reviews and on declines, and the forecast of a day that both go by.
 
 A payment is reviewed if what is left of the budget covers it, and also the better reviews that the
 rest of an ordinary day would bring. No decision waits for a later payment.
+
+Declines of good payments can't be counted, as they get no label. So declines are made dearer, until
+an ordinary day would keep within the limit.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -13,6 +16,7 @@ from pydantic import PrivateAttr
 
 from fraudops.config.settings import DAY, Policy, Strict
 from fraudops.decisions import costs
+from fraudops.decisions.costs import Prices
 from fraudops.ledger.decided import DECLINE, REVIEW
 from fraudops.ledger.decision_log import Review
 
@@ -22,6 +26,8 @@ if TYPE_CHECKING:  # it loads SciPy, which scoring can do without
 Booked = Callable[[int], list[Review]]  # a day's reviews so far, by the day's number
 _SAMPLE_ROWS = 5000
 _MOST_EXPLORED = 0.05  # of the budget
+_PROHIBITIVE = 1e40  # as the cost of a decline
+_HEADROOM = 0.8  # of the limit on declines is planned for, as no day is quite like those before
 
 
 @dataclass(frozen=True)
@@ -34,6 +40,7 @@ class Forecast:
     to_come: np.ndarray  # the share of them at or after that time; then 0
     exploration: float  # the share of would-be declines that the budget can spare reviews for
     explored: float  # how many reviews a day that takes
+    least_decline_cost: float  # at which the declines of good payments keep within their limit
 
     def ahead(self, gain: np.ndarray, time: np.ndarray) -> np.ndarray:
         """For each payment, how many reviews with a better claim the rest of its day will bring."""
@@ -48,13 +55,13 @@ class Traffic(Strict):
     amount: list[float | None] = []
     per_day: list[float] = []
     time_of_day: list[float] = []  # from 0 to 1
-    _forecasts: dict[Policy, Forecast] = PrivateAttr(default_factory=dict)
+    label: list[int] = []
+    good_per_day: float = 0  # in the whole traffic
+    _forecasts: dict[object, Forecast] = PrivateAttr(default_factory=dict)
 
     @classmethod
     def of(cls, cases: "Cases", probability: np.ndarray) -> Self:
         """Rows are drawn in proportion to their expected loss, so the risky ones are all there."""
-        if not np.ptp(cases.time):
-            return cls()
         size = cases.weight * probability * np.nan_to_num(cases.amount, nan=1).clip(1e-9) + 1e-300
         priority = size / (1 - np.random.default_rng(0).random(len(size)))
         order = np.argsort(-priority, kind="stable")
@@ -65,35 +72,70 @@ class Traffic(Strict):
             amount=[None if np.isnan(a) else a for a in cases.amount[rows].tolist()],
             per_day=(cases.weight[rows] * np.maximum(bar / size[rows], 1) / days).tolist(),
             time_of_day=(cases.time[rows] % DAY / DAY).tolist(),
+            label=cases.label[rows].tolist(),
+            good_per_day=cases.weight @ (1 - cases.label) / days,
         )
 
-    def forecast(self, policy: Policy) -> Forecast:
-        if policy not in self._forecasts:
-            self._forecasts[policy] = self._forecast(policy)
-        return self._forecasts[policy]
+    def forecast(self, policy: Policy, prices: Prices) -> Forecast:
+        if (key := (policy, prices.typical)) not in self._forecasts:
+            self._forecasts[key] = self._forecast(policy, Prices.flat(policy, prices.typical))
+        return self._forecasts[key]
 
-    def _forecast(self, policy: Policy) -> Forecast:
+    def _forecast(self, policy: Policy, prices: Prices) -> Forecast:
         budget, per_day = policy.alert_budget or np.inf, np.array(self.per_day)
-        wants = costs.options(np.array(self.probability), np.array(self.amount, float), policy)
-        reviews = np.flatnonzero(wants.cheapest == REVIEW)
+        least = self._least_decline_cost(policy, prices)
+        wants, declined = self._ordinary_day(prices, least, budget)
+        reviews, moments = np.flatnonzero(wants.cheapest == REVIEW), np.array(self.time_of_day)
         by_gain = reviews[np.argsort(wants.review_gain[reviews])]
-        above = _from_each_on(per_day[by_gain])
-        moments = np.array(self.time_of_day)
         by_time = reviews[np.argsort(moments[reviews])]
-        to_come = _from_each_on(per_day[by_time])
-
-        declined = wants.fallback == DECLINE
-        declined[by_gain[above[:-1] <= budget]] = False
-        declines = per_day[declined].sum()
+        to_come, declines = _from_each_on(per_day[by_time]), per_day[declined].sum()
         share = min(policy.exploration, _MOST_EXPLORED * budget / max(declines, 1e-9))
         return Forecast(
-            wants.review_gain[by_gain],
-            above,
-            moments[by_time],
-            to_come / max(to_come[0], 1e-9),
-            share,
-            share * declines,
+            gains=wants.review_gain[by_gain],
+            above=_from_each_on(per_day[by_gain]),
+            moments=moments[by_time],
+            to_come=to_come / max(to_come[0], 1e-9),
+            exploration=share,
+            explored=share * declines,
+            least_decline_cost=least,
         )
+
+    def _ordinary_day(
+        self, prices: Prices, least_decline_cost: float, budget: float
+    ) -> tuple[costs.Options, np.ndarray]:
+        """What each sampled row wants, and which are declined once the best have their reviews."""
+        probability, amount = np.array(self.probability), np.array(self.amount, float)
+        wants = costs.options(probability, amount, prices, least_decline_cost)
+        best_first = np.argsort(-wants.review_gain)
+        affordable = best_first[np.cumsum(np.array(self.per_day)[best_first]) <= budget]
+        declined = wants.fallback == DECLINE
+        declined[affordable[wants.cheapest[affordable] == REVIEW]] = False
+        return wants, declined
+
+    def _least_decline_cost(self, policy: Policy, prices: Prices) -> float:
+        """Found by bisection. Good payments are counted by label and by probability alike."""
+        if policy.decline_limit is None:
+            return 0
+        if not policy.decline_limit:
+            return _PROHIBITIVE
+        if isinstance(policy.false_decline_cost, str):  # some segment's may be near nothing
+            prices = replace(prices, false_decline_cost=0)
+        per_day = np.array(self.per_day)
+        good = [per_day * (1 - np.array(v)) for v in (self.probability, self.label) if v]
+        allowed = _HEADROOM * policy.decline_limit * (self.good_per_day or np.sum(good))
+        budget = _HEADROOM * (policy.alert_budget or np.inf)
+
+        def within(cost: float) -> bool:
+            declined = self._ordinary_day(prices, cost, budget)[1]
+            return all(rows[declined].sum() <= allowed for rows in good)
+
+        if within(0):
+            return 0
+        low, high = 1 / _PROHIBITIVE, _PROHIBITIVE
+        while high > 1.01 * low:
+            middle = (low * high) ** 0.5
+            low, high = (low, middle) if within(middle) else (middle, high)
+        return high
 
 
 class DayBudget:

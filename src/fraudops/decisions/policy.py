@@ -10,6 +10,8 @@ import numpy as np
 from fraudops.config.settings import DAY, Policy
 from fraudops.decisions import costs
 from fraudops.decisions.budget import Booked, DayBudget, Traffic
+from fraudops.decisions.rules import NO_RULE
+from fraudops.decisions.terms import Terms
 from fraudops.ledger.decided import (
     ALERT_BUDGET,
     APPROVE,
@@ -19,14 +21,16 @@ from fraudops.ledger.decided import (
     EXPLORATION,
     MODEL,
     REVIEW,
-    cost_of,
+    DECLINE_LIMIT,
+    RULE,
+    rule_code,
+    version_number,
 )
 from fraudops.ledger.decision_log import Review
 
 if TYPE_CHECKING:  # it loads SciPy, which scoring can do without
     from fraudops.evaluation.metrics import Cases
 
-__all__ = ["APPROVE", "DECISIONS", "DECLINE", "REVIEW", "Scored", "decide", "savings", "simulated"]
 
 
 @dataclass(frozen=True)
@@ -54,71 +58,85 @@ class Outcome(NamedTuple):
 
 
 def decide(
-    scored: Scored, policy: Policy, traffic: Traffic, booked: Booked = lambda day: []
+    scored: Scored, terms: Terms, policy: Policy, traffic: Traffic, booked: Booked = lambda day: []
 ) -> Outcome:
-    """Each payment gets its cheapest decision in expectation, with two exceptions.
+    """Each payment gets its rule's decision or, without a rule, its cheapest in expectation.
 
-    A review that the day's budget can't afford takes the next cheapest. And a share of would-be
-    declines is reviewed instead, since a declined payment never gets a label.
+    Then come the exceptions. The model's declines keep within their limit. A review that the day's
+    budget can't afford takes the next cheapest decision. And a share of would-be declines is
+    reviewed instead, since a declined payment never gets a label.
 
     Args:
         scored: The payments.
-        policy: The costs, the budget and that share.
-        traffic: The detector's ordinary day, by which the budget is paced.
+        terms: Their prices, and the rules that apply to them.
+        policy: The limits, and that share.
+        traffic: The detector's ordinary day, which the limits go by.
         booked: Gives the reviews that a day has had already, by any route.
     """
-    wants = costs.options(scored.probability, scored.amount, policy)
-    decided = np.zeros(len(wants.cheapest), DECIDED)  # approved, by the model
-    alerts = wants.cheapest.nonzero()[0]
-    if not len(alerts):
+    decided = np.zeros(len(scored.time), DECIDED)  # approved, by the model
+    decided["policy"] = version_number(terms.version)
+    free = costs.options(scored.probability, scored.amount, terms.prices)
+    if not len(rows := _contested(free, terms)):
         return Outcome(decided, [], [])
-    keys = dict(zip(alerts.tolist(), scored.keys(alerts), strict=True))
-    forecast = traffic.forecast(policy)
-    budgets, released = _budgets(scored, alerts, policy, booked)
-    ahead = forecast.ahead(wants.review_gain[alerts], scored.time[alerts])
-    order = np.argsort((scored.time if scored.turn is None else scored.turn)[alerts], kind="stable")
-    reviews = []
-    for row, better in zip(alerts[order].tolist(), ahead[order].tolist(), strict=True):
-        review = Review(keys[row], scored.time.item(row), scored.weight.item(row))
+    forecast = traffic.forecast(policy, terms.prices)
+    wants = free
+    if forecast.least_decline_cost:
+        wants = costs.options(scored.probability, scored.amount, terms.prices, forecast.least_decline_cost)
+    rows = rows[np.argsort((scored.time if scored.turn is None else scored.turn)[rows], kind="stable")]
+    ahead = forecast.ahead(wants.review_gain[rows], scored.time[rows]).tolist()
+    budgets, released = _budgets(scored, rows, policy, booked)
+    reviews, made = [], []
+    for row, key, better in zip(rows.tolist(), scored.keys(rows), ahead, strict=True):
+        review = Review(key, scored.time.item(row), scored.weight.item(row))
         budget = budgets.get(review.time // DAY)
-        decision, cause, chance = wants.cheapest.item(row), MODEL, 0.0
+        decision, cause, chance, code = wants.cheapest.item(row), MODEL, forecast.exploration, 0
+        if terms.ruling is not None and terms.ruling[row] != NO_RULE:
+            rule = terms.rules[terms.ruling[row]]
+            decision, cause, code = DECISIONS.index(rule.then), RULE, rule_code(rule.name)
+            chance *= rule.explore or decision == REVIEW
+            better = 0  # a rule's review waits for none of the model's
+        elif decision != free.cheapest[row]:
+            cause = DECLINE_LIMIT
         if decision == REVIEW and budget and not budget.grant(review.time, review.weight, better):
             decision, cause = wants.fallback.item(row), ALERT_BUDGET
-        if decision == DECLINE:
-            chance = forecast.exploration
-            drawn = _lot(review.key) < chance
-            if drawn and (not budget or budget.grant(review.time, review.weight, ahead=0)):
-                decision, cause = REVIEW, EXPLORATION
+        chance *= decision == DECLINE
+        drawn = chance and _lot(key) < chance
+        if drawn and (not budget or budget.grant(review.time, review.weight, ahead=0)):
+            decision, cause = REVIEW, EXPLORATION
         if decision == REVIEW:
             reviews.append(review)
-        decided[row] = (decision, cause, chance, 0)
-    decided["cost"][alerts] = cost_of(decided["decision"][alerts], policy)
+        made.append((decision, cause, chance, code))
+    for name, values in zip(("decision", "cause", "chance", "rule"), zip(*made, strict=True), strict=True):
+        decided[name][rows] = values
+    decided["cost"] = terms.prices.of_decisions(decided["decision"])
     return Outcome(decided, reviews, released)
 
 
+def contested(scored: Scored, terms: Terms) -> np.ndarray:
+    """The rows that `decide` may do anything with but approve them by the model."""
+    return _contested(costs.options(scored.probability, scored.amount, terms.prices), terms)
+
+
 def simulated(
-    cases: "Cases", probability: np.ndarray, policy: Policy, traffic: Traffic
+    cases: "Cases",
+    probability: np.ndarray,
+    policy: Policy,
+    traffic: Traffic,
+    terms: Terms | None = None,
 ) -> np.ndarray:
-    """The decisions that these labelled rows would have got."""
+    """The decisions that these labelled rows would have got. Without `terms`, the plain ones."""
 
     def keys(rows: np.ndarray) -> list[str]:
         return [f"{row} {cases.time[row]}" for row in rows]
 
     scored = Scored(probability, cases.amount, cases.time, cases.weight, keys)
-    return decide(scored, policy, traffic).decided["decision"]
+    return decide(scored, terms or Terms.plain(policy), policy, traffic).decided["decision"]
 
 
-def savings(
-    decision: np.ndarray, cases: "Cases", policy: Policy, cost: np.ndarray | None = None
-) -> np.ndarray:
-    """What each decision saved, against approving everything.
-
-    `cost` holds the decisions' own recorded costs. Where it is NaN, the policy's apply.
-    """
-    usual = cost_of(decision, policy)
-    cost = usual if cost is None else np.where(np.isnan(cost), usual, cost)
-    stopped = (decision != APPROVE) * cases.label * costs.at_stake(cases.amount, policy)
-    return stopped - np.where(decision == DECLINE, 1 - cases.label, 1) * cost
+def _contested(wants: costs.Options, terms: Terms) -> np.ndarray:
+    if terms.ruling is None:
+        return wants.cheapest.nonzero()[0]
+    return np.flatnonzero((wants.cheapest != APPROVE) | (terms.ruling != NO_RULE))
 
 
 def _budgets(

@@ -1,6 +1,6 @@
 """Placing rows to be scored among the ledger's, which are their history."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -23,7 +23,8 @@ from fraudops.reading.schema import as_rows
 class Placed:
     history: History
     rows: np.ndarray  # the scored rows' positions in it
-    open: np.ndarray  # which of them are new and undecided, so that this decision is theirs
+    is_new: np.ndarray  # to the ledger, where the detector reads that
+    open: np.ndarray  # new and undecided, so that this decision is theirs
 
     def supposing(self, declined: np.ndarray) -> History:
         """The history, had these of the scored rows been declined."""
@@ -72,7 +73,7 @@ def place(table: pd.DataFrame, spec: FeatureSpec, ledger: Ledger | None) -> Plac
     roles = spec.roles
     if not spec.has_history:
         history, rows = History.of(Records.of(table, roles), roles)
-        return Placed(history, rows, np.zeros(len(rows), bool))
+        return Placed(history, rows, np.ones(len(rows), bool), np.zeros(len(rows), bool))
     if ledger is None:
         raise InputError(
             "This detector reads each card's history from its workspace's ledger. "
@@ -83,7 +84,7 @@ def place(table: pd.DataFrame, spec: FeatureSpec, ledger: Ledger | None) -> Plac
     merged, number = merge(past, new, spec)
     history, position = History.of(merged, roles)
     rows = position[number]
-    return Placed(history, rows, is_open(history, len(past))[rows])
+    return Placed(history, rows, number >= len(past), is_open(history, len(past))[rows])
 
 
 def is_open(history: History, ledger_rows: int) -> np.ndarray:
@@ -99,10 +100,10 @@ def with_declines(history: History, rows: np.ndarray) -> History:
     return replace(history, decisions=decisions)
 
 
-def decline_shows(history: History, spec: FeatureSpec, until: int) -> np.ndarray:
+def decline_shows(history: History, specs: Sequence[FeatureSpec], until: int) -> np.ndarray:
     """The rows whose decline could change the features of a payment up to that time."""
-    shows = np.full(len(history), spec.counts_declines)
-    if spec.early_labels and spec.settings.label_history:
+    shows = np.full(len(history), any(spec.counts_declines for spec in specs))
+    if any(spec.early_labels and spec.settings.label_history for spec in specs):
         labels = history.labels
         shows[labels.row[void_if_declined(labels) & (labels.known_at < until)]] = True
     return shows

@@ -1,6 +1,6 @@
 """The detector: what is registered, and how it is stored."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Self
@@ -9,7 +9,7 @@ import numpy as np
 
 from fraudops.config.formats import Document, Format
 from fraudops.config.layout import read_json, write_json
-from fraudops.config.settings import Policy, Strict, parse
+from fraudops.config.settings import Policy, Roles, Strict, parse
 from fraudops.decisions.budget import Traffic
 from fraudops.detector import reasons
 from fraudops.detector.blend import Blend
@@ -47,8 +47,17 @@ class Manifest(Strict):
     typical: reasons.Typical
 
     @classmethod
-    def load(cls, folder: Path) -> Self:
-        return parse(cls, FORMAT.migrate(read_json(folder / "detector.json")), "The detector")
+    def load(cls, folder: Path, roles: Roles | None = None) -> Self:
+        """A workspace's `roles` say what a missing label means in its feed today."""
+        manifest = parse(cls, FORMAT.migrate(read_json(folder / "detector.json")), FORMAT.store)
+        return manifest.for_feed(roles) if roles else manifest
+
+    def for_feed(self, roles: Roles) -> Self:
+        """Otherwise a feed that now labels only its frauds would seem to have nothing else."""
+        if not self.spec.early_labels or roles.unlabelled == self.spec.roles.unlabelled:
+            return self
+        own = self.spec.roles.model_copy(update={"unlabelled": roles.unlabelled})
+        return self.model_copy(update={"spec": self.spec.model_copy(update={"roles": own})})
 
 
 @dataclass(frozen=True)
@@ -63,6 +72,10 @@ class Detector:
     @cached_property
     def explainer(self) -> reasons.Explainer:
         return reasons.Explainer(self.manifest.spec, self.manifest.typical)
+
+    def for_feed(self, roles: Roles) -> Self:
+        manifest = self.manifest.for_feed(roles)
+        return self if manifest is self.manifest else replace(self, manifest=manifest)
 
     def probability(self, features: matrix.Features) -> np.ndarray:
         return sigmoid(self.logit(features))

@@ -5,7 +5,9 @@ import numpy as np
 from fraudops.config.settings import Policy
 from fraudops.decisions import policy
 from fraudops.decisions.budget import Traffic
-from fraudops.decisions.costs import at_stake
+from fraudops.decisions.costs import Prices
+from fraudops.decisions.terms import Terms
+from fraudops.ledger.decided import DECLINE, REVIEW
 from fraudops.evaluation import intervals
 from fraudops.evaluation.metrics import Cases
 
@@ -18,15 +20,18 @@ def measure(
     traffic: Traffic,
     costs: Policy,
     false_positive_rate: float = 0.005,
+    terms: Terms | None = None,
 ) -> intervals.Samples:
-    ranking = intervals.ranked(cases, probability, draws)
+    """Without `terms`, there are no rules, and the costs are the same for every row."""
+    ranking, terms = intervals.ranked(cases, probability, draws), terms or Terms.plain(costs)
+    decision = policy.simulated(cases, probability, costs, traffic, terms)
     return {
         "ap": ranking.average_precision(),
         "roc_auc": ranking.roc_auc(),
         "recall_at_fpr": ranking.recall_at(false_positive_rate),
         "wide_recall": ranking.recall_at(0.05),
         **intervals.classified(cases, probability >= threshold, draws),
-        **of_decisions(cases, policy.simulated(cases, probability, costs, traffic), draws, costs),
+        **of_decisions(cases, decision, draws, terms.prices),
     }
 
 
@@ -34,18 +39,19 @@ def of_decisions(
     cases: Cases,
     decision: np.ndarray,
     draws: np.ndarray,
-    costs: Policy,
+    prices: Prices,
     recorded_cost: np.ndarray | None = None,
 ) -> intervals.Samples:
     """The figures that follow from the decisions alone."""
-    saved = intervals.total(cases, policy.savings(decision, cases, costs, recorded_cost), draws)
-    fraud = intervals.total(cases, cases.label * at_stake(cases.amount, costs), draws)
-    declined = decision == policy.DECLINE
+    savings = prices.savings(decision, cases.label, cases.amount, recorded_cost)
+    saved = intervals.total(cases, savings, draws)
+    fraud = intervals.total(cases, cases.label * prices.at_stake(cases.amount), draws)
+    declined = decision == DECLINE
     return {
         "money_saved": saved,
         "fraud_amount": fraud,
         "share_saved": saved / np.where(fraud > 0, fraud, 1),
-        "reviews": intervals.total(cases, decision == policy.REVIEW, draws),
+        "reviews": intervals.total(cases, decision == REVIEW, draws),
         "declines": intervals.total(cases, declined, draws),
         "false_declines": intervals.total(cases, declined & (cases.label == 0), draws),
     }

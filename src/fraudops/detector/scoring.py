@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -10,12 +10,15 @@ import pandas as pd
 
 from fraudops.config.environment import give_memory_back
 from fraudops.config.layout import Layout
-from fraudops.config.settings import Policy
-from fraudops.decisions import policy
+from fraudops.config.settings import Kind, Notation, Policy, Roles
+from fraudops.decisions import policy, rules
+from fraudops.decisions.rulebook import Applied, Rulebook
+from fraudops.features.spec import FeatureSpec
+from fraudops.ledger.decision_log import Review
 from fraudops.decisions.budget import Booked
-from fraudops.decisions.policy import Outcome
+from fraudops.decisions.policy import Outcome, Scored
 from fraudops.decisions.settling import settle
-from fraudops.detector import context
+from fraudops.detector import answers, context, rule_inputs
 from fraudops.detector.detector import Detector
 from fraudops.features import matrix
 from fraudops.ledger import decided, decision_log, identity
@@ -30,32 +33,45 @@ class Bookings:
     """Where a call finds the reviews that each day has had, and leaves what it decided."""
 
     booked: Booked = lambda day: []
-    outcome: Outcome | None = None
-    rows: np.ndarray | None = None  # that the outcome is about, if not all; the rest are approved
+    decided: np.ndarray | None = None  # for each of the call's distinct rows
+    reviews: list[Review] = field(default_factory=list)
+    released: list[str] = field(default_factory=list)
 
-    def decided(self, rows: int) -> np.ndarray:
-        """The decision of each of the call's distinct rows."""
-        decisions = np.zeros(rows, decided.DECIDED)
-        if self.outcome:
-            decisions[slice(None) if self.rows is None else self.rows] = self.outcome.decided
-        return decisions
+    def keep(self, decided: np.ndarray, outcome: Outcome) -> None:
+        self.decided, self.reviews, self.released = decided, outcome.reviews, outcome.released
 
 
 def score(detector: Detector, raw: pd.DataFrame, workspace: Layout | None) -> pd.DataFrame:
     """One row out per row in, in the same order.
 
-    A workspace gives the history, the policy and the notation. Without one, the detector's own
-    policy and notation apply.
+    A workspace gives the history, the rules, the policy and the notation. Without one, there are
+    no rules, and the detector's own policy and notation apply.
     """
-    spec = detector.manifest.spec
+    manifest = detector.manifest
     if workspace is None:
-        table = context.typed(raw, spec, None, spec.roles.notation)
-        return score_typed(detector, table, None, detector.manifest.policy, Bookings())
+        table = context.typed(raw, manifest.spec, None, manifest.spec.roles.notation)
+        rulebook = Rulebook.without_rules(manifest.policy, manifest.spec)
+        return score_typed(detector, table, None, rulebook, Bookings())
     settings, ledger = workspace.settings(), Ledger(workspace.ledger)
-    table = context.typed(raw, spec, ledger, settings.data.notation)
+    detector = detector.for_feed(settings.data)
+    rulebook = Rulebook.of(workspace, settings, ledger, detector.manifest.spec)
+    table = typed(raw, detector.manifest.spec, rulebook.columns, ledger, settings.data, settings.data.notation)
     del raw
-    with bookings(workspace, settings.policy, detector.manifest.version) as own:
-        return score_typed(detector, table, ledger, settings.policy, own)
+    with bookings(workspace, settings.policy, manifest.version) as own:
+        return score_typed(detector, table, ledger, rulebook, own)
+
+
+def typed(
+    raw: pd.DataFrame,
+    spec: FeatureSpec,
+    for_rules: dict[str, Kind],
+    ledger: Ledger,
+    roles: Roles,
+    notation: Notation,
+) -> pd.DataFrame:
+    """What the detector reads of a user's table, and what the rules and costs do."""
+    own = rule_inputs.typed(raw, for_rules, ledger, roles, notation)
+    return context.typed(raw, spec, ledger, notation).assign(**{name: own[name].array for name in own})
 
 
 @contextmanager
@@ -66,42 +82,27 @@ def bookings(workspace: Layout, costs: Policy, version: int) -> Iterator[Booking
         return
     with decision_log.opened(workspace) as log:
         yield (own := Bookings(log.reviews))
-        if own.outcome and Registry.load(workspace).champion == version:
+        if Registry.load(workspace).champion == version:
             with log.transaction():
-                log.book(own.outcome.reviews, own.outcome.released)
+                log.book(own.reviews, own.released)
 
 
 def score_typed(
-    detector: Detector, table: pd.DataFrame, ledger: Ledger | None, costs: Policy, own: Bookings
+    detector: Detector, table: pd.DataFrame, ledger: Ledger | None, rulebook: Rulebook, own: Bookings
 ) -> pd.DataFrame:
     """`score`, for a typed table. A row that repeats an earlier one gets that one's answer."""
     spec = detector.manifest.spec
     first = identity.first_copies(table, context.identifying(spec, table.columns), spec.roles)
     distinct = first == np.arange(len(table))
     if not distinct.all():
-        answers = score_typed(detector, table[distinct], ledger, costs, own)
-        return answers.iloc[np.cumsum(distinct)[first] - 1].set_axis(table.index)
-    scores = _Scores(detector, table, context.place(table, spec, ledger))
-    own.outcome = outcome = settle(partial(scores.decide, costs, own.booked))
+        result = score_typed(detector, table[distinct], ledger, rulebook, own)
+        return result.iloc[np.cumsum(distinct)[first] - 1].set_axis(table.index)
+    scores = _Scores(detector, rulebook, table, context.place(table, spec, ledger))
+    scored, applied, outcome = settle(partial(scores.decide, own.booked))
+    own.keep(outcome.decided, outcome)
     reasons = scores.reasons(outcome.decided["decision"].nonzero()[0])  # approving is 0
-    return answer(detector, table, scores.probability, outcome.decided, reasons)
-
-
-def answer(
-    detector: Detector,
-    table: pd.DataFrame,
-    probability: np.ndarray,
-    decisions: np.ndarray,
-    reasons: np.ndarray,
-) -> pd.DataFrame:
-    """The columns that `score` gives."""
-    return table.loc[:, table.columns == detector.manifest.spec.roles.id].assign(
-        fraud_probability=probability,
-        decision=pd.array(decided.DECISIONS, "str").take(decisions["decision"]),
-        model_version=detector.manifest.version,
-        reasons=pd.array(reasons, "str"),
-        cause=pd.array(decided.CAUSES, "str").take(decisions["cause"]),
-    )
+    fired = rules.names(applied.fired, rulebook.rules)
+    return answers.table(detector.manifest, table, scored, applied.terms, outcome.decided, reasons, fired)
 
 
 def explained(detector: Detector, table: pd.DataFrame, features: matrix.Features) -> list[str]:
@@ -111,13 +112,16 @@ def explained(detector: Detector, table: pd.DataFrame, features: matrix.Features
 class _Scores:
     """A table's probabilities, kept right as the declines among its rows come to be known."""
 
-    def __init__(self, detector: Detector, table: pd.DataFrame, placed: context.Placed) -> None:
+    def __init__(self, detector: Detector, rulebook: Rulebook, table: pd.DataFrame, placed: context.Placed) -> None:
+        self._rulebook = rulebook
         self._detector, self._table, self._placed = detector, table, placed
         self._spec, self._history = detector.manifest.spec, placed.history
         self._time = placed.history.time[placed.rows]
         self._most = _CELLS_AT_ONCE // len(self._spec.features())
         self._supposed = np.arange(0)
-        shows = context.decline_shows(placed.history, self._spec, self._time.max(initial=0))
+        specs = [self._spec, *(wanted.spec for wanted in rulebook.features)]
+        shows = context.decline_shows(placed.history, specs, self._time.max(initial=0))
+        self._for_rules = [self._numbers(wanted.spec, np.arange(len(table))) for wanted in rulebook.features]
         self._shows = placed.open & shows[placed.rows]
         self.probability = np.empty(len(table))
         self._features: matrix.Features | None = None  # every row's, if they fit at once
@@ -128,15 +132,24 @@ class _Scores:
             self._score(np.arange(len(table)))
 
     def decide(
-        self, costs: Policy, booked: Booked, supposed: np.ndarray
-    ) -> tuple[Outcome, np.ndarray]:
+        self, booked: Booked, supposed: np.ndarray
+    ) -> tuple[tuple[Scored, Applied, Outcome], np.ndarray]:
         """An attempt, for `settle`."""
+        rulebook, traffic = self._rulebook, self._detector.manifest.traffic
         if len(changed := np.setxor1d(supposed, self._supposed)):
             self._supposed, self._history = supposed, self._placed.supposing(supposed)
-            self._score(self._following(changed))
+            self._score(following := self._following(changed))
+            for wanted, numbers in zip(rulebook.features, self._for_rules, strict=True):
+                numbers[following] = self._numbers(wanted.spec, following)
         scored = context.as_scored(self._table, self._spec, self.probability)
-        outcome = policy.decide(scored, costs, self._detector.manifest.traffic, booked)
-        return outcome, np.flatnonzero(decided.is_declined(outcome.decided) & self._shows)
+        facts = rule_inputs.facts(self._table, zip(rulebook.features, self._for_rules, strict=True))
+        applied = rulebook.on_table(facts, self.probability, scored.time, self._placed.is_new)
+        outcome = policy.decide(scored, applied.terms, rulebook.policy, traffic, booked)
+        declined = decided.is_declined(outcome.decided) & self._shows
+        return (scored, applied, outcome), np.flatnonzero(declined)
+
+    def _numbers(self, spec: FeatureSpec, rows: np.ndarray) -> np.ndarray:
+        return matrix.build(spec, self._table[:0], self._history, self._placed.rows[rows]).numbers
 
     def reasons(self, alerts: np.ndarray) -> np.ndarray:
         reasons = np.full(len(self._table), "", object)

@@ -14,7 +14,8 @@ import numpy as np
 import pandas as pd
 
 from fraudops.config.layout import write_json
-from fraudops.decisions.costs import at_stake
+from fraudops.decisions.rulebook import RunningRules
+from fraudops.detector.detector import Manifest
 from fraudops.detector import context
 from fraudops.detector.scoring import Bookings
 from fraudops.distributed import recording
@@ -40,7 +41,8 @@ class _Arrival(NamedTuple):
 
 
 class MicroBatch:
-    def __init__(self, cluster: Cluster, record: DecisionLog, stream: str, number: int) -> None:
+    def __init__(self, cluster: Cluster, record: DecisionLog, rules: RunningRules, stream: str, number: int) -> None:
+        self._rules = rules
         self._cluster, self._log, self._stream = cluster, record, stream
         self._layout, self._name = cluster.layout, f"{number:010d}"
         for part in ("scores", "alerts", "rejected"):
@@ -115,15 +117,14 @@ class MicroBatch:
         with self._log.transaction():
             ids, drained = pending.ids, draining.drained(stored)
             if recorded.any():
-                decided = bookings.decided(len(rows))[recorded]
+                decided = np.asarray(bookings.decided)[recorded]
                 named = recording.record(
                     self._log, roles, payments[recorded], results[recorded], decided, drained
                 )
                 new_ids = pd.Series(named, dtype="str")[admitted.new[rows][recorded]]
                 ids = pd.concat([ids, new_ids], ignore_index=True)
             recording.record_labels(self._log, ids, admitted.batch.labels, drained)
-            if bookings.outcome:
-                self._log.book(bookings.outcome.reviews, bookings.outcome.released)
+            self._log.book(bookings.reviews, bookings.released)
             self._log.note_progress(self._stream, name)
 
     def _admit(
@@ -165,14 +166,17 @@ class MicroBatch:
         champion = Registry.load(self._layout).require("champion").folder(self._layout)
         parts = ranges(len(payments), self._settings.spark.partition_rows)
         readers = [payments[part.start : part.stop].copy for part in parts]
+        spec = Manifest.load(champion, roles).spec
+        rulebook = self._rules.rulebook(self._layout, self._settings, ledger, spec)
+        self._log.note_policy(rulebook.version, rulebook.document)
         typed = roles.notation._replace(label_words=())  # the labels are 0 and 1 by now
-        scoring = Scoring(self._cluster, champion, ledger, self._settings, typed)
+        scoring = Scoring(self._cluster, champion, ledger, self._settings, rulebook, typed)
         results = pd.concat(scoring(readers, bookings), ignore_index=True)
         write_table(results, home / "scores" / f"{name}.parquet")
 
         facts = payments[list(filter(None, [roles.time, roles.amount, *roles.entities]))]
         alerts = facts.join(results, suffixes=("_", ""))[results["decision"] != "approve"]
-        stake = at_stake(context.amounts(alerts, roles), self._settings.policy)
+        stake = rulebook.pricing.typical.at_stake(context.amounts(alerts, roles))
         alerts = alerts.assign(expected_loss=alerts["fraud_probability"] * stake)
         ranked = alerts.sort_values("expected_loss", ascending=False, kind="stable")
         if len(ranked):

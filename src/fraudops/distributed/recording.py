@@ -46,11 +46,12 @@ def record(
         ),
         results["cause"],
         decided[["chance", "cost"]].tolist(),
+        results[["rules", "policy_version"]].itertuples(index=False),
         strict=True,
     )
     decisions = [
-        Decision._make((number, id, now, moment, inputs, *answer, None, None, cause, *terms))
-        for number, id, moment, inputs, answer, cause, terms in entries
+        Decision._make((number, id, now, moment, inputs, *answer, None, None, cause, *terms, *named))
+        for number, id, moment, inputs, answer, cause, terms, named in entries
     ]
     # The scorer may have decided one of them meanwhile, and the first decision stands.
     log.record([entry for entry in decisions if not log.find(entry.id)], [])

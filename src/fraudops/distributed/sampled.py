@@ -6,6 +6,8 @@ import numpy as np
 
 from fraudops.config.layout import Layout
 from fraudops.config.settings import Roles, Settings
+from fraudops.features.matrix import Features
+from fraudops.features.spec import FeatureSpec
 from fraudops.ledger import feed
 from fraudops.ledger.eligibility import without_broken
 from fraudops.ledger.history import History
@@ -43,5 +45,7 @@ class Sampled(Scores):
 
     def probability(self, version: Version, rows: np.ndarray) -> np.ndarray:
         detector = self.detector(version)
-        features = self._parts.features(detector.manifest.spec, self.history, rows)
-        return detector.probability(features)
+        return detector.probability(self.features(version, detector.manifest.spec, rows))
+
+    def features(self, version: Version, spec: FeatureSpec, rows: np.ndarray) -> Features:
+        return self._parts.features(spec, self.history, rows)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import cached_property, partial
 from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,7 +15,9 @@ from fraudops.config.settings import Notation, Policy, Settings
 from fraudops.decisions import costs, policy
 from fraudops.decisions.policy import Outcome, Scored
 from fraudops.decisions.settling import settle
-from fraudops.detector import context, scoring
+from fraudops.detector import answers, context, scoring
+from fraudops.decisions.rulebook import Rulebook
+from fraudops.distributed.answering import Answered, Filling, answer_piece, as_decidable
 from fraudops.detector.detector import Detector, Manifest
 from fraudops.distributed import features
 from fraudops.distributed.cluster import Cluster
@@ -33,7 +35,6 @@ from fraudops.ledger.store import Ledger
 from fraudops.reading.schema import event_times
 
 Reader = Callable[[], pd.DataFrame]
-_detector = lru_cache(1)(Detector.load)  # a registered detector's folder never changes
 
 
 class _Survey(NamedTuple):
@@ -42,17 +43,22 @@ class _Survey(NamedTuple):
     identifying: tuple[str, ...]
 
 
-class _Answered(NamedTuple):
-    """One piece of the table, scored."""
-
-    result: pd.DataFrame  # with every row approved, and reasons for those that may not be
-    alerts: pd.DataFrame  # what it takes to decide those, by their slots
-
-
 class _Attempt(NamedTuple):
-    answers: Pieces  # of `_Answered`
-    slots: np.ndarray  # of the alerts
+    answers: Pieces  # of `Answered`
+    slots: np.ndarray  # of the contested rows
     outcome: Outcome  # for those
+    columns: dict[str, Any]  # of their answers, as the outcome has them
+
+
+@dataclass(frozen=True)
+class _Work:
+    """What every attempt starts from."""
+
+    tables: Pieces  # each with its number
+    slots: list[int]  # that bound them
+    history: Pieces | None
+    last: int  # the table's newest time
+    answer: Callable[[list[Any]], Answered]
 
 
 @dataclass(frozen=True)
@@ -61,18 +67,26 @@ class Scoring:
     folder: Path  # the detector's
     ledger: Ledger
     settings: Settings
+    rulebook: Rulebook
     notation: Notation | None = None  # of the readers' tables, if not the workspace's
 
-    @property
+    @cached_property
     def manifest(self) -> Manifest:
-        return Manifest.load(self.folder)
+        return Manifest.load(self.folder, self.settings.data)
 
     def __call__(
         self, readers: Sequence[Reader], bookings: scoring.Bookings
     ) -> Iterator[pd.DataFrame]:
         """What `scoring.score` gives, a piece for each reader."""
-        spec, notation = self.manifest.spec, self.notation or self.settings.data.notation
-        typing = partial(context.typed, spec=spec, ledger=self.ledger, notation=notation)
+        spec, roles = self.manifest.spec, self.settings.data
+        typing = partial(
+            scoring.typed,
+            spec=spec,
+            for_rules=self.rulebook.columns,
+            ledger=self.ledger,
+            roles=roles,
+            notation=self.notation or roles.notation,
+        )
         with ExitStack() as stack:
             jobs = self.cluster.distribute(enumerate(readers))
             typed = stack.enter_context(jobs.map(lambda job: (job[0], typing(job[1]()))).kept())
@@ -83,21 +97,21 @@ class Scoring:
             placed = typed.map(lambda piece: (edges[piece[0]], piece[1]))
             repeats = Repeats.find(placed, list(surveys[0].identifying), spec.roles)
             slots = [edge - int(repeats.rows.searchsorted(edge)) for edge in edges]
-            tables = typed.map(
-                lambda piece: (piece[0], repeats.without((edges[piece[0]], piece[1]))[1])
-            )
+            tables = typed.map(lambda p: (p[0], repeats.without((edges[p[0]], p[1]))[1]))
 
-            history = None
+            history, held = None, np.arange(0)
             if spec.has_history and edges[-1]:
-                history = stack.enter_context(
-                    self._history(placed.map(repeats.without), surveys).kept()
-                )
+                matched = self._history(placed.map(repeats.without), surveys)
+                history = stack.enter_context(matched.kept())
+                if self.rulebook.lists:
+                    held = np.concatenate(history.each(partial(_held, self.ledger.rows)))
+            answer = partial(answer_piece, self.folder, self.rulebook.portable(), slots, held)
             last = max((time for survey in surveys for time in survey.times), default=0)
-            last_attempt = stack.enter_context(ExitStack())
-            attempt = settle(
-                partial(self._attempt, tables, history, slots, last, bookings, last_attempt)
-            )
-            bookings.outcome, bookings.rows = attempt.outcome, attempt.slots
+            work, kept = _Work(tables, slots, history, last, answer), stack.enter_context(ExitStack())
+            attempt = settle(partial(self._attempt, work, bookings, kept))
+            decisions = np.zeros(slots[-1], decided.DECIDED)
+            decisions[attempt.slots] = attempt.outcome.decided
+            bookings.keep(decisions, attempt.outcome)
             results = _decided(attempt, slots)
             yield from repeats.restored(results, edges) if len(repeats.rows) else results
 
@@ -117,45 +131,35 @@ class Scoring:
         return Spread.of(matching(stored, tables), spec.roles, most).pieces
 
     def _attempt(
-        self,
-        tables: Pieces,
-        history: Pieces | None,
-        slots: list[int],
-        last: int,
-        bookings: scoring.Bookings,
-        kept: ExitStack,
-        supposed: np.ndarray,
+        self, work: _Work, bookings: scoring.Bookings, kept: ExitStack, supposed: np.ndarray
     ) -> tuple[_Attempt, np.ndarray]:
-        """For `settle`. `slots` bound the table's pieces, and `last` is its newest time."""
+        """For `settle`. The executors keep its answers until the next attempt."""
         kept.close()
-        manifest, work, declined = self.manifest, tables, np.arange(0)
-        if history:
-            supposing = history.map(partial(_supposing, supposed))
-            computed = features.compute(
-                manifest.spec, supposing, self.settings.spark.partition_rows
-            )
-            work += computed.flat_map(partial(_homeward, slots))
-        answers = work.shuffled(len(slots) - 1).map(
-            partial(_answer, self.folder, self.settings.policy)
-        )
-        by_piece = kept.enter_context(answers.kept()).each(lambda answered: answered.alerts)
-        alerts = pd.concat(
-            own.set_axis(own.index + first) for own, first in zip(by_piece, slots, strict=False)
-        )
-        # A day's budget is spent in time order, whichever pieces its alerts are in.
-        scored = Scored(
-            alerts["probability"].to_numpy(),
-            alerts["amount"].to_numpy(),
-            alerts["time"].to_numpy(),
-            alerts["weight"].to_numpy(),
-            keys=lambda rows: alerts["key"].iloc[rows].tolist(),
-        )
-        outcome = policy.decide(scored, self.settings.policy, manifest.traffic, bookings.booked)
-        candidates = alerts.index.to_numpy()[decided.is_declined(outcome.decided)]
-        if history and len(candidates):
-            showing = partial(_showing, manifest.spec, self.ledger.rows, last, candidates)
-            declined = np.sort(np.concatenate(history.each(showing)))
-        return _Attempt(answers, alerts.index.to_numpy(), outcome), declined
+        rulebook, pieces, declined = self.rulebook, work.tables, np.arange(0)
+        specs = [self.manifest.spec, *(wanted.spec for wanted in rulebook.features)]
+        if work.history:
+            supposing = work.history.map(partial(_supposing, supposed))
+            for number, spec in enumerate(specs):
+                computed = features.compute(spec, supposing, self.settings.spark.partition_rows)
+                pieces += computed.flat_map(partial(_homeward, work.slots, number))
+        numbered = pieces.map(lambda piece: (piece[0], piece))
+        answered = kept.enter_context(numbered.shuffled(len(work.slots) - 1).map(work.answer).kept())
+        contested = pd.concat(answered.each(lambda piece: piece.contested))
+
+        # A day's budget is spent in time order, whichever pieces its reviews are in.
+        scored, terms = as_decidable(contested, rulebook)
+        outcome = policy.decide(scored, terms, rulebook.policy, self.manifest.traffic, bookings.booked)
+        slots, decision = contested.index.to_numpy(), outcome.decided["decision"]
+        saving = terms.prices.savings(decision, scored.probability, scored.amount) * scored.weight
+        columns = {
+            "decision": np.array(decided.DECISIONS)[decision],
+            "cause": answers.causes(outcome.decided, terms).to_numpy(),
+            "expected_saving": saving + 0.0,
+        }
+        if work.history and len(wanted := slots[decision == decided.DECLINE]):
+            showing = partial(_showing, specs, self.ledger.rows, work.last, wanted)
+            declined = np.sort(np.concatenate(work.history.each(showing)))
+        return _Attempt(answered, slots, outcome, columns), declined
 
 
 def _survey(spec: FeatureSpec, table: pd.DataFrame) -> _Survey:
@@ -168,49 +172,33 @@ def _supposing(declined: np.ndarray, part: History) -> History:
     return context.with_declines(part, np.flatnonzero(part.table[SLOT].isin(declined)))
 
 
+def _held(ledger_rows: int, part: History) -> np.ndarray:
+    """The slots of the rows that the ledger holds already."""
+    slot = part.table[SLOT].to_numpy()
+    return slot[(slot >= 0) & (part.arrival < ledger_rows)]
+
+
 def _showing(
-    spec: FeatureSpec, ledger_rows: int, last: int, declined: np.ndarray, part: History
+    specs: list[FeatureSpec], ledger_rows: int, last: int, declined: np.ndarray, part: History
 ) -> np.ndarray:
     """Those of the declined slots that other rows can see."""
-    shows = context.is_open(part, ledger_rows) & context.decline_shows(part, spec, last)
+    shows = context.is_open(part, ledger_rows) & context.decline_shows(part, specs, last)
     return np.intersect1d(part.table[SLOT].to_numpy()[shows], declined)
 
 
-def _homeward(edges: list[int], computed: Computed) -> Iterator[tuple[int, Computed]]:
+def _homeward(edges: list[int], spec: int, computed: Computed) -> Iterator[tuple[int, Filling]]:
     """To each piece of the table, the features of its own rows."""
     for number, (first, last) in enumerate(pairwise(computed.slots.searchsorted(edges))):
         if first < last:
             blocks = {key: values[first:last] for key, values in computed.blocks.items()}
-            yield number, Computed(computed.slots[first:last] - edges[number], blocks)
-
-
-def _answer(folder: Path, prices: Policy, got: list[Any]) -> _Answered:
-    detector = _detector(folder)
-    spec, table = detector.manifest.spec, next(p for p in got if isinstance(p, pd.DataFrame))
-    table = table.reset_index(drop=True)
-    built, blocks = Builder(spec).begin(table, event_times(table, spec.roles))
-    while got:
-        if isinstance(piece := got.pop(), Computed):
-            piece.fill(blocks)
-    scored = context.as_scored(table, spec, detector.probability(built))
-    rows = costs.options(scored.probability, scored.amount, prices).cheapest.nonzero()[0]
-    reasons = np.full(len(table), "", object)
-    if len(rows):
-        reasons[rows] = scoring.explained(detector, table.iloc[rows], built[rows])
-    approved = np.zeros(len(table), decided.DECIDED)
-    facts = {
-        name: getattr(scored, name)[rows] for name in ("probability", "amount", "time", "weight")
-    }
-    alerts = pd.DataFrame(facts, rows).assign(key=scored.keys(rows))
-    return _Answered(scoring.answer(detector, table, scored.probability, approved, reasons), alerts)
+            yield number, Filling(spec, Computed(computed.slots[first:last] - edges[number], blocks))
 
 
 def _decided(attempt: _Attempt, slots: list[int]) -> Iterator[pd.DataFrame]:
-    """Each piece's result, with its alerts' decisions filled in."""
+    """Each piece's result, with its contested rows' decisions filled in."""
     for (result, _), (first, end) in zip(attempt.answers, pairwise(slots), strict=True):
         own = slice(*attempt.slots.searchsorted([first, end]))
-        rows, decisions = attempt.slots[own] - first, attempt.outcome.decided[own]
-        result.loc[rows, "decision"] = np.array(decided.DECISIONS)[decisions["decision"]]
-        result.loc[rows, "cause"] = np.array(decided.CAUSES)[decisions["cause"]]
-        result.loc[rows[decisions["decision"] == decided.APPROVE], "reasons"] = ""
+        for name, values in attempt.columns.items():
+            result.loc[attempt.slots[own] - first, name] = values[own]
+        result.loc[result["decision"] == "approve", "reasons"] = ""
         yield result

@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 from fraudops.config.layout import Layout
 from fraudops.config.settings import SECOND, duration
 from fraudops.distributed import stream_format
+from fraudops.decisions.rulebook import RunningRules
 from fraudops.distributed.cluster import Cluster
 from fraudops.distributed.micro_batch import MicroBatch
 from fraudops.distributed.session import explained
@@ -41,17 +42,9 @@ def stream(cluster: Cluster, once: bool) -> None:
             try:
                 _follow(cluster, record, once)
             finally:
-                _drain(layout)
+                draining.drain_if_free(layout, layout.settings().data)
     except Timeout:
         raise FraudopsError("This workspace's stream is running already.") from None
-
-
-def _drain(layout: Layout) -> None:
-    try:
-        with layout.writing():
-            draining.drain(layout, layout.settings().data)
-    except FraudopsError as error:  # the log is safe, and the next writer will move it
-        log.info("The ledger gets the new decisions later: %s", error)
 
 
 def _follow(cluster: Cluster, record: DecisionLog, once: bool) -> None:
@@ -62,6 +55,7 @@ def _follow(cluster: Cluster, record: DecisionLog, once: bool) -> None:
     is_folder = str(options.get("path")).startswith("file:")
     folder = os.path.normpath(options["path"].removeprefix("file:")) if is_folder else None
     first = stream_format.first_batch(layout, folder)
+    rules = RunningRules()
     failures: list[Exception] = []
     logging.getLogger("py4j").setLevel(logging.CRITICAL)  # it would log them with a traceback
 
@@ -69,11 +63,11 @@ def _follow(cluster: Cluster, record: DecisionLog, once: bool) -> None:
         landing = layout.stream / "landing"
         try:
             files = _listed(rows) if source.format == "files" else _landed(rows, landing)
-            batch = MicroBatch(cluster, record, stream_format.stream_id(layout), first + number)
+            batch = MicroBatch(cluster, record, rules, stream_format.stream_id(layout), first + number)
             batch.run(files, keep_rejected=source.format != "files")
             waiting = record.last().decision - draining.drained(Ledger(layout.ledger)).decision
             if waiting >= _DRAIN_DECISIONS:
-                _drain(layout)
+                draining.drain_if_free(layout, layout.settings().data)
             shutil.rmtree(landing, ignore_errors=True)
         except Exception as error:
             failures.append(error)  # Spark would hand it back as text

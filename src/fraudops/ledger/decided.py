@@ -1,16 +1,20 @@
 """What the ledger keeps of a decision."""
 
+import re
+import zlib
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 
 from fraudops.config.settings import Policy, Roles
-from fraudops.reading.cells import as_text, refuse
+from fraudops.reading.cells import DECISION_WORDS, as_text, refuse
 
 # The ledger stores places in these two lists, so they may only grow at their ends.
 DECISIONS = ("approve", "review", "decline")
-CAUSES = ("model", "exploration", "alert_budget")
+CAUSES = ("model", "exploration", "alert_budget", "decline_limit", "rule")
 APPROVE, REVIEW, DECLINE = range(3)
-MODEL, EXPLORATION, ALERT_BUDGET = range(3)
+MODEL, EXPLORATION, ALERT_BUDGET, DECLINE_LIMIT, RULE = range(5)
 UNKNOWN = -1
 
 DECIDED = np.dtype(
@@ -19,27 +23,38 @@ DECIDED = np.dtype(
         ("cause", np.int8),  # UNKNOWN for another system's
         ("chance", np.float32),  # of a would-be decline being reviewed instead; 0 for other rows
         ("cost", np.float32),  # as it was then, if the payment is legitimate; NaN if not recorded
+        ("rule", np.uint32),  # the `rule_code` of the one that decided, or 0
+        ("policy", np.uint32),  # the version of the rules and costs, or 0
     ]
 )
-_WORDS = {
-    **dict.fromkeys(["approve", "approved", "accept", "accepted", "allow", "allowed"], APPROVE),
-    **dict.fromkeys(["review", "reviewed", "refer", "referred", "manual review"], REVIEW),
-    **dict.fromkeys(["decline", "declined", "deny", "denied", "reject", "rejected"], DECLINE),
-    **dict.fromkeys(["block", "blocked"], DECLINE),
-}
+_WORDS = {word: DECISIONS.index(name) for name, words in DECISION_WORDS.items() for word in words}
+_BY_RULE = "rule:"
 
 
 def undecided(rows: int) -> np.ndarray:
-    return np.full(rows, np.array((UNKNOWN, UNKNOWN, 0, np.nan), DECIDED))
+    return np.full(rows, np.array((UNKNOWN, UNKNOWN, 0, np.nan, 0, 0), DECIDED))
+
+
+def rule_code(name: str) -> int:
+    return zlib.crc32(name.encode())
+
+
+def cause_in_words(cause: int, rule: int, names: Iterable[str]) -> str:
+    """One of `CAUSES` or, for a rule among those named, `rule:NAME`."""
+    if cause != RULE:
+        return CAUSES[cause]
+    return _BY_RULE + next(name for name in names if rule_code(name) == rule)
+
+
+def cause_from_words(words: str) -> tuple[int, int]:
+    """The cause and the rule's code. The cause is UNKNOWN if the words name none."""
+    if words.startswith(_BY_RULE):
+        return RULE, rule_code(words.removeprefix(_BY_RULE))
+    return (CAUSES.index(words) if words in CAUSES else UNKNOWN), 0
 
 
 def is_declined(decided: np.ndarray) -> np.ndarray:
     return decided["decision"] == DECLINE
-
-
-def cost_of(decision: np.ndarray, policy: Policy) -> np.ndarray:
-    """What each decision costs if the payment is legitimate."""
-    return np.array([0, policy.review_cost, policy.false_decline_cost])[decision]
 
 
 def as_given(table: pd.DataFrame, roles: Roles) -> np.ndarray:
@@ -49,23 +64,34 @@ def as_given(table: pd.DataFrame, roles: Roles) -> np.ndarray:
     return undecided(len(table))
 
 
-def parse(decision: pd.Series, cause: pd.Series | None = None, chance: float = 0) -> np.ndarray:
-    """Decisions from their words. Those that `score` made come with their causes.
+def parse(
+    decision: pd.Series,
+    cause: pd.Series | None = None,
+    chance: float = 0,
+    version: pd.Series | None = None,
+) -> np.ndarray:
+    """Decisions from their words.
 
-    `chance` is the share of would-be declines that `score` sends to review.
+    Those that `score` made come with their `cause` and their policy's `version`. `chance` is the
+    share of the model's would-be declines that it sends to review.
     """
-    decided = undecided(len(decision))
-    decided["decision"] = _coded(decision, _WORDS, "is not approve, review or decline")
+    decided, words = undecided(len(decision)), as_text(decision).str.lower()
+    coded = words.map(_WORDS)
+    refuse(decision, words.notna() & coded.isna(), "is not approve, review or decline")
+    decided["decision"] = coded.astype(float).fillna(UNKNOWN).to_numpy(np.int8)
     if cause is not None:
-        codes = {name: code for code, name in enumerate(CAUSES)}
-        decided["cause"] = _coded(cause, codes, f"is not one of {', '.join(CAUSES)}")
-        our_declines = is_declined(decided) & (decided["cause"] != UNKNOWN)
-        decided["chance"][our_declines | (decided["cause"] == EXPLORATION)] = chance
+        codes, distinct = pd.factorize(as_text(cause))
+        causes = np.array([*map(cause_from_words, distinct), (UNKNOWN, 0)])[codes]
+        decided["cause"], decided["rule"] = causes.T
+        refuse(cause, (codes >= 0) & (decided["cause"] == UNKNOWN), "is no cause that `score` gives")
+        by_model = is_declined(decided) & ~np.isin(decided["cause"], [UNKNOWN, RULE])
+        decided["chance"][by_model | (decided["cause"] == EXPLORATION)] = chance
+    if version is not None:
+        codes, distinct = pd.factorize(version.astype("str"))
+        decided["policy"] = np.array([*map(version_number, distinct), 0])[codes]
     return decided
 
 
-def _coded(column: pd.Series, codes: dict[str, int], problem: str) -> np.ndarray:
-    words = as_text(column).str.lower()
-    coded = words.map(codes)
-    refuse(column, words.notna() & coded.isna(), problem)
-    return coded.astype(float).fillna(UNKNOWN).to_numpy(np.int8)
+def version_number(version: str) -> int:
+    """A policy's version is `p` and eight hexadecimal digits. Anything else gives 0."""
+    return int(version[1:], 16) if re.fullmatch("p[0-9a-f]{8}", version) else 0

@@ -36,6 +36,9 @@ _MIGRATIONS = (
     ALTER TABLE decisions ADD COLUMN cause TEXT DEFAULT 'model';
     ALTER TABLE decisions ADD COLUMN chance REAL DEFAULT 0;
     ALTER TABLE decisions ADD COLUMN cost REAL;
+    ALTER TABLE decisions ADD COLUMN rules TEXT DEFAULT '';
+    ALTER TABLE decisions ADD COLUMN policy_version TEXT DEFAULT '';
+    CREATE TABLE policies (version TEXT PRIMARY KEY, document TEXT NOT NULL);
     CREATE TABLE reviews (key TEXT PRIMARY KEY, time INTEGER NOT NULL, weight REAL NOT NULL);
     CREATE INDEX reviews_by_time ON reviews (time);
     INSERT INTO reviews SELECT id, time, 1 FROM decisions WHERE decision = 'review';
@@ -60,6 +63,8 @@ class Decision(NamedTuple):
     cause: str
     chance: float  # this and the cost are as in `decided.DECIDED`
     cost: float | None
+    rules: str  # all that fired
+    policy_version: str
 
 
 class Label(NamedTuple):
@@ -120,7 +125,7 @@ class DecisionLog:
 
     def record(self, decisions: list[Decision], labels: list[Label]) -> None:
         self._db.executemany(
-            "INSERT INTO decisions VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?)", decisions
+            "INSERT INTO decisions VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)", decisions
         )
         if labels:
             self._db.executemany("INSERT INTO labels VALUES (?,?,?,?)", labels)
@@ -164,6 +169,18 @@ class DecisionLog:
             self._db.execute("DELETE FROM reviews WHERE key = ?", (key,))
         if reviews:
             self._db.executemany("INSERT OR REPLACE INTO reviews VALUES (?,?,?)", reviews)
+
+    def times_since(self, seen: Watermark) -> list[int]:
+        sql = "SELECT time FROM decisions WHERE number > ?"
+        return [time for (time,) in self._db.execute(sql, (seen.decision,))]
+
+    def note_policy(self, version: str, document: str) -> None:
+        """Keep the rules and costs that a version stands for."""
+        self._db.execute("INSERT OR IGNORE INTO policies VALUES (?,?)", (version, document))
+
+    def policy(self, version: str) -> str | None:
+        row = self._db.execute("SELECT document FROM policies WHERE version = ?", (version,))
+        return next((document for (document,) in row), None)
 
     def progress(self, stream: str) -> str:
         """The name of the last batch that this stream recorded. Later names sort after it."""

@@ -1,6 +1,8 @@
 """Moving what the decision log holds into the ledger."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +12,9 @@ import pyarrow as pa
 
 from fraudops.config.layout import Layout
 from fraudops.config.settings import Roles
-from fraudops.ledger import decided, decision_log, identity
+from fraudops.errors import FraudopsError
+from fraudops.reading.schema import event_times
+from fraudops.ledger import clock, decided, decision_log, identity
 from fraudops.ledger.decision_log import Decision, DecisionLog, Watermark
 from fraudops.ledger.labels import Labels
 from fraudops.ledger.store import Batch, Ledger
@@ -38,6 +42,24 @@ def drain(layout: Layout, roles: Roles) -> None:
         new = pending(log, ledger, roles)
     if new.batch:
         ledger.append(new.batch, journal=new.watermark)
+
+
+def drain_if_free(layout: Layout, roles: Roles) -> None:
+    """`drain`, unless another process is the workspace's writer. The next one will do it."""
+    if layout.decision_log.exists():
+        with suppress(FraudopsError), layout.writing():
+            drain(layout, roles)
+
+
+def now(layout: Layout, roles: Roles) -> int:
+    """On the transactions' clock, counting what has yet to reach the ledger."""
+    ledger = Ledger(layout.ledger)
+    table = ledger.transactions(roles, filter(None, [roles.time]), [range(ledger.rows)])
+    times = event_times(table, roles)
+    if layout.decision_log.exists():
+        with decision_log.opened(layout) as log:
+            times = np.append(times, np.array(log.times_since(drained(ledger)), np.int64))
+    return clock.present(times)
 
 
 def drained(ledger: Ledger) -> Watermark:
@@ -78,11 +100,12 @@ def pending(log: DecisionLog, ledger: Ledger, roles: Roles) -> Pending:
 
 
 def as_decided(entries: Sequence[Decision]) -> np.ndarray:
-    decisions, causes = decided.DECISIONS, decided.CAUSES
-    fields = [
-        (decisions.index(e.decision), causes.index(e.cause), e.chance, e.cost) for e in entries
-    ]
-    return np.array(fields, decided.DECIDED)
+    def fields(entry: Decision) -> tuple[object, ...]:
+        decision, (cause, rule) = decided.DECISIONS.index(entry.decision), causes(entry.cause)
+        return decision, cause, entry.chance, entry.cost, rule, versions(entry.policy_version)
+
+    causes, versions = cache(decided.cause_from_words), cache(decided.version_number)
+    return np.array([*map(fields, entries)], decided.DECIDED)
 
 
 def _ids(ledger: Ledger, roles: Roles) -> pd.Series:

@@ -15,6 +15,8 @@ import numpy as np
 import pandas as pd
 
 from fraudops.config.settings import DAY, Settings, duration
+from fraudops.decisions.pricing import Pricing
+from fraudops.decisions.terms import Terms
 from fraudops.detector.measures import measure
 from fraudops.errors import InputError
 from fraudops.evaluation import intervals
@@ -77,6 +79,7 @@ def backtest(run: Run, protocol: Protocol) -> dict[str, Any]:
         tested[BASELINE] = [_as_margin(scores[test.check], seen) for test in dataset.splits.tests]
         candidates |= selection.rank(validation, checked)
 
+    pricing = Pricing.of(settings, ledger)
     has_cards = bool(settings.data.entities)
     card = dataset.cases.card
     units = intervals.units(card)
@@ -84,6 +87,7 @@ def backtest(run: Run, protocol: Protocol) -> dict[str, Any]:
     samples: dict[str, list[intervals.Samples]] = {name: [] for name in candidates}
     for number, test in enumerate(dataset.splits.tests):
         cases = replace(dataset.cases[test.check], card=units[test.check])
+        terms = Terms(pricing.of_ledger_rows(ledger, settings, dataset.arrival[test.check]))
         margins = {name: by_fold[number] for name, by_fold in tested.items()}
         for name, candidate in candidates.items():
             score = candidate.blend.probability(margins)
@@ -95,6 +99,7 @@ def backtest(run: Run, protocol: Protocol) -> dict[str, Any]:
                 candidate.traffic,
                 settings.policy,
                 protocol.false_positive_rate,
+                terms,
             )
             measured = {name: measured[name] for name in ("ap", "recall_at_fpr", "money_saved")}
             if has_cards:

@@ -8,7 +8,8 @@ import pandas as pd
 from fraudops.config.layout import Layout
 from fraudops.config.settings import FileOptions
 from fraudops.detector import scoring
-from fraudops.detector.detector import Detector
+from fraudops.detector.detector import Detector, Manifest
+from fraudops.decisions.rulebook import Rulebook
 from fraudops.ledger.store import Ledger
 from fraudops.reading.files import Source, pieces, read_table
 from fraudops.registry.versions import Registry
@@ -31,5 +32,7 @@ def scores(
         closing(Cluster(master, layout, settings.spark)) as cluster,
         scoring.bookings(layout, settings.policy, version.version) as bookings,
     ):
-        job = Scoring(cluster, version.folder(layout), Ledger(layout.ledger), settings)
+        folder, ledger = version.folder(layout), Ledger(layout.ledger)
+        rulebook = Rulebook.of(layout, settings, ledger, Manifest.load(folder, settings.data).spec)
+        job = Scoring(cluster, folder, ledger, settings, rulebook)
         yield from job(readers, bookings)

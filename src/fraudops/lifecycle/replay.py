@@ -79,7 +79,7 @@ def replay(
 
 
 def _scratch(layout: Layout, root: Path, pipelines: list[str]) -> Layout:
-    """A workspace with the user's recipes and rules, but not their own stages or remotes."""
+    """A workspace with the user's recipes and expectations, but no rules, stages or remotes."""
     shutil.copytree(layout.root / "pipelines", root / "pipelines")
     shutil.copy(layout.expectations, root)
     for name in pipelines:
@@ -140,8 +140,9 @@ def _summary(
     cases, settings = whole.cases(rows), whole.settings
     draws, day = intervals.draw(cases.card, settings.seed), (cases.time - nights[0] - 1) // DAY
     samples, daily, numbers = {}, {}, whole.history.arrival[rows]
+    prices = whole.pricing.of_ledger_rows(whole.scores.ledger, settings, numbers)
     for name, course in courses.items():
-        saved = policy.savings(course.decision[numbers], cases, settings.policy)
+        saved = prices.savings(course.decision[numbers], cases.label, cases.amount)
         ranking = intervals.ranked(cases, course.probability[numbers], draws)
         money = intervals.total(cases, saved, draws)
         samples[name] = {"money_saved": money, "ap": ranking.average_precision()}

@@ -8,6 +8,8 @@ import numpy as np
 
 from fraudops.config.layout import Layout
 from fraudops.config.settings import Settings
+from fraudops.decisions.rulebook import Rulebook
+from fraudops.detector import rule_inputs
 from fraudops.detector.detector import Detector
 from fraudops.detector.scoring import Bookings, score_typed
 from fraudops.ledger import decided
@@ -61,8 +63,11 @@ class Feed:
         ledger, bookings = Ledger(layout.ledger), Bookings()
         detector = self._detector(champion.folder(layout))
         real = day.declined | (day.decisions["chance"] > 0)
-        results = score_typed(detector, day.table, ledger, self._settings.policy, bookings)
-        own = bookings.decided(len(day))
+        detector = detector.for_feed(self._settings.data)
+        rulebook = Rulebook.of(layout, self._settings, ledger, detector.manifest.spec)
+        table = day.table.join(rule_inputs.marked(day.table, rulebook.columns))
+        results = score_typed(detector, table, ledger, rulebook, bookings)
+        own = np.asarray(bookings.decided)
         hidden = decided.is_declined(own) & ~real
         labels, decisions = day.labels[~hidden[day.labels.row]], np.where(real, day.decisions, own)
         lived = Records(day.table, labels, decisions, day.arrival)

@@ -1,11 +1,13 @@
 """What was decided lately, from the ledger's record of it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from fraudops.config.settings import DAY
-from fraudops.ledger.decided import ALERT_BUDGET, DECLINE, EXPLORATION, REVIEW, UNKNOWN
+from fraudops.ledger.decided import ALERT_BUDGET, DECLINE, EXPLORATION, REVIEW, UNKNOWN, rule_code
 from fraudops.monitoring.observed import Observed
 
 _WINDOW = 7 * DAY
@@ -21,9 +23,10 @@ class Decided:
     declines: int
     explored: int  # of the reviews: would-be declines
     over_budget: int  # wanted a review, and were approved or declined for lack of one
+    by_rule: dict[str, int]  # how many each rule decided
 
 
-def lately(observed: Observed) -> Decided | None:
+def lately(observed: Observed, rules: Iterable[str]) -> Decided | None:
     """In the newest seven days, if any decision of those is on record."""
     history = observed.history
     recorded = history.decisions["decision"] != UNKNOWN
@@ -32,6 +35,9 @@ def lately(observed: Observed) -> Decided | None:
         return None
     decision, cause = history.decisions["decision"][rows], history.decisions["cause"][rows]
     weight = history.column(observed.roles.weight, rows, 1.0)
+    names = {rule_code(name): name for name in rules}
+    ruled = pd.Series(weight).groupby(history.decisions["rule"][rows]).sum().drop(0, errors="ignore")
+    ruled = ruled.groupby(lambda code: names.get(code, "rules since removed")).sum()
     start, end = history.time[rows[[0, -1]]].tolist()
     return Decided(
         start=observed.moment(start),
@@ -42,4 +48,5 @@ def lately(observed: Observed) -> Decided | None:
         declines=round(weight @ (decision == DECLINE)),
         explored=round(weight @ (cause == EXPLORATION)),
         over_budget=round(weight @ (cause == ALERT_BUDGET)),
+        by_rule={name: round(count) for name, count in ruled.items()},
     )

@@ -160,7 +160,7 @@ def scores(calendar: Calendar, champion: Version) -> list[Signal]:
     own = observed.scores.probability(champion, np.append(new, young))
     rows, probability = np.concatenate([tested.index, new, young]), np.append(tested, own)
     amount = observed.history.column(observed.roles.amount, rows, np.nan)
-    alert = costs.options(probability, amount, observed.settings.policy).cheapest != APPROVE
+    alert = costs.options(probability, amount, observed.pricing.typical).cheapest != APPROVE
     traits, watched = {}, len(tested) + len(new)
     for name, values in {
         "the mean probability": probability,

@@ -1,6 +1,7 @@
 """The ledger as it is known now, and what each registered detector makes of it."""
 
 import threading
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache, cached_property
@@ -12,6 +13,13 @@ from fraudops.config.environment import cores
 from fraudops.config.layout import Layout
 from fraudops.config.settings import DAY, Roles, Settings
 from fraudops.detector.detector import HELD_OUT, Detector, Manifest
+from fraudops.decisions.pricing import Pricing
+from fraudops.decisions.rulebook import Applied, Rulebook
+from fraudops.decisions.rules import Rule
+from fraudops.decisions.terms import Terms
+from fraudops.detector import rule_inputs
+from fraudops.errors import InputError
+from fraudops.features.spec import FeatureSpec
 from fraudops.evaluation import intervals
 from fraudops.evaluation.metrics import Cases
 from fraudops.features import matrix
@@ -84,12 +92,14 @@ class Scores:
             # Most of the cost is the pass over the history, so the days to come are scored too.
             ahead = np.arange(missing.max(), np.searchsorted(time, time[missing.max()] + _AHEAD))
             wanted = np.union1d(missing, ahead[np.isnan(known[ahead])])
-            detector, history = self.detector(version), self.history_for(version)
-            features = matrix.build(
-                detector.manifest.spec, history.table.iloc[wanted], history, wanted
-            )
-            known[wanted] = detector.probability(features)
+            detector = self.detector(version)
+            known[wanted] = detector.probability(self.features(version, detector.manifest.spec, wanted))
         return known[rows]
+
+    def features(self, version: Version, spec: FeatureSpec, rows: np.ndarray) -> matrix.Features:
+        """By that detector's spec, or by one of its rules'."""
+        history = self.history_for(version)
+        return matrix.build(spec, history.table.iloc[rows], history, rows)
 
     def remember(self) -> None:
         """Keep them for the next check. Only the workspace's writer may call this."""
@@ -118,6 +128,40 @@ class Observed:
     def eligible(self) -> Eligible:
         sound = excluding(self.scores.history, self.scores.faults.broken)
         return Eligible(mature_at(sound, self.roles, self.now))
+
+    @cached_property
+    def pricing(self) -> Pricing:
+        return Pricing.of(self.settings, self.scores.ledger)
+
+    def rulebook(self, version: Version, rules: Sequence[Rule] | None = None) -> Rulebook:
+        """The workspace's rules, or these others, for that detector."""
+        spec = self.scores.manifest(version).spec
+        return Rulebook.of(self.layout, self.settings, self.scores.ledger, spec, rules)
+
+    def applied(
+        self, rulebook: Rulebook, version: Version, rows: np.ndarray, probability: np.ndarray
+    ) -> Applied:
+        """The rules and costs on these rows, with each list as it stood at their times."""
+        columns = self.scores.ledger.fetch(self.roles, rulebook.columns, self.history.arrival[rows])
+        features = ((w, self.scores.features(version, w.spec, rows).numbers) for w in rulebook.features)
+        marked = rule_inputs.marked(columns.reset_index(drop=True), rulebook.columns)
+        facts, time = rule_inputs.facts(marked, features), self.history.time[rows]
+        # Without a time, there is no telling how a list once stood.
+        return rulebook.on_table(facts, probability, time, np.full(len(rows), not self.roles.time))
+
+    def terms(self, version: Version, rows: np.ndarray, probability: np.ndarray) -> Terms:
+        """By the workspace's rules. While rules.yaml is faulty, by its costs alone."""
+        try:
+            rulebook = self.rulebook(version)
+        except InputError:
+            rulebook = self.rulebook(version, ())
+        return self.applied(rulebook, version, rows, probability).terms
+
+    def out_of_sample(self, version: Version) -> pd.Series:
+        """The probabilities of its test rows and of later ones, where those have usable labels."""
+        test, later = self.held_out(version, "test")["probability"], self.unseen(version)
+        test = test[self.eligible.label[test.index] >= 0]
+        return pd.concat([test, pd.Series(self.scores.probability(version, later), later)])
 
     def unseen(self, *versions: Version, label: np.ndarray | None = None) -> np.ndarray:
         """The rows with a usable label that none of these detectors was trained on."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from fraudops.config.settings import DAY, Metric
 from fraudops.decisions import policy
+from fraudops.decisions.terms import Terms
 from fraudops.detector.measures import measure, of_decisions
 from fraudops.evaluation import intervals
 from fraudops.evaluation.metrics import Cases
@@ -49,6 +50,7 @@ class Performance:
 class _Scored(NamedTuple):
     cases: Cases
     probability: np.ndarray
+    terms: Terms
 
 
 def comparable_labels(observed: Observed, champion: Version, since: int) -> np.ndarray:
@@ -84,25 +86,25 @@ def assess(observed: Observed, champion: Version, label: np.ndarray, suspect: bo
     draws = intervals.draw(np.concatenate(units), settings.seed)
     traffic = observed.scores.manifest(champion).traffic
 
-    def measured(cases: Cases, probability: np.ndarray) -> intervals.Samples:
-        return measure(cases, probability, draws, champion.threshold, traffic, settings.policy)
+    def measured(cases: Cases, probability: np.ndarray, terms: Terms) -> intervals.Samples:
+        return measure(cases, probability, draws, champion.threshold, traffic, settings.policy, terms=terms)
 
     now, falls, earlier = measured(*new), {}, {}
-    for name, (old, probability) in references.items():
+    for name, (old, probability, terms) in references.items():
         # Precision falls with the fraud rate, which is no decay. So the old are weighed to today's.
         tilt = np.bincount(new.cases.label, new.cases.weight, 2) / np.bincount(
             old.label, old.weight, 2
         )
-        earlier[name] = measured(replace(old, weight=old.weight * tilt[old.label]), probability)
+        earlier[name] = measured(replace(old, weight=old.weight * tilt[old.label]), probability, terms)
         size = old.label.sum() / new.cases.label.sum()
         falls[name] = _falls(now, earlier[name], size, name, suspect)
     reference = max(references, key=lambda name: (len(falls[name]) > 0, earlier[name]["ap"][0]))
 
     recorded = observed.history.decisions[rows]
     if (known := recorded["decision"] != UNKNOWN).any():
-        simulated = policy.simulated(*new, settings.policy, traffic)
+        simulated = policy.simulated(new.cases, new.probability, settings.policy, traffic, new.terms)
         decision = np.where(known, recorded["decision"], simulated)
-        now |= of_decisions(new.cases, decision, draws, settings.policy, recorded["cost"])
+        now |= of_decisions(new.cases, decision, draws, new.terms.prices, recorded["cost"])
     start, end = time[rows[[0, -1]]].tolist()
     return Performance(
         rows=len(rows),
@@ -120,7 +122,8 @@ def assess(observed: Observed, champion: Version, label: np.ndarray, suspect: bo
 
 def _live(observed: Observed, champion: Version, rows: np.ndarray, label: np.ndarray) -> _Scored:
     cases = observed.cases(rows, label[rows], with_declined=True)
-    return _Scored(cases, observed.scores.probability(champion, rows))
+    probability = observed.scores.probability(champion, rows)
+    return _Scored(cases, probability, observed.terms(champion, rows, probability))
 
 
 def _test(observed: Observed, champion: Version, label: np.ndarray) -> _Scored:
@@ -130,7 +133,8 @@ def _test(observed: Observed, champion: Version, label: np.ndarray) -> _Scored:
     # If every label is slower than the delay, none of the test's came in time: take them all.
     label = label if (label[test.index] == 1).any() else observed.eligible.label
     test = test[label[test.index] >= 0]
-    return _Scored(observed.cases(test.index.to_numpy(), label[test.index]), test.to_numpy())
+    rows, probability = test.index.to_numpy(), test.to_numpy()
+    return _Scored(observed.cases(rows, label[rows]), probability, observed.terms(champion, rows, probability))
 
 
 def _first_days(unseen: np.ndarray, label: np.ndarray, time: np.ndarray, fewest: int) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import Any
 
 from fraudops.config.settings import DAY, duration
 from fraudops.ledger import rejections
-from fraudops.monitoring import decisions, drift, performance
+from fraudops.monitoring import decisions, drift, performance, rule_values
 from fraudops.monitoring.observed import Observed
 from fraudops.registry.versions import Registry, Version
 
@@ -38,12 +38,13 @@ def check(observed: Observed, registry: Registry) -> dict[str, Any]:
         ],
     }
     verdict = next((name for name in VERDICTS if findings[name]), "ok")
-    decided = decisions.lately(observed)
+    rules, rule_notes = rule_values.watch(observed, champion)
+    decided = decisions.lately(observed, rules)
     due, why = _retraining(observed, registry, verdict)
     return {
         "verdict": verdict,
         "evidence": [{"kind": kind, **one} for kind, all_ in findings.items() for one in all_],
-        "notes": _notes(observed, champion, measured),
+        "notes": _notes(observed, champion, measured) + rule_notes,
         "now": observed.moment(observed.now),
         "model_version": champion.version,
         "performance": {k: v for k, v in vars(measured).items() if k != "falls"},

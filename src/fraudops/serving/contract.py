@@ -151,7 +151,9 @@ class Contract:
             "decision": Literal["approve", "review", "decline"],
             "model_version": int,
             "reasons": Annotated[str, Field(description="Empty unless it is an alert.")],
-            "cause": Literal[CAUSES],
+            "cause": Annotated[str, Field(description=f"{', '.join(CAUSES)}:NAME")],
+            "rules": Annotated[str, Field(description="All that fired, in shadow too.")],
+            "policy_version": Annotated[str, Field(description="Of the rules and the costs.")],
         }
         self.answers = _one_or_many(TypedDict("Answer", answer))  # type: ignore[operator]
 

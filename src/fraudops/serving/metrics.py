@@ -23,6 +23,9 @@ class Metrics:
             "probability", "Of fraud", ["decision", "version"], buckets=_PROBABILITIES, **own
         )
         self._seconds, self._probability = cache(seconds.labels), cache(probability.labels)
+        decisions = prometheus.Counter("decisions", "By their causes", ["decision", "cause"], **own)
+        fired = prometheus.Counter("rules_fired", "In shadow too", ["rule"], **own)
+        self._decisions, self._fired = cache(decisions.labels), cache(fired.labels)
         live = prometheus.Gauge("model_version", "The champion that is serving", **own)
         live.set_function(lambda: reloader.scorer.state.champion.version.version)
         failing = prometheus.Gauge("update_failing", "1 while a change can't be loaded", **own)
@@ -34,6 +37,9 @@ class Metrics:
 
     def decided(self, made: Decision) -> None:
         self._probability(made.decision, made.model_version).observe(made.fraud_probability)
+        self._decisions(made.decision, made.cause).inc()
+        for rule in filter(None, made.rules.split("; ")):
+            self._fired(rule).inc()
         if made.shadow_probability is not None:
             self._probability("shadow", made.shadow_version).observe(made.shadow_probability)
 

@@ -13,10 +13,10 @@ from fraudops.ledger import draining
 from fraudops.ledger.decision_log import DecisionLog
 from fraudops.registry.versions import Registry
 from fraudops.serving.scorer import Scorer
-from fraudops.serving.state import LoadedDetector, Past, State, load
+from fraudops.serving.state import LoadedDetector, Loader, Past, State
 
 log = logging.getLogger(__name__)
-_LOOK_SECONDS, _RETRY_SECONDS = 0.5, 10
+_LOOK_SECONDS, _RETRY_SECONDS = 0.25, 10
 # The log goes into the ledger, and the past is built afresh without what has aged out, when this
 # long has passed or this many decisions have been made.
 _DRAIN_SECONDS, _DRAIN_DECISIONS = 3600, 100_000
@@ -26,14 +26,20 @@ _FEW = 20  # records that requests may be kept waiting for
 class Reloader:
     def __init__(self, layout: Layout, shadow: bool) -> None:
         self.layout, self.shadow = layout, shadow
-        self.problem: str | None = None
+        self._failure: str | None = None
         self._seen, self._drained_at, self._failed_at = self._stamp(), time.monotonic(), 0.0
         self._log = DecisionLog(layout)
+        self._loader = Loader(layout, self._log)
         self.scorer = Scorer(DecisionLog(layout), self._load(None))
         give_memory_back()
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._keep, daemon=True)
         self._thread.start()
+
+    @property
+    def problem(self) -> str | None:
+        """Why a change of the workspace is not in force."""
+        return self._failure or self._loader.rules.problem
 
     def stop(self) -> None:
         self._stopping.set()
@@ -43,15 +49,18 @@ class Reloader:
         self.scorer.log.close()
 
     def _stamp(self) -> list[object]:
-        paths = (self.layout.ledger, self.layout.root / "params.yaml", Registry.path(self.layout))
+        layout = self.layout
+        paths = (layout.ledger, layout.root / "params.yaml", layout.rules, Registry.path(layout))
         found = (path.stat() for path in paths if path.exists())
         return [(stat.st_ino, stat.st_mtime_ns, stat.st_nlink) for stat in found]
 
     def _load(self, past: Past | None) -> State:
         def rehearsed(shadow: bool) -> State:
-            state = load(self.layout, self._log, shadow, past)
+            state = self._loader.load(shadow, past)
             for live in filter(None, (state.champion, state.shadow)):
                 _rehearse(live)
+            for own in state.rules.features:  # a kernel may have yet to be compiled
+                own.builder.history.fill(own.store.stranger(), own.builder.start({}, np.zeros(1, int))[1])
             return state
 
         if self.shadow:
@@ -68,7 +77,7 @@ class Reloader:
                 if self._look():
                     give_memory_back()
             except Exception as error:  # whatever went wrong, the old state goes on serving
-                self.problem = _discreet(error)
+                self._failure = _discreet(error)
                 self._failed_at, serving = time.monotonic(), self.scorer.state.champion.version
                 log.warning(
                     "Can't update: %s. Version %d serves on.", self.problem, serving.version
@@ -81,7 +90,7 @@ class Reloader:
         if now - self._drained_at > (_RETRY_SECONDS if grown else _DRAIN_SECONDS):
             self._drain()
         stamp, retry = self._stamp(), now - self._failed_at > _RETRY_SECONDS
-        if stamp == self._seen and not (retry and (grown or self.problem)):
+        if stamp == self._seen and not (retry and (grown or self._failure)):
             return False
         self._seen = stamp
         stale = grown or self.layout.batches() != len(old.past.ledger.batches)
@@ -89,10 +98,10 @@ class Reloader:
             new = self._load(None if stale else old.past)
         except Exception:
             if stale:  # the past must stay current and bounded, whatever else is broken
-                self._swap(old.refreshed(self.layout, self._log))
+                self._swap(self._loader.assemble(old.settings, old.detectors, None))
             raise
         self._swap(new)
-        self.problem = None
+        self._failure = None
         if new.champion.version != old.champion.version:
             log.info("Serving version %d.", new.champion.version.version)
         return True

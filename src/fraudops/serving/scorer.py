@@ -11,19 +11,20 @@ from typing import Any, TypeVar
 import numpy as np
 import orjson
 
-from fraudops.decisions import policy
+from fraudops.decisions import policy, rules
+from fraudops.decisions.rulebook import PROBABILITY
 from fraudops.decisions.policy import Outcome, Scored
 from fraudops.decisions.settling import settle
 from fraudops.features import matrix
 from fraudops.ledger import identity
-from fraudops.ledger.decided import CAUSES, DECISIONS, is_declined
+from fraudops.ledger.decided import DECISIONS, cause_in_words, is_declined
 from fraudops.ledger.decision_log import Decision, DecisionLog, Label, Watermark
 from fraudops.reading.cells import text_of
 from fraudops.serving import labelling, payments
 from fraudops.serving.contract import Refused
 from fraudops.serving.feature_store import FeatureStore
 from fraudops.serving.payments import Body, Requests, Row
-from fraudops.serving.state import LoadedDetector, State
+from fraudops.serving.state import LoadedDetector, RuleFeatures, State
 
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")
@@ -106,7 +107,6 @@ class _Batch:
         self._times = np.array([payment.time for payment in self._payments], np.int64)
         self._features: dict[LoadedDetector, matrix.Features] = {}
         self._probability = np.empty(0)
-        self._outcome: Outcome | None = None
         self.labels: labelling.Taken = []
 
     def attempt(self, supposed: np.ndarray) -> tuple[Outcome, np.ndarray]:
@@ -117,18 +117,32 @@ class _Batch:
         if shadow := state.shadow:
             rows = [shadow.complete(payment.row) for payment in self._payments]
             started[shadow] = _start(shadow, rows, self._times)
-        turn = self._admit(set(supposed.tolist()), {live: s[1] for live, s in started.items()})
+        for_rules = {own: own.builder.start({}, self._times) for own in state.rules.features}
+        blocks = {reader: begun[1] for reader, begun in [*started.items(), *for_rules.items()]}
+        turn = self._admit(set(supposed.tolist()), blocks)
         before, features = self._features.get(champion), started[champion][0]
-        self._features = {live: s[0] for live, s in started.items()}
-        moved = before is None or not np.array_equal(
-            before.numbers, features.numbers, equal_nan=True
-        )
-        if moved or self._outcome is None:
+        self._features = {live: begun[0] for live, begun in started.items()}
+        if before is None or not np.array_equal(before.numbers, features.numbers, equal_nan=True):
             self._probability = champion.detector.probability(features)
-            scored = self._scored(turn)
-            traffic = champion.detector.manifest.traffic
-            self._outcome = policy.decide(scored, state.settings.policy, traffic, self._log.reviews)
-        return self._outcome, is_declined(self._outcome.decided).nonzero()[0]
+        self._apply_rules({own: begun[0].numbers for own, begun in for_rules.items()})
+        costs, traffic = state.settings.policy, champion.detector.manifest.traffic
+        terms = self._applied.terms
+        outcome = policy.decide(self._scored(turn), terms, costs, traffic, self._log.reviews)
+        return outcome, is_declined(outcome.decided).nonzero()[0]
+
+    def _apply_rules(self, numbers: dict[RuleFeatures, np.ndarray]) -> None:
+        loaded, payments = self._state.rules, self._payments
+        facts = [
+            {**loaded.complete(payment.row), PROBABILITY: probability}
+            for payment, probability in zip(payments, self._probability.tolist(), strict=True)
+        ]
+        for own, values in numbers.items():
+            for row, features in zip(facts, values.tolist(), strict=True):
+                for name, place in own.columns.items():
+                    row[name] = features[place]
+        self._applied = loaded.book.on_rows(
+            (row, payment.time, payment.is_new) for row, payment in zip(facts, payments, strict=True)
+        )
 
     def _scored(self, turn: np.ndarray) -> Scored:
         roles, rows, spec = self._state.settings.data, self._rows, self._state.champion.spec
@@ -141,7 +155,7 @@ class _Batch:
             turn,
         )
 
-    def _admit(self, declined: set[int], blocks: dict[LoadedDetector, Any]) -> np.ndarray:
+    def _admit(self, declined: set[int], blocks: dict[Any, Any]) -> np.ndarray:
         """Fill the history features: a body after another, each in time order. Gives the turns."""
 
         def fill(store: FeatureStore) -> None:
@@ -184,9 +198,11 @@ class _Batch:
                 reasons[slot] = text
         shadow = _shadow(state.shadow, self._features[state.shadow]) if state.shadow else []
         weight, now, made = state.settings.data.weight, time.time(), []
+        book = state.rules.book
+        fired = rules.names(self._applied.fired, book.rules)
         probability, decided = self._probability.tolist(), outcome.decided.tolist()
         for slot, payment in enumerate(self._payments):
-            decision, cause, chance, cost = decided[slot]
+            decision, cause, chance, cost, rule, _ = decided[slot]
             # What was looked up and derived is recorded too, for `audit`.
             inputs = (
                 payment.row if self._rows[slot] is payment.row else self._rows[slot] | payment.row
@@ -206,9 +222,11 @@ class _Batch:
                     shadow_version=state.shadow.version.version
                     if state.shadow and shadow
                     else None,
-                    cause=CAUSES[cause],
+                    cause=cause_in_words(cause, rule, (own.name for own in book.rules)),
                     chance=chance,
                     cost=cost,
+                    rules=fired[slot],
+                    policy_version=book.version,
                 )
             )
         return made

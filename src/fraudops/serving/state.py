@@ -7,6 +7,7 @@ import orjson
 
 from fraudops.config.layout import Layout
 from fraudops.config.settings import Settings
+from fraudops.decisions.rulebook import Rulebook, RunningRules
 from fraudops.detector.detector import Detector
 from fraudops.features.history import HistoryFeatures
 from fraudops.features.matrix import Builder
@@ -30,6 +31,22 @@ class LoadedDetector:
     builder: Builder
     store: FeatureStore
     complete: Callable[[Row], Row]  # adds the columns that it derives or looks up
+
+
+@dataclass(frozen=True, eq=False)
+class RuleFeatures:
+    """Some of the history features that the rules read."""
+
+    builder: Builder
+    store: FeatureStore
+    columns: dict[str, int]
+
+
+@dataclass(frozen=True)
+class LoadedRules:
+    book: Rulebook
+    features: list[RuleFeatures]
+    complete: Callable[[Row], Row]  # adds the columns that they derive or look up
 
 
 @dataclass
@@ -80,41 +97,53 @@ class State:
     contract: Contract
     champion: LoadedDetector
     shadow: LoadedDetector | None
+    rules: LoadedRules
     past: Past
 
-    def refreshed(self, layout: Layout, log: DecisionLog) -> "State":
-        """The same detectors and settings, with their past built afresh."""
-        detectors = {live.version: live.detector for live in (self.champion, self.shadow) if live}
-        return _assemble(layout, log, self.settings, detectors, None)
+    @property
+    def detectors(self) -> dict[Version, Detector]:
+        return {live.version: live.detector for live in (self.champion, self.shadow) if live}
 
 
-def load(layout: Layout, log: DecisionLog, shadow: bool, past: Past | None = None) -> State:
-    """The workspace as it is now. An earlier `past` is kept if it still serves."""
-    registry = Registry.load(layout)
-    versions = [registry.require("champion"), registry.find("challenger") if shadow else None]
-    detectors = {v: Detector.load(v.folder(layout)) for v in versions if v}
-    return _assemble(layout, log, layout.settings(), detectors, past)
+class Loader:
+    """Makes a scorer's states. It keeps what it can of the last."""
 
+    def __init__(self, layout: Layout, log: DecisionLog) -> None:
+        self._layout, self._log, self.rules = layout, log, RunningRules()
+        self._detectors: dict[Version, Detector] = {}
 
-def _assemble(
-    layout: Layout,
-    log: DecisionLog,
-    settings: Settings,
-    detectors: dict[Version, Detector],
-    past: Past | None,
-) -> State:
-    ledger = Ledger(layout.ledger)
-    builders = [Builder(detector.manifest.spec) for detector in detectors.values()]
-    keys = [signature(b.history, ledger.derivation(b.spec.roles)) for b in builders]
-    wanted = {key: builder.history for key, builder in zip(keys, builders, strict=True)}
-    if not (past and wanted.keys() <= past.stores.keys()):
-        past = Past.build(ledger, log, wanted)
-    loaded, lookups = [], past.ledger.lookups
-    for (version, detector), builder, key in zip(detectors.items(), builders, keys, strict=True):
-        spec = builder.spec
-        complete = ledger.derivation(spec.roles).for_rows(spec.kinds, lookups)
-        loaded.append(LoadedDetector(version, detector, spec, builder, past.stores[key], complete))
-    champion, *others = loaded
-    made = ledger.derivation(settings.data)
-    contract = Contract(ledger.stored_kinds, settings.data, champion.spec.inputs, made, lookups)
-    return State(settings, contract, champion, others[0] if others else None, past)
+    def load(self, shadow: bool, past: Past | None) -> State:
+        """The workspace as it is now. An earlier `past` is kept if it still serves."""
+        registry, settings = Registry.load(self._layout), self._layout.settings()
+        versions = [registry.require("champion"), registry.find("challenger") if shadow else None]
+        self._detectors = {
+            version: self._detectors.get(version) or Detector.load(version.folder(self._layout))
+            for version in filter(None, versions)
+        }
+        detectors = {v: stored.for_feed(settings.data) for v, stored in self._detectors.items()}
+        return self.assemble(settings, detectors, past)
+
+    def assemble(self, settings: Settings, detectors: dict[Version, Detector], past: Past | None) -> State:
+        """The first of the detectors is the champion."""
+        ledger = Ledger(self._layout.ledger)
+        builders = [Builder(detector.manifest.spec) for detector in detectors.values()]
+        book = self.rules.rulebook(self._layout, settings, ledger, builders[0].spec)
+        for_rules = [Builder(wanted.spec) for wanted in book.features]
+        # A rule's features come from the champion's store, unless they look further back.
+        sources = [*builders, *(max(builders[0], own, key=lambda b: b.history.horizon) for own in for_rules)]
+        keys = [signature(b.history, ledger.derivation(b.spec.roles)) for b in sources]
+        wanted = {key: builder.history for key, builder in zip(keys, sources, strict=True)}
+        if not (past and wanted.keys() <= past.stores.keys()):
+            past = Past.build(ledger, self._log, wanted)
+        stores, lookups, loaded = [past.stores[key] for key in keys], past.ledger.lookups, []
+        for (version, detector), builder in zip(detectors.items(), builders, strict=True):
+            spec = builder.spec
+            complete = ledger.derivation(spec.roles).for_rows(spec.kinds, lookups)
+            loaded.append(LoadedDetector(version, detector, spec, builder, stores.pop(0), complete))
+        champion, *others = loaded
+        made = ledger.derivation(settings.data)
+        features = list(map(RuleFeatures, for_rules, stores, (own.columns for own in book.features)))
+        rules = LoadedRules(book, features, made.for_rows(book.columns, lookups))
+        contract = Contract(ledger.stored_kinds, settings.data, champion.spec.inputs, made, lookups)
+        self._log.note_policy(book.version, book.document)
+        return State(settings, contract, champion, others[0] if others else None, rules, past)

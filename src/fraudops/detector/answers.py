@@ -1,0 +1,39 @@
+"""The columns that `score` gives."""
+
+import numpy as np
+import pandas as pd
+
+from fraudops.decisions.policy import Scored
+from fraudops.decisions.terms import Terms
+from fraudops.detector.detector import Manifest
+from fraudops.ledger import decided
+
+
+def table(
+    manifest: Manifest,
+    typed: pd.DataFrame,
+    scored: Scored,
+    terms: Terms,
+    decisions: np.ndarray,
+    reasons: np.ndarray,
+    fired: list[str],
+) -> pd.DataFrame:
+    """One row for each of the typed table's. `fired` names the rules that did."""
+    saving = terms.prices.savings(decisions["decision"], scored.probability, scored.amount)
+    return typed.loc[:, typed.columns == manifest.spec.roles.id].assign(
+        fraud_probability=scored.probability,
+        decision=pd.array(decided.DECISIONS, "str").take(decisions["decision"]),
+        model_version=manifest.version,
+        reasons=pd.array(reasons, "str"),
+        cause=causes(decisions, terms),
+        rules=pd.array(fired, "str"),
+        policy_version=terms.version,
+        expected_saving=saving * scored.weight + 0.0,
+    )
+
+
+def causes(decisions: np.ndarray, terms: Terms) -> pd.api.extensions.ExtensionArray:
+    codes, distinct = pd.factorize(decisions["rule"].astype(np.int64) * 256 + decisions["cause"])
+    names = [rule.name for rule in terms.rules]
+    words = [decided.cause_in_words(both % 256, both // 256, names) for both in distinct.tolist()]
+    return pd.array(words, "str").take(codes)
