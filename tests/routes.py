@@ -1,7 +1,7 @@
 """The same random events through `ingest`, HTTP and the stream.
 
-The detector counts earlier declines, presumes unlabelled payments legitimate and has a budget, so
-every decision bears on later ones.
+The detector counts earlier declines, presumes unlabelled payments legitimate, and has rules and a
+budget. So every decision bears on later ones.
 """
 
 import os
@@ -13,6 +13,7 @@ import pytest
 from support import (
     assert_same_history,
     edit,
+    give_rules,
     history_of,
     make_small,
     records,
@@ -23,7 +24,7 @@ from support import (
 import fraudops
 
 LABELS = ["transaction_id", "is_fraud", "label_time"]
-ANSWER = ["fraud_probability", "decision", "reasons", "cause"]
+ANSWER = ["fraud_probability", "decision", "reasons", "cause", "rules", "policy_version"]
 
 
 def check_routes(folder, stream, seed=0):
@@ -31,8 +32,9 @@ def check_routes(folder, stream, seed=0):
     table = table.astype(dict.fromkeys(table.select_dtypes("category"), "str"))
     first = make_small(folder / "ingest", with_declines(table[:6000]), trials=1, decision="outcome")
     policy = {"alert_budget": 4, "false_decline_cost": 15, "exploration": 0.3}
-    edit(folder / "ingest/params.yaml", data={"unlabelled": "legitimate"}, policy=policy)
     first.run()
+    edit(folder / "ingest/params.yaml", data={"unlabelled": "legitimate"}, policy=policy)
+    give_rules(first, table)
     served, streamed = (
         fraudops.Workspace(shutil.copytree(folder / "ingest", folder / name, symlinks=True))
         for name in ("http", "stream")
@@ -40,12 +42,15 @@ def check_routes(folder, stream, seed=0):
     events = list(random_events(table, np.random.default_rng(seed)))
     expected = by_ingest(first, events)
     assert set(expected["decision"]) == {"approve", "review", "decline"}
+    assert {"rule:stolen", "rule:again", "exploration", "alert_budget"} <= set(expected["cause"])
     for answers in (by_http(served, events), by_stream(streamed, events, stream)):
         pd.testing.assert_frame_equal(answers, expected, rtol=0, atol=1e-9)
     ours = history_of(first)
     for theirs in (history_of(served), history_of(streamed)):
         assert_same_history(ours, theirs)
-        np.testing.assert_array_equal(*(h.decisions[["decision", "cause"]] for h in (ours, theirs)))
+        np.testing.assert_array_equal(
+            *(h.decisions[["decision", "cause", "rule", "policy"]] for h in (ours, theirs))
+        )
 
 
 def random_events(table, rng):
@@ -77,7 +82,10 @@ def by_ingest(workspace, events):
     for kind, table in events:
         if kind == "payments":
             answers.append(workspace.score(table))
-            decided = {name: answers[-1][name].to_numpy() for name in ("decision", "cause")}
+            decided = {
+                name: answers[-1][name].to_numpy()
+                for name in ("decision", "cause", "policy_version")
+            }
             workspace.ingest(table.assign(**decided))
         elif kind == "labels":
             workspace.ingest(table)

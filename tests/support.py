@@ -114,6 +114,23 @@ def with_declines(table, seed=0):
     )
 
 
+def give_rules(workspace, table):
+    """Rules and costs that read a list, the score, columns, and windows that no detector has."""
+    rules = {
+        "stolen": ("in_list(card_id, 'stolen')", "decline"),
+        "trusted": ("category = 'fuel' AND fraud_probability < 0.9", "approve"),
+        "again": ("card_id.declines_2d >= 1 AND amount > 20", "review"),
+        "busy": ("card_id.count_3h >= 2 OR merchant_id.amount_sum_200d > 9000", "decline"),
+    }
+    listed = [
+        {"name": n, "when": w, "then": t, "shadow": n == "busy"} for n, (w, t) in rules.items()
+    ]
+    workspace.layout.rules.write_text(yaml.safe_dump(listed))
+    costs = {"review_cost": "CASE WHEN channel = 'online' THEN 3 ELSE 4 + amount / 100 END"}
+    edit(workspace.layout.root / "params.yaml", policy=costs)
+    workspace.lists.add("stolen", table["card_id"].drop_duplicates()[:3], until="9d")
+
+
 def history_of(workspace):
     return Ledger(workspace.layout.ledger).history(workspace.layout.settings().data)
 

@@ -7,9 +7,14 @@ from fraudops.config.settings import DAY, Policy
 from fraudops.decisions import costs, policy
 from fraudops.decisions.budget import Traffic
 from fraudops.decisions.policy import APPROVE, DECLINE, REVIEW, Scored
+from fraudops.decisions.terms import Terms
 from fraudops.detector.calibration import Calibration, sigmoid
 from fraudops.evaluation.metrics import Cases
-from fraudops.ledger.decided import ALERT_BUDGET, EXPLORATION
+from fraudops.ledger.decided import ALERT_BUDGET, DECLINE_LIMIT, EXPLORATION
+
+
+def decide(scored, limits, traffic):
+    return policy.decide(scored, Terms.plain(limits), limits, traffic)
 
 
 def named(rows):
@@ -21,16 +26,17 @@ def named(rows):
     [
         (0.01, 100, APPROVE),
         (0.01, 1000, REVIEW),
-        (0.5, 8, APPROVE),
+        (0.2, 8, APPROVE),
+        (0.975, 1, DECLINE),  # a card that is being tested
         (0.5, 100, REVIEW),
         (0.95, 100, DECLINE),
-        (0.95, -100, APPROVE),  # a refund
+        (0.3, -100, APPROVE),  # a refund
         (0.2, np.nan, REVIEW),
     ],
 )
 def test_the_decision_with_the_least_expected_cost_is_taken(probability, amount, expected):
     scored = Scored(*(np.array([v]) for v in (probability, float(amount), 0, 1.0)), named)
-    assert policy.decide(scored, Policy(exploration=0), Traffic()).decided["decision"] == [expected]
+    assert decide(scored, Policy(exploration=0), Traffic()).decided["decision"] == [expected]
 
 
 def traffic(seed, rows=20_000):
@@ -45,8 +51,11 @@ def traffic(seed, rows=20_000):
 def test_a_budget_limits_only_reviews_and_is_paced_nearly_as_well_as_hindsight():
     prices, (cases, probability) = Policy(alert_budget=100), traffic(1)
     scored = Scored(probability, cases.amount, cases.time, cases.weight, named)
-    decided = policy.decide(scored, prices, Traffic.of(*traffic(0))).decided
-    wants, day = costs.options(probability, cases.amount, prices), cases.time // DAY
+    decided = decide(scored, prices, Traffic.of(*traffic(0))).decided
+    wants, day = (
+        costs.options(probability, cases.amount, costs.Prices.flat(prices)),
+        cases.time // DAY,
+    )
     reviewed, overflow = decided["decision"] == REVIEW, decided["cause"] == ALERT_BUDGET
     assert np.bincount(day, wants.cheapest == REVIEW).min() > 200
     assert np.bincount(day, reviewed).max() <= 100
@@ -57,10 +66,24 @@ def test_a_budget_limits_only_reviews_and_is_paced_nearly_as_well_as_hindsight()
     assert wants.review_gain[reviewed].sum() > 0.92 * best
 
 
+@pytest.mark.parametrize("budget", [None, 20])
+def test_declines_of_good_payments_keep_within_their_limit_and_use_it(budget):
+    (cases, probability), usual = traffic(1, 200_000), Traffic.of(*traffic(0, 200_000))
+    scored = Scored(probability, cases.amount, cases.time, cases.weight, named)
+    shares = []
+    for limit in (None, 0.002):
+        limits = Policy(alert_budget=budget, decline_limit=limit, false_decline_cost=6)
+        decided = decide(scored, limits, usual).decided
+        shares.append((decided["decision"] == DECLINE)[cases.label == 0].mean())
+    assert shares[0] > 0.01
+    assert 0.001 < shares[1] <= 0.002
+    assert DECLINE_LIMIT in decided["cause"]
+
+
 def test_a_weighted_row_takes_its_weight_of_the_budget():
     ones = np.ones(10)
     scored = Scored(ones / 2, 100 * ones, np.arange(10), 4 * ones, named)
-    outcome = policy.decide(scored, Policy(alert_budget=10, exploration=0), Traffic())
+    outcome = decide(scored, Policy(alert_budget=10, exploration=0), Traffic())
     assert (outcome.decided["decision"] == REVIEW).sum() == 2
 
 
@@ -68,7 +91,7 @@ def test_a_share_of_would_be_declines_is_reviewed_and_the_id_says_which():
     def explored(order):
         ones = np.ones(len(order))
         scored = Scored(0.99 * ones, 500 * ones, order, ones, lambda rows: named(order[rows]))
-        decided = policy.decide(scored, Policy(), Traffic()).decided
+        decided = decide(scored, Policy(), Traffic()).decided
         assert ((decided["decision"] == REVIEW) == (decided["cause"] == EXPLORATION)).all()
         assert APPROVE not in decided["decision"]
         return set(order[decided["cause"] == EXPLORATION])

@@ -28,6 +28,9 @@ def test_the_command_writes_one_row_per_row_and_changes_nothing(trained, future,
         "model_version",
         "reasons",
         "cause",
+        "rules",
+        "policy_version",
+        "expected_saving",
     ]
     assert list(out["transaction_id"]) == list(shuffled["transaction_id"])
     in_order = probabilities(trained, shuffled.sort_index())

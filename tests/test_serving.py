@@ -36,7 +36,7 @@ CARD = "4929000011112222333"
 def same(answers, batch):
     served = pd.DataFrame(answers)
     np.testing.assert_allclose(served["fraud_probability"], batch["fraud_probability"], atol=1e-9)
-    for name in ("decision", "reasons", "model_version", "cause"):
+    for name in ("decision", "reasons", "model_version", "cause", "rules", "policy_version"):
         assert served[name].tolist() == batch[name].tolist()
 
 

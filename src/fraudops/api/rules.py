@@ -48,7 +48,9 @@ class Lists:
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
 
-    def add(self, name: str, values: Values, until: object = None, note: str = "") -> dict[str, Any]:
+    def add(
+        self, name: str, values: Values, until: object = None, note: str = ""
+    ) -> dict[str, Any]:
         """Add all the values or none. `until` is a time like the payments', or such as "30d"."""
         with self._editor() as editor:
             return editor.add(name, _several(values), until, note)

@@ -66,7 +66,9 @@ def show_list(result: Result, table: Table) -> None:
 
 
 def show_rules(result: Result, table: Table) -> None:
-    {"check": _checked, "backtest": _backtested, "suggest": _suggested}[result["action"]](result, table)
+    {"check": _checked, "backtest": _backtested, "suggest": _suggested}[result["action"]](
+        result, table
+    )
 
 
 def show_limits(result: Result, table: Table) -> None:
@@ -85,14 +87,21 @@ def show_limits(result: Result, table: Table) -> None:
 
     daily = " a day" * bool(result["period"])
     figures = [f"saved{daily}", "frauds stopped", f"reviews{daily}", f"declines{daily}"]
-    table(["alert_budget", "decline_limit", *figures, "good declined", ""], map(cells, result["points"]))
+    table(
+        ["alert_budget", "decline_limit", *figures, "good declined", ""],
+        map(cells, result["points"]),
+    )
     print(f"Version {result['model_version']} and your rules, on {_rows(result)}.")
     print(f"Put the pair that you want under `policy` in params.yaml.\nChart: {result['chart']}")
 
 
 def _lines() -> Iterable[str]:
     try:
-        return [line for line in sys.stdin.buffer.read().decode("utf-8-sig").splitlines() if line.strip()]
+        return [
+            line
+            for line in sys.stdin.buffer.read().decode("utf-8-sig").splitlines()
+            if line.strip()
+        ]
     except UnicodeDecodeError:
         raise InputError("The values are not text in UTF-8.") from None
 
@@ -100,7 +109,9 @@ def _lines() -> Iterable[str]:
 def _checked(result: Result, table: Table) -> None:
     if rules := result["rules"]:
         table(["rule", "when", "then"], ([r["name"], r["when"], _then(r)] for r in rules))
-    print(f"{len(rules):,} sound, in this order. With the policy they are {result['policy_version']}.")
+    print(
+        f"{len(rules):,} sound, in this order. With the policy they are {result['policy_version']}."
+    )
     for name in result["unknown_lists"]:
         print(f"Nothing has been added to the list {name} yet.")
 
@@ -110,7 +121,14 @@ def _backtested(result: Result, table: Table) -> None:
     table(
         headers,
         (
-            [r["name"], _then(r), f"{r['fired']:,}", f"{r['changed']:,}", *_figures(r), _VERDICTS[r["verdict"]]]
+            [
+                r["name"],
+                _then(r),
+                f"{r['fired']:,}",
+                f"{r['changed']:,}",
+                *_figures(r),
+                _VERDICTS[r["verdict"]],
+            ]
             for r in result["rules"]
         ),
     )

@@ -49,6 +49,14 @@ class Layout:
         return self.data / "stream"
 
     @property
+    def rules(self) -> Path:
+        return self.root / "rules.yaml"
+
+    @property
+    def lists(self) -> Path:
+        return self.data / "lists.db"
+
+    @property
     def expectations(self) -> Path:
         return self.root / "expectations.yaml"
 

@@ -54,10 +54,16 @@ class Prices:
 
     def of_decisions(self, decision: np.ndarray) -> np.ndarray:
         """What each decision costs if the payment is legitimate."""
-        return (decision == REVIEW) * self.review_cost + (decision == DECLINE) * self.false_decline_cost
+        return (decision == REVIEW) * self.review_cost + (
+            decision == DECLINE
+        ) * self.false_decline_cost
 
     def savings(
-        self, decision: np.ndarray, fraud: np.ndarray, amount: np.ndarray, cost: np.ndarray | None = None
+        self,
+        decision: np.ndarray,
+        fraud: np.ndarray,
+        amount: np.ndarray,
+        cost: np.ndarray | None = None,
     ) -> np.ndarray:
         """What each decision saves, against approving everything.
 

@@ -34,7 +34,8 @@ class ListEditor:
 
     def show(self, name: str, values: Iterable[object], most: int) -> dict[str, Any]:
         entries = [
-            entry._asdict() | {"added_at": self._words(entry.added_at), "until": self._words(entry.until)}
+            entry._asdict()
+            | {"added_at": self._words(entry.added_at), "until": self._words(entry.until)}
             for entry in self.lists.entries(self._known(name), self.now, values, most)
         ]
         return {"list": name, "size": self.lists.size(name, self.now), "entries": entries}

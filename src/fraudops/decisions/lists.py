@@ -54,7 +54,8 @@ class Snapshot:
         hashes, found = pd.util.hash_array(values), np.zeros(len(values), bool)
         entry, end = self.hashes.searchsorted(hashes), self.hashes.searchsorted(hashes, "right")
         while len(rows := np.flatnonzero(entry < end)):  # a value may have been listed many times
-            found[rows] |= _applies(*self.spans[entry[rows]].T, time[rows], is_new[rows])
+            added_at, until, removed_at = self.spans[entry[rows]].T
+            found[rows] |= _applies(added_at, until, removed_at, time[rows], is_new[rows])
             entry += 1
         return found
 
@@ -70,7 +71,9 @@ class Lists:
         if self._db:
             self._db.close()
 
-    def add(self, name: str, values: Iterable[object], now: int, until: int | None, note: str) -> int:
+    def add(
+        self, name: str, values: Iterable[object], now: int, until: int | None, note: str
+    ) -> int:
         """Add all the values or none, and say how many. One that is there gets the new terms."""
         entries = _checked(name, values)
         if len(note) > LONGEST_TEXT:
@@ -116,10 +119,15 @@ class Lists:
         if values is not None and len(values) <= _FEW:
             rows = [(value, *span) for value in values for span in self._spans(name, value)]
         else:
-            sql = "SELECT value, added_at, until, removed_at FROM entries NOT INDEXED WHERE list = ?"
+            sql = (
+                "SELECT value, added_at, until, removed_at FROM entries NOT INDEXED WHERE list = ?"
+            )
             rows = self._rows(sql, name)
         hashes = pd.util.hash_array(np.array([row[0] for row in rows], object))
-        spans, order = np.array([row[1:] for row in rows], np.int64).reshape(-1, 3), hashes.argsort()
+        spans, order = (
+            np.array([row[1:] for row in rows], np.int64).reshape(-1, 3),
+            hashes.argsort(),
+        )
         return Snapshot(hashes[order], spans[order])
 
     def _spans(self, name: str, value: str) -> list[tuple[int, int, int]]:

@@ -18,10 +18,10 @@ from fraudops.ledger.decided import (
     DECIDED,
     DECISIONS,
     DECLINE,
+    DECLINE_LIMIT,
     EXPLORATION,
     MODEL,
     REVIEW,
-    DECLINE_LIMIT,
     RULE,
     rule_code,
     version_number,
@@ -30,7 +30,6 @@ from fraudops.ledger.decision_log import Review
 
 if TYPE_CHECKING:  # it loads SciPy, which scoring can do without
     from fraudops.evaluation.metrics import Cases
-
 
 
 @dataclass(frozen=True)
@@ -81,8 +80,12 @@ def decide(
     forecast = traffic.forecast(policy, terms.prices)
     wants = free
     if forecast.least_decline_cost:
-        wants = costs.options(scored.probability, scored.amount, terms.prices, forecast.least_decline_cost)
-    rows = rows[np.argsort((scored.time if scored.turn is None else scored.turn)[rows], kind="stable")]
+        wants = costs.options(
+            scored.probability, scored.amount, terms.prices, forecast.least_decline_cost
+        )
+    rows = rows[
+        np.argsort((scored.time if scored.turn is None else scored.turn)[rows], kind="stable")
+    ]
     ahead = forecast.ahead(wants.review_gain[rows], scored.time[rows]).tolist()
     budgets, released = _budgets(scored, rows, policy, booked)
     reviews, made = [], []
@@ -106,7 +109,9 @@ def decide(
         if decision == REVIEW:
             reviews.append(review)
         made.append((decision, cause, chance, code))
-    for name, values in zip(("decision", "cause", "chance", "rule"), zip(*made, strict=True), strict=True):
+    for name, values in zip(
+        ("decision", "cause", "chance", "rule"), zip(*made, strict=True), strict=True
+    ):
         decided[name][rows] = values
     decided["cost"] = terms.prices.of_decisions(decided["decision"])
     return Outcome(decided, reviews, released)

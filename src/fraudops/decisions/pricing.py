@@ -46,10 +46,16 @@ class Pricing:
         first = next(iter(ledger.batches.values())).transactions
         columns = [name for cost in costs.values() for name in cost.columns]
         table = ledger.transactions(roles, columns, [range(max(first - _TYPICAL_ROWS, 0), first)])
-        means = {name: cost.on_table(table).loc[lambda v: v >= 0].mean() for name, cost in costs.items()}
+        means = {
+            name: cost.on_table(table).loc[lambda v: v >= 0].mean() for name, cost in costs.items()
+        }
         for name in (name for name, mean in means.items() if np.isnan(mean)):
             raise InputError(f"params.yaml: policy.{name} gives no cost for any payment.")
         return cls(policy, kinds, tuple(float(means.get(n, getattr(policy, n))) for n in COSTS))
+
+    @property
+    def typical_review_cost(self) -> float:
+        return float(self.typical.review_cost)
 
     @property
     def flat_policy(self) -> Policy:
@@ -57,7 +63,9 @@ class Pricing:
         return self.policy.model_copy(update=dict(zip(COSTS, self.typical.typical, strict=True)))
 
     def on_table(self, table: pd.DataFrame) -> Prices:
-        return self.typical.varied({n: c.on_table(table).to_numpy() for n, c in self._costs.items()})
+        return self.typical.varied(
+            {n: c.on_table(table).to_numpy() for n, c in self._costs.items()}
+        )
 
     def on_rows(self, rows: Sequence[Mapping[str, Any]]) -> Prices:
         own = {n: np.array([c.on_row(row) for row in rows], float) for n, c in self._costs.items()}

@@ -16,7 +16,7 @@ class Wanted(NamedTuple):
 
 
 def candidates(detector: FeatureSpec, named: Collection[str]) -> list[Wanted]:
-    """Every history feature over the detector's windows, and then over the others that are named."""
+    """Every history feature over the detector's windows, then over the others that are named."""
     if not detector.has_history:
         return []
     own_columns = dict.fromkeys(("numbers", "categories", "dates", "clock", "names"), ())
@@ -27,8 +27,13 @@ def candidates(detector: FeatureSpec, named: Collection[str]) -> list[Wanted]:
     # Together where that will do. Some kinds of feature skip short windows if there is a long one.
     for windows in ([others] if len(others) > 1 else []) + [[window] for window in others]:
         settings = detector.settings.model_copy(update={"windows": tuple(windows)})
-        spec, endings = usual.model_copy(update={"settings": settings}), tuple(f"_{w}" for w in windows)
-        found.append(Wanted(spec, {n: place for n, place in _places(spec).items() if n.endswith(endings)}))
+        spec, endings = (
+            usual.model_copy(update={"settings": settings}),
+            tuple(f"_{w}" for w in windows),
+        )
+        found.append(
+            Wanted(spec, {n: place for n, place in _places(spec).items() if n.endswith(endings)})
+        )
     return found
 
 

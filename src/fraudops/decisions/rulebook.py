@@ -85,14 +85,23 @@ class Rulebook:
         self.rules, self.pricing, self._lookup = tuple(rules), pricing, _Lookup(lists)
         self._spec, self._kinds = spec, kinds
         sources = [f"rules.yaml: {rule.name}" for rule in rules]
-        named = [n for rule, s in zip(rules, sources, strict=True) for n in expressions.names_in(rule.when, s)]
+        named = [
+            n
+            for rule, s in zip(rules, sources, strict=True)
+            for n in expressions.names_in(rule.when, s)
+        ]
         candidates = rule_features.candidates(spec, named) if rules else []
         types: dict[str, Type] = {name: "number" for c in candidates for name in c.columns}
         types |= {name: kind for name, kind in kinds.items() if kind != "label"}
         types[PROBABILITY] = "number"
         lookup = self._lookup
         in_list = Function(
-            ("text", "text"), "boolean", lookup.one, lookup.many, sees_missing=True, check=lookup.check
+            ("text", "text"),
+            "boolean",
+            lookup.one,
+            lookup.many,
+            sees_missing=True,
+            check=lookup.check,
         )
         self._conditions = [
             expressions.parse(rule.when, types, {"in_list": in_list}, source)
@@ -148,7 +157,7 @@ class Rulebook:
     def on_table(
         self, facts: pd.DataFrame, probability: np.ndarray, time: np.ndarray, is_new: np.ndarray
     ) -> Applied:
-        """`facts` has the `columns` and the `features`. A payment `is_new` if the ledger lacks it."""
+        """`facts` has the `columns` and the `features`. `is_new` means not in the ledger."""
         facts, fired = facts.assign(**{PROBABILITY: probability}), self._none(len(time))
         self._lookup.time, self._lookup.is_new = time, is_new
         for number, condition in enumerate(self._conditions):
@@ -156,7 +165,7 @@ class Rulebook:
         return self._applied(Terms(self.pricing.on_table(facts)), fired)
 
     def on_rows(self, payments: Iterable[tuple[dict[str, Any], int, bool]]) -> Applied:
-        """The same, for each request's facts (with its probability), time, and whether it is new."""
+        """The same, for each request's facts (with its probability), time and newness."""
         lookup, rows, fired = self._lookup, [], []
         for row, lookup.time, lookup.is_new in payments:
             rows.append(row)
@@ -179,7 +188,9 @@ class RunningRules:
         self._good: Sequence[Rule] | None = None
         self.problem: str | None = None
 
-    def rulebook(self, layout: Layout, settings: Settings, ledger: Ledger, spec: FeatureSpec) -> Rulebook:
+    def rulebook(
+        self, layout: Layout, settings: Settings, ledger: Ledger, spec: FeatureSpec
+    ) -> Rulebook:
         try:
             rulebook = Rulebook.of(layout, settings, ledger, spec)
         except InputError as error:

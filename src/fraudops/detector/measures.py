@@ -7,9 +7,9 @@ from fraudops.decisions import policy
 from fraudops.decisions.budget import Traffic
 from fraudops.decisions.costs import Prices
 from fraudops.decisions.terms import Terms
-from fraudops.ledger.decided import DECLINE, REVIEW
 from fraudops.evaluation import intervals
 from fraudops.evaluation.metrics import Cases
+from fraudops.ledger.decided import DECLINE, REVIEW
 
 
 def measure(

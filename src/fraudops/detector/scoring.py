@@ -12,16 +12,16 @@ from fraudops.config.environment import give_memory_back
 from fraudops.config.layout import Layout
 from fraudops.config.settings import Kind, Notation, Policy, Roles
 from fraudops.decisions import policy, rules
-from fraudops.decisions.rulebook import Applied, Rulebook
-from fraudops.features.spec import FeatureSpec
-from fraudops.ledger.decision_log import Review
 from fraudops.decisions.budget import Booked
 from fraudops.decisions.policy import Outcome, Scored
+from fraudops.decisions.rulebook import Applied, Rulebook
 from fraudops.decisions.settling import settle
 from fraudops.detector import answers, context, rule_inputs
 from fraudops.detector.detector import Detector
 from fraudops.features import matrix
+from fraudops.features.spec import FeatureSpec
 from fraudops.ledger import decided, decision_log, identity
+from fraudops.ledger.decision_log import Review
 from fraudops.ledger.store import Ledger
 from fraudops.registry.versions import Registry
 
@@ -55,7 +55,9 @@ def score(detector: Detector, raw: pd.DataFrame, workspace: Layout | None) -> pd
     settings, ledger = workspace.settings(), Ledger(workspace.ledger)
     detector = detector.for_feed(settings.data)
     rulebook = Rulebook.of(workspace, settings, ledger, detector.manifest.spec)
-    table = typed(raw, detector.manifest.spec, rulebook.columns, ledger, settings.data, settings.data.notation)
+    table = typed(
+        raw, detector.manifest.spec, rulebook.columns, ledger, settings.data, settings.data.notation
+    )
     del raw
     with bookings(workspace, settings.policy, manifest.version) as own:
         return score_typed(detector, table, ledger, rulebook, own)
@@ -71,7 +73,9 @@ def typed(
 ) -> pd.DataFrame:
     """What the detector reads of a user's table, and what the rules and costs do."""
     own = rule_inputs.typed(raw, for_rules, ledger, roles, notation)
-    return context.typed(raw, spec, ledger, notation).assign(**{name: own[name].array for name in own})
+    return context.typed(raw, spec, ledger, notation).assign(
+        **{name: own[name].array for name in own}
+    )
 
 
 @contextmanager
@@ -88,7 +92,11 @@ def bookings(workspace: Layout, costs: Policy, version: int) -> Iterator[Booking
 
 
 def score_typed(
-    detector: Detector, table: pd.DataFrame, ledger: Ledger | None, rulebook: Rulebook, own: Bookings
+    detector: Detector,
+    table: pd.DataFrame,
+    ledger: Ledger | None,
+    rulebook: Rulebook,
+    own: Bookings,
 ) -> pd.DataFrame:
     """`score`, for a typed table. A row that repeats an earlier one gets that one's answer."""
     spec = detector.manifest.spec
@@ -102,7 +110,9 @@ def score_typed(
     own.keep(outcome.decided, outcome)
     reasons = scores.reasons(outcome.decided["decision"].nonzero()[0])  # approving is 0
     fired = rules.names(applied.fired, rulebook.rules)
-    return answers.table(detector.manifest, table, scored, applied.terms, outcome.decided, reasons, fired)
+    return answers.table(
+        detector.manifest, table, scored, applied.terms, outcome.decided, reasons, fired
+    )
 
 
 def explained(detector: Detector, table: pd.DataFrame, features: matrix.Features) -> list[str]:
@@ -112,7 +122,9 @@ def explained(detector: Detector, table: pd.DataFrame, features: matrix.Features
 class _Scores:
     """A table's probabilities, kept right as the declines among its rows come to be known."""
 
-    def __init__(self, detector: Detector, rulebook: Rulebook, table: pd.DataFrame, placed: context.Placed) -> None:
+    def __init__(
+        self, detector: Detector, rulebook: Rulebook, table: pd.DataFrame, placed: context.Placed
+    ) -> None:
         self._rulebook = rulebook
         self._detector, self._table, self._placed = detector, table, placed
         self._spec, self._history = detector.manifest.spec, placed.history
@@ -121,7 +133,9 @@ class _Scores:
         self._supposed = np.arange(0)
         specs = [self._spec, *(wanted.spec for wanted in rulebook.features)]
         shows = context.decline_shows(placed.history, specs, self._time.max(initial=0))
-        self._for_rules = [self._numbers(wanted.spec, np.arange(len(table))) for wanted in rulebook.features]
+        self._for_rules = [
+            self._numbers(wanted.spec, np.arange(len(table))) for wanted in rulebook.features
+        ]
         self._shows = placed.open & shows[placed.rows]
         self.probability = np.empty(len(table))
         self._features: matrix.Features | None = None  # every row's, if they fit at once

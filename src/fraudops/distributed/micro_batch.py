@@ -15,8 +15,8 @@ import pandas as pd
 
 from fraudops.config.layout import write_json
 from fraudops.decisions.rulebook import RunningRules
-from fraudops.detector.detector import Manifest
 from fraudops.detector import context
+from fraudops.detector.detector import Manifest
 from fraudops.detector.scoring import Bookings
 from fraudops.distributed import recording
 from fraudops.distributed.cluster import Cluster
@@ -41,7 +41,9 @@ class _Arrival(NamedTuple):
 
 
 class MicroBatch:
-    def __init__(self, cluster: Cluster, record: DecisionLog, rules: RunningRules, stream: str, number: int) -> None:
+    def __init__(
+        self, cluster: Cluster, record: DecisionLog, rules: RunningRules, stream: str, number: int
+    ) -> None:
         self._rules = rules
         self._cluster, self._log, self._stream = cluster, record, stream
         self._layout, self._name = cluster.layout, f"{number:010d}"

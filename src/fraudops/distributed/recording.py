@@ -50,7 +50,9 @@ def record(
         strict=True,
     )
     decisions = [
-        Decision._make((number, id, now, moment, inputs, *answer, None, None, cause, *terms, *named))
+        Decision._make(
+            (number, id, now, moment, inputs, *answer, None, None, cause, *terms, *named)
+        )
         for number, id, moment, inputs, answer, cause, terms, named in entries
     ]
     # The scorer may have decided one of them meanwhile, and the first decision stands.

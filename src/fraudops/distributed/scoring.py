@@ -11,15 +11,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from fraudops.config.settings import Notation, Policy, Settings
-from fraudops.decisions import costs, policy
-from fraudops.decisions.policy import Outcome, Scored
+from fraudops.config.settings import Notation, Settings
+from fraudops.decisions import policy
+from fraudops.decisions.policy import Outcome
+from fraudops.decisions.rulebook import Rulebook
 from fraudops.decisions.settling import settle
 from fraudops.detector import answers, context, scoring
-from fraudops.decisions.rulebook import Rulebook
-from fraudops.distributed.answering import Answered, Filling, answer_piece, as_decidable
-from fraudops.detector.detector import Detector, Manifest
+from fraudops.detector.detector import Manifest
 from fraudops.distributed import features
+from fraudops.distributed.answering import Answered, Filling, answer_piece, as_decidable
 from fraudops.distributed.cluster import Cluster
 from fraudops.distributed.features import SLOT, Computed
 from fraudops.distributed.matching import Matching
@@ -27,7 +27,6 @@ from fraudops.distributed.pieces import Pieces
 from fraudops.distributed.repeats import Repeats
 from fraudops.distributed.spread import Spread
 from fraudops.errors import InputError
-from fraudops.features.matrix import Builder
 from fraudops.features.spec import FeatureSpec
 from fraudops.ledger import decided, identity
 from fraudops.ledger.history import History
@@ -107,7 +106,10 @@ class Scoring:
                     held = np.concatenate(history.each(partial(_held, self.ledger.rows)))
             answer = partial(answer_piece, self.folder, self.rulebook.portable(), slots, held)
             last = max((time for survey in surveys for time in survey.times), default=0)
-            work, kept = _Work(tables, slots, history, last, answer), stack.enter_context(ExitStack())
+            work, kept = (
+                _Work(tables, slots, history, last, answer),
+                stack.enter_context(ExitStack()),
+            )
             attempt = settle(partial(self._attempt, work, bookings, kept))
             decisions = np.zeros(slots[-1], decided.DECIDED)
             decisions[attempt.slots] = attempt.outcome.decided
@@ -143,12 +145,16 @@ class Scoring:
                 computed = features.compute(spec, supposing, self.settings.spark.partition_rows)
                 pieces += computed.flat_map(partial(_homeward, work.slots, number))
         numbered = pieces.map(lambda piece: (piece[0], piece))
-        answered = kept.enter_context(numbered.shuffled(len(work.slots) - 1).map(work.answer).kept())
+        answered = kept.enter_context(
+            numbered.shuffled(len(work.slots) - 1).map(work.answer).kept()
+        )
         contested = pd.concat(answered.each(lambda piece: piece.contested))
 
         # A day's budget is spent in time order, whichever pieces its reviews are in.
         scored, terms = as_decidable(contested, rulebook)
-        outcome = policy.decide(scored, terms, rulebook.policy, self.manifest.traffic, bookings.booked)
+        outcome = policy.decide(
+            scored, terms, rulebook.policy, self.manifest.traffic, bookings.booked
+        )
         slots, decision = contested.index.to_numpy(), outcome.decided["decision"]
         saving = terms.prices.savings(decision, scored.probability, scored.amount) * scored.weight
         columns = {
@@ -191,7 +197,10 @@ def _homeward(edges: list[int], spec: int, computed: Computed) -> Iterator[tuple
     for number, (first, last) in enumerate(pairwise(computed.slots.searchsorted(edges))):
         if first < last:
             blocks = {key: values[first:last] for key, values in computed.blocks.items()}
-            yield number, Filling(spec, Computed(computed.slots[first:last] - edges[number], blocks))
+            yield (
+                number,
+                Filling(spec, Computed(computed.slots[first:last] - edges[number], blocks)),
+            )
 
 
 def _decided(attempt: _Attempt, slots: list[int]) -> Iterator[pd.DataFrame]:

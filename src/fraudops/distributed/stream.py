@@ -9,10 +9,9 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from fraudops.config.layout import Layout
 from fraudops.config.settings import SECOND, duration
-from fraudops.distributed import stream_format
 from fraudops.decisions.rulebook import RunningRules
+from fraudops.distributed import stream_format
 from fraudops.distributed.cluster import Cluster
 from fraudops.distributed.micro_batch import MicroBatch
 from fraudops.distributed.session import explained
@@ -63,7 +62,9 @@ def _follow(cluster: Cluster, record: DecisionLog, once: bool) -> None:
         landing = layout.stream / "landing"
         try:
             files = _listed(rows) if source.format == "files" else _landed(rows, landing)
-            batch = MicroBatch(cluster, record, rules, stream_format.stream_id(layout), first + number)
+            batch = MicroBatch(
+                cluster, record, rules, stream_format.stream_id(layout), first + number
+            )
             batch.run(files, keep_rejected=source.format != "files")
             waiting = record.last().decision - draining.drained(Ledger(layout.ledger)).decision
             if waiting >= _DRAIN_DECISIONS:

@@ -65,7 +65,9 @@ def _record_format_1(layout: Layout, log: DecisionLog, files: list[list], batch:
         parts = (pd.read_parquet(layout.stream / "history" / name) for name, *_ in files)
         table = pd.concat(parts, ignore_index=True)
         scores = map(pd.read_parquet, sorted(layout.stream.glob("scores/*.parquet")))
-        results = pd.concat(scores, ignore_index=True).assign(cause="model", rules="", policy_version="")
+        results = pd.concat(scores, ignore_index=True).assign(
+            cause="model", rules="", policy_version=""
+        )
         if roles.id:
             results = results.drop_duplicates(roles.id, keep="last")
             results = results.iloc[identity.positions(results[roles.id], table[roles.id])]

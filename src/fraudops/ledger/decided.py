@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from fraudops.config.settings import Policy, Roles
+from fraudops.config.settings import Roles
 from fraudops.reading.cells import DECISION_WORDS, as_text, refuse
 
 # The ledger stores places in these two lists, so they may only grow at their ends.
@@ -83,7 +83,9 @@ def parse(
         codes, distinct = pd.factorize(as_text(cause))
         causes = np.array([*map(cause_from_words, distinct), (UNKNOWN, 0)])[codes]
         decided["cause"], decided["rule"] = causes.T
-        refuse(cause, (codes >= 0) & (decided["cause"] == UNKNOWN), "is no cause that `score` gives")
+        refuse(
+            cause, (codes >= 0) & (decided["cause"] == UNKNOWN), "is no cause that `score` gives"
+        )
         by_model = is_declined(decided) & ~np.isin(decided["cause"], [UNKNOWN, RULE])
         decided["chance"][by_model | (decided["cause"] == EXPLORATION)] = chance
     if version is not None:

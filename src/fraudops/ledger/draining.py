@@ -13,12 +13,12 @@ import pyarrow as pa
 from fraudops.config.layout import Layout
 from fraudops.config.settings import Roles
 from fraudops.errors import FraudopsError
-from fraudops.reading.schema import event_times
 from fraudops.ledger import clock, decided, decision_log, identity
 from fraudops.ledger.decision_log import Decision, DecisionLog, Watermark
 from fraudops.ledger.labels import Labels
 from fraudops.ledger.store import Batch, Ledger
 from fraudops.reading.cells import as_text
+from fraudops.reading.schema import event_times
 
 _TYPES = {"number": pa.float64(), "text": pa.large_string(), "date": pa.timestamp("us")}
 

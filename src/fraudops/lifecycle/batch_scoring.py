@@ -7,9 +7,9 @@ import pandas as pd
 
 from fraudops.config.layout import Layout
 from fraudops.config.settings import FileOptions
+from fraudops.decisions.rulebook import Rulebook
 from fraudops.detector import scoring
 from fraudops.detector.detector import Detector, Manifest
-from fraudops.decisions.rulebook import Rulebook
 from fraudops.ledger.store import Ledger
 from fraudops.reading.files import Source, pieces, read_table
 from fraudops.registry.versions import Registry

@@ -90,6 +90,7 @@ def compare(layout: Layout, first: str, second: str) -> dict[str, Any]:
             detector.threshold,
             observed.scores.manifest(detector).traffic,
             settings.policy,
+            terms=observed.terms(detector, rows, probability[rows].to_numpy()),
         )
         for detector, probability in zip(pair, tested, strict=True)
     )

@@ -20,7 +20,6 @@ from tqdm import tqdm
 
 from fraudops.config.layout import Layout
 from fraudops.config.settings import DAY, Settings
-from fraudops.decisions import policy
 from fraudops.errors import InputError
 from fraudops.evaluation import intervals
 from fraudops.lifecycle.creation import copy_template

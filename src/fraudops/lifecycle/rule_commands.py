@@ -54,7 +54,9 @@ def suggest(layout: Layout) -> dict[str, Any]:
         "missed": found.missed,
         "found_on": _about(observed, found.found_on),
         "proven_on": _about(observed, found.proven_on),
-        "rules": [rule | asdict(one.proof) for rule, one in zip(rules, found.suggestions, strict=True)],
+        "rules": [
+            rule | asdict(one.proof) for rule, one in zip(rules, found.suggestions, strict=True)
+        ],
         "yaml": yaml.safe_dump(rules, **options) if rules else "",
     }
 
@@ -65,10 +67,18 @@ def limits(layout: Layout) -> dict[str, Any]:
     if observed.eligible.label[live].sum() >= 3 * observed.settings.monitor.min_frauds:
         scores = scores[live]  # the refitted detector's own, which its test's may be far below
     observed.rulebook(champion)  # refuses faulty rules
-    points, path = operating_points.points(observed, champion, scores), layout.monitor / "limits.svg"
+    points, path = (
+        operating_points.points(observed, champion, scores),
+        layout.monitor / "limits.svg",
+    )
     chart.write(points, path)
     about = _about(observed, scores.index.to_numpy())
-    return {"model_version": champion.version, **about, "points": [*map(asdict, points)], "chart": str(path)}
+    return {
+        "model_version": champion.version,
+        **about,
+        "points": [*map(asdict, points)],
+        "chart": str(path),
+    }
 
 
 def _unseen(layout: Layout) -> tuple[Observed, Version, pd.Series]:

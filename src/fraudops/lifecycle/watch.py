@@ -48,7 +48,7 @@ def monitor(layout: Layout) -> dict[str, Any]:
         report = layout.monitor / "report.html"
         spec = observed.scores.manifest(Registry.load(layout).require(result["model_version"])).spec
         days = Days.of(spec) if settings.data.time else None
-        monitoring.write(layout, result, days, settings.policy.review_cost)
+        monitoring.write(layout, result, days, observed.pricing.typical_review_cost)
         for signal in result["signals"]:
             del signal["series"]
         findings = hashlib.sha256(json.dumps(result).encode()).hexdigest()

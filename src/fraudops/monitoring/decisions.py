@@ -36,7 +36,9 @@ def lately(observed: Observed, rules: Iterable[str]) -> Decided | None:
     decision, cause = history.decisions["decision"][rows], history.decisions["cause"][rows]
     weight = history.column(observed.roles.weight, rows, 1.0)
     names = {rule_code(name): name for name in rules}
-    ruled = pd.Series(weight).groupby(history.decisions["rule"][rows]).sum().drop(0, errors="ignore")
+    ruled = (
+        pd.Series(weight).groupby(history.decisions["rule"][rows]).sum().drop(0, errors="ignore")
+    )
     ruled = ruled.groupby(lambda code: names.get(code, "rules since removed")).sum()
     start, end = history.time[rows[[0, -1]]].tolist()
     return Decided(

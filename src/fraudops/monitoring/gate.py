@@ -59,7 +59,7 @@ def judge(observed: Observed, champion: Version, challenger: Version) -> Judgeme
     cases, basis = observed.cases(rows, by_day=True), "new_data"
     if cases.label.sum() < fewest and champion.data_hash == challenger.data_hash:
         basis = "validation"
-        cases, scores = _shared_validation(observed, champion, challenger)
+        rows, cases, scores = _shared_validation(observed, champion, challenger)
     frauds = int(cases.label.sum())
     where = "mature rows that neither was trained on" if basis == "new_data" else "validation rows"
     where = f"{len(cases.label):,} {where}, with {frauds:,} frauds"
@@ -84,7 +84,15 @@ def judge(observed: Observed, champion: Version, challenger: Version) -> Judgeme
     draws, costs = intervals.draw(cases.card, observed.settings.seed), observed.settings.policy
     traffic = [observed.scores.manifest(version).traffic for version in pair]
     old, new = (
-        measure(cases, score, draws, version.threshold, usual, costs)
+        measure(
+            cases,
+            score,
+            draws,
+            version.threshold,
+            usual,
+            costs,
+            terms=observed.terms(version, rows, score),
+        )
         for version, score, usual in zip(pair, scores, traffic, strict=True)
     )
     outcome, gains = compare(old, new)
@@ -96,7 +104,7 @@ def judge(observed: Observed, champion: Version, challenger: Version) -> Judgeme
     summary = f"{words.get(outcome, f'it is {outcome} beyond chance')}: {figures}, on {where}"
     if "start" in facts:
         summary += ", {start} to {end}".format(**facts)
-    facts["review_cost"] = costs.review_cost
+    facts["review_cost"] = observed.pricing.typical_review_cost
     facts["figures"] = {
         role: intervals.estimates({name: samples[name] for name in _REPORTED})
         for role, samples in (("champion", old), ("challenger", new))
@@ -123,7 +131,9 @@ def compare(
     return "worse" if z.min() < -SURE else "not_enough_evidence", gains
 
 
-def _shared_validation(observed: Observed, *pair: Version) -> tuple[Cases, list[np.ndarray]]:
+def _shared_validation(
+    observed: Observed, *pair: Version
+) -> tuple[np.ndarray, Cases, list[np.ndarray]]:
     """The rows that both were validated on: all of them, unless the seed or the split changed."""
     old, new = (observed.held_out(version, "validation") for version in pair)
     label = observed.eligible.label
@@ -133,4 +143,4 @@ def _shared_validation(observed: Observed, *pair: Version) -> tuple[Cases, list[
     whole = np.bincount(label[old.index], old["weight"], 2)
     weight = weight * whole[label[rows]] / np.bincount(label[rows], weight, 2)[label[rows]]
     cases = replace(observed.cases(rows, by_day=True), weight=weight)
-    return cases, [saved["probability"][rows].to_numpy() for saved in (old, new)]
+    return rows, cases, [saved["probability"][rows].to_numpy() for saved in (old, new)]

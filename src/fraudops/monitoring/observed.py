@@ -12,17 +12,17 @@ import pandas as pd
 from fraudops.config.environment import cores
 from fraudops.config.layout import Layout
 from fraudops.config.settings import DAY, Roles, Settings
-from fraudops.detector.detector import HELD_OUT, Detector, Manifest
 from fraudops.decisions.pricing import Pricing
 from fraudops.decisions.rulebook import Applied, Rulebook
 from fraudops.decisions.rules import Rule
 from fraudops.decisions.terms import Terms
 from fraudops.detector import rule_inputs
+from fraudops.detector.detector import HELD_OUT, Detector, Manifest
 from fraudops.errors import InputError
-from fraudops.features.spec import FeatureSpec
 from fraudops.evaluation import intervals
 from fraudops.evaluation.metrics import Cases
 from fraudops.features import matrix
+from fraudops.features.spec import FeatureSpec
 from fraudops.ledger import feed
 from fraudops.ledger.eligibility import Eligible, excluding, mature_at
 from fraudops.ledger.history import History
@@ -93,7 +93,9 @@ class Scores:
             ahead = np.arange(missing.max(), np.searchsorted(time, time[missing.max()] + _AHEAD))
             wanted = np.union1d(missing, ahead[np.isnan(known[ahead])])
             detector = self.detector(version)
-            known[wanted] = detector.probability(self.features(version, detector.manifest.spec, wanted))
+            known[wanted] = detector.probability(
+                self.features(version, detector.manifest.spec, wanted)
+            )
         return known[rows]
 
     def features(self, version: Version, spec: FeatureSpec, rows: np.ndarray) -> matrix.Features:
@@ -143,7 +145,9 @@ class Observed:
     ) -> Applied:
         """The rules and costs on these rows, with each list as it stood at their times."""
         columns = self.scores.ledger.fetch(self.roles, rulebook.columns, self.history.arrival[rows])
-        features = ((w, self.scores.features(version, w.spec, rows).numbers) for w in rulebook.features)
+        features = (
+            (w, self.scores.features(version, w.spec, rows).numbers) for w in rulebook.features
+        )
         marked = rule_inputs.marked(columns.reset_index(drop=True), rulebook.columns)
         facts, time = rule_inputs.facts(marked, features), self.history.time[rows]
         # Without a time, there is no telling how a list once stood.

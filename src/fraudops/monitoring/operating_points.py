@@ -43,7 +43,9 @@ def points(observed: Observed, champion: Version, scores: pd.Series) -> list[Poi
             alert_budget=budget,
             decline_limit=limit,
             current=chosen == present,
-            saved_a_day=cases.weight @ terms.prices.savings(decision, cases.label, cases.amount) / days,
+            saved_a_day=cases.weight
+            @ terms.prices.savings(decision, cases.label, cases.amount)
+            / days,
             recall=fraud @ (decision != APPROVE) / max(fraud.sum(), 1e-9),
             reviews_a_day=cases.weight @ (decision == REVIEW) / days,
             declines_a_day=cases.weight @ (decision == DECLINE) / days,
@@ -53,5 +55,11 @@ def points(observed: Observed, champion: Version, scores: pd.Series) -> list[Poi
     wanted = point(None, None).reviews_a_day
     budgets = {max(round(wanted * share), 1) for share in _BUDGET_SHARES if observed.roles.time}
     budgets |= set(filter(None, [present.alert_budget]))
-    limits = sorted({*_DECLINE_LIMITS, present.decline_limit}, key=lambda v: -(1 if v is None else v))
-    return [point(budget, limit) for budget in [None, *sorted(budgets, reverse=True)] for limit in limits]
+    limits = sorted(
+        {*_DECLINE_LIMITS, present.decline_limit}, key=lambda v: -(1 if v is None else v)
+    )
+    return [
+        point(budget, limit)
+        for budget in [None, *sorted(budgets, reverse=True)]
+        for limit in limits
+    ]

@@ -87,7 +87,9 @@ def assess(observed: Observed, champion: Version, label: np.ndarray, suspect: bo
     traffic = observed.scores.manifest(champion).traffic
 
     def measured(cases: Cases, probability: np.ndarray, terms: Terms) -> intervals.Samples:
-        return measure(cases, probability, draws, champion.threshold, traffic, settings.policy, terms=terms)
+        return measure(
+            cases, probability, draws, champion.threshold, traffic, settings.policy, terms=terms
+        )
 
     now, falls, earlier = measured(*new), {}, {}
     for name, (old, probability, terms) in references.items():
@@ -95,14 +97,18 @@ def assess(observed: Observed, champion: Version, label: np.ndarray, suspect: bo
         tilt = np.bincount(new.cases.label, new.cases.weight, 2) / np.bincount(
             old.label, old.weight, 2
         )
-        earlier[name] = measured(replace(old, weight=old.weight * tilt[old.label]), probability, terms)
+        earlier[name] = measured(
+            replace(old, weight=old.weight * tilt[old.label]), probability, terms
+        )
         size = old.label.sum() / new.cases.label.sum()
         falls[name] = _falls(now, earlier[name], size, name, suspect)
     reference = max(references, key=lambda name: (len(falls[name]) > 0, earlier[name]["ap"][0]))
 
     recorded = observed.history.decisions[rows]
     if (known := recorded["decision"] != UNKNOWN).any():
-        simulated = policy.simulated(new.cases, new.probability, settings.policy, traffic, new.terms)
+        simulated = policy.simulated(
+            new.cases, new.probability, settings.policy, traffic, new.terms
+        )
         decision = np.where(known, recorded["decision"], simulated)
         now |= of_decisions(new.cases, decision, draws, new.terms.prices, recorded["cost"])
     start, end = time[rows[[0, -1]]].tolist()
@@ -134,7 +140,9 @@ def _test(observed: Observed, champion: Version, label: np.ndarray) -> _Scored:
     label = label if (label[test.index] == 1).any() else observed.eligible.label
     test = test[label[test.index] >= 0]
     rows, probability = test.index.to_numpy(), test.to_numpy()
-    return _Scored(observed.cases(rows, label[rows]), probability, observed.terms(champion, rows, probability))
+    return _Scored(
+        observed.cases(rows, label[rows]), probability, observed.terms(champion, rows, probability)
+    )
 
 
 def _first_days(unseen: np.ndarray, label: np.ndarray, time: np.ndarray, fewest: int) -> np.ndarray:

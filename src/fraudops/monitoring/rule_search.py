@@ -78,8 +78,17 @@ def _facts(observed: Observed, champion: Version, scores: pd.Series) -> pd.DataF
     entities = tuple(f"{entity}." for entity in observed.roles.followed)
     history = {n: numbers[:, place] for place, n in enumerate(names) if n.startswith(entities)}
     table = observed.history.table
-    own = [n for n in (*spec.categories, *spec.numbers) if n in table and n not in observed.roles.entities]
-    return table[own].iloc[rows].reset_index(drop=True).assign(**{PROBABILITY: scores.to_numpy()}, **history)
+    own = [
+        n
+        for n in (*spec.categories, *spec.numbers)
+        if n in table and n not in observed.roles.entities
+    ]
+    return (
+        table[own]
+        .iloc[rows]
+        .reset_index(drop=True)
+        .assign(**{PROBABILITY: scores.to_numpy()}, **history)
+    )
 
 
 class _Conditions(NamedTuple):

@@ -78,7 +78,9 @@ class Trial:
         more = {name: after[name] - before[name] for name in after}
         recent = cases.time > cases.time.max() - RECENT
         more["recent_gain"] = more["gain"] * recent
-        figures = intervals.estimates({n: intervals.total(cases, v, self._draws) for n, v in more.items()})
+        figures = intervals.estimates(
+            {n: intervals.total(cases, v, self._draws) for n, v in more.items()}
+        )
         changed, hidden = with_it != without, self._hidden_times(rule)
         lately_hidden = (hidden > cases.time.max() - RECENT).sum()
         return RuleValue(
@@ -120,7 +122,10 @@ def watch(observed: Observed, champion: Version) -> tuple[list[str], list[str]]:
         rules = observed.rulebook(champion).rules
     except InputError as error:
         return [], [f"The money is counted without rules, as they are faulty. {error}"]
-    names, live = [rule.name for rule in rules], [n for n, rule in enumerate(rules) if not rule.shadow]
+    names, live = (
+        [rule.name for rule in rules],
+        [n for n, rule in enumerate(rules) if not rule.shadow],
+    )
     if not live or not len(scores := observed.out_of_sample(champion)):
         return names, []
     time = observed.history.time[scores.index]

@@ -25,7 +25,11 @@ def write(points: list[Point], path: Path) -> None:
     panels = [
         chart("Money saved", "saved_a_day", Axis("A day")),
         chart("Frauds stopped", "recall", Axis("Share of frauds", percent=True)),
-        chart("Good payments declined", "good_declined", Axis("Share of them", percent=True, reach=(0,))),
+        chart(
+            "Good payments declined",
+            "good_declined",
+            Axis("Share of them", percent=True, reach=(0,)),
+        ),
     ]
     path.parent.mkdir(exist_ok=True)
     with replacing(path) as draft:

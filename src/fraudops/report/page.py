@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fraudops.decisions.costs import Prices
 from fraudops.detector.detector import Manifest
 from fraudops.evaluation import intervals
 from fraudops.evaluation.metrics import Cases
@@ -28,19 +29,20 @@ class Evidence:
     scores: dict[str, np.ndarray]  # the chosen pipeline's first
     alerted: np.ndarray  # by the chosen one
     manifest: Manifest
+    prices: Prices
     importance: dict[str, float]
     checks: list[dict[str, Any]]
 
 
 def write(summary: dict[str, Any], evidence: Evidence, folder: Path) -> None:
     """Write the report's body, and its first two charts on their own."""
-    cases, costs, best = evidence.cases, evidence.manifest.policy, summary["leaderboard"][0]
+    cases, best = evidence.cases, summary["leaderboard"][0]
     score = evidence.scores[best["pipeline"]]
     curves = plots.ranking(cases, evidence.scores)
     (folder / "curves.svg").write_text(charts.side_by_side(curves), "utf-8")
     figures = [
         *curves,
-        plots.money(cases, score, costs, best["test"]["money_saved"]["value"]),
+        plots.money(cases, score, evidence.prices, best["test"]["money_saved"]["value"]),
         plots.calibration(cases, score),
         plots.importance(evidence.importance),
         plots.search(summary["leaderboard"]),

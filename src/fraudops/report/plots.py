@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fraudops.config.settings import Policy
 from fraudops.decisions import policy
+from fraudops.decisions.costs import Prices
 from fraudops.evaluation.metrics import Cases, Ranking, average_precision
 from fraudops.report import charts
 from fraudops.report.axes import Axis
@@ -53,11 +53,13 @@ def calibration(cases: Cases, score: np.ndarray) -> Chart:
     )
 
 
-def money(cases: Cases, score: np.ndarray, costs: Policy, saved: float) -> Chart:
+def money(cases: Cases, score: np.ndarray, prices: Prices, saved: float) -> Chart:
     thresholds = np.linspace(0.01, 0.99, 99)
     band, drawn = np.digitize(score, thresholds), []
     for decision in (policy.REVIEW, policy.DECLINE):
-        each = policy.savings(np.full(len(score), decision), cases, costs) * cases.weight
+        each = (
+            prices.savings(np.full(len(score), decision), cases.label, cases.amount) * cases.weight
+        )
         above = np.cumsum(np.bincount(band, each, len(thresholds) + 1)[::-1])[::-1][1:]
         above[above < min(0, saved)] = np.nan  # a deep loss would flatten the rest
         drawn.append(Line(f"{policy.DECISIONS[decision]} above it", thresholds, above))

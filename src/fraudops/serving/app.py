@@ -1,11 +1,13 @@
 """The routes and their guards."""
 
+import asyncio
 import hmac
 import ipaddress
 import logging
 import sqlite3
 import time
-from functools import lru_cache
+from collections.abc import Awaitable, Callable
+from functools import lru_cache, partial
 from importlib.metadata import version
 from typing import Any
 
@@ -16,7 +18,7 @@ from fastapi_offline import FastAPIOffline
 from pydantic import TypeAdapter, ValidationError
 from starlette.types import Receive, Scope, Send
 
-from fraudops.serving import openapi
+from fraudops.serving import list_routes, openapi
 from fraudops.serving.contract import MOST_BYTES, REFUSALS, Refused
 from fraudops.serving.metrics import Metrics
 from fraudops.serving.queue import Queue
@@ -35,13 +37,18 @@ def is_loopback(host: str) -> bool:
 
 
 class App:
-    """FastAPI, but for the two POSTs: its layers would add a third to the time of a decision."""
+    """FastAPI, but for the POSTs: its layers would add a third to the time of a decision."""
 
     def __init__(self, reloader: Reloader, key: str | None) -> None:
         self._scorer, self._metrics = reloader.scorer, Metrics(reloader)
         self._queue = Queue(reloader.scorer, self._metrics.decided)
         self._key = key and f"Bearer {key}".encode()
-        self._posts = {"/score": self._score, "/labels": self._label}
+        self._layout = reloader.layout
+        self._posts: dict[str, Callable[[bytes], Awaitable[object]]] = {
+            "/score": self._score,
+            "/labels": self._label,
+            **{path: partial(self._list, path) for path in list_routes.ROUTES},
+        }
         # ReDoc's page would fetch a logo from its makers.
         app = FastAPIOffline(title="fraudops", version=version("fraudops"), redoc_url=None)
         app.openapi = lambda: openapi.describe(app, reloader.scorer.state, bool(key))  # type: ignore[method-assign]
@@ -123,6 +130,8 @@ class App:
                 "model_version": made.model_version,
                 "reasons": made.reasons,
                 "cause": made.cause,
+                "rules": made.rules,
+                "policy_version": made.policy_version,
             }
             for made in decisions
         ]
@@ -131,11 +140,19 @@ class App:
     async def _label(self, body: bytes) -> object:
         return {"labels": self._scorer.label(_parsed(body, self._scorer.state.contract.labels))}
 
+    async def _list(self, path: str, body: bytes) -> object:
+        _, shape, action = list_routes.ROUTES[path]
+        request = _parsed(body, shape, tagged=False)
+        return await asyncio.to_thread(
+            list_routes.handle, self._layout, self._scorer, action, request
+        )
 
-def _parsed(body: bytes, shape: TypeAdapter[Any]) -> Any:
+
+def _parsed(body: bytes, shape: TypeAdapter[Any], tagged: bool = True) -> Any:
+    """A `tagged` shape is one or many, and begins each place with which."""
     try:
         return shape.validate_json(body)
     except ValidationError as error:
         found = error.errors(include_input=False, include_context=False, include_url=False)[:20]
-        faults = ((f["loc"][1:], f["msg"].removeprefix("Value error, ")) for f in found)
+        faults = ((f["loc"][tagged:], f["msg"].removeprefix("Value error, ")) for f in found)
         raise Refused(422, *faults) from None

@@ -60,7 +60,9 @@ class Reloader:
             for live in filter(None, (state.champion, state.shadow)):
                 _rehearse(live)
             for own in state.rules.features:  # a kernel may have yet to be compiled
-                own.builder.history.fill(own.store.stranger(), own.builder.start({}, np.zeros(1, int))[1])
+                own.builder.history.fill(
+                    own.store.stranger(), own.builder.start({}, np.zeros(1, int))[1]
+                )
             return state
 
         if self.shadow:

@@ -12,8 +12,8 @@ import numpy as np
 import orjson
 
 from fraudops.decisions import policy, rules
-from fraudops.decisions.rulebook import PROBABILITY
 from fraudops.decisions.policy import Outcome, Scored
+from fraudops.decisions.rulebook import PROBABILITY
 from fraudops.decisions.settling import settle
 from fraudops.features import matrix
 from fraudops.ledger import identity
@@ -141,7 +141,8 @@ class _Batch:
                 for name, place in own.columns.items():
                     row[name] = features[place]
         self._applied = loaded.book.on_rows(
-            (row, payment.time, payment.is_new) for row, payment in zip(facts, payments, strict=True)
+            (row, payment.time, payment.is_new)
+            for row, payment in zip(facts, payments, strict=True)
         )
 
     def _scored(self, turn: np.ndarray) -> Scored:

@@ -123,14 +123,19 @@ class Loader:
         detectors = {v: stored.for_feed(settings.data) for v, stored in self._detectors.items()}
         return self.assemble(settings, detectors, past)
 
-    def assemble(self, settings: Settings, detectors: dict[Version, Detector], past: Past | None) -> State:
+    def assemble(
+        self, settings: Settings, detectors: dict[Version, Detector], past: Past | None
+    ) -> State:
         """The first of the detectors is the champion."""
         ledger = Ledger(self._layout.ledger)
         builders = [Builder(detector.manifest.spec) for detector in detectors.values()]
         book = self.rules.rulebook(self._layout, settings, ledger, builders[0].spec)
         for_rules = [Builder(wanted.spec) for wanted in book.features]
         # A rule's features come from the champion's store, unless they look further back.
-        sources = [*builders, *(max(builders[0], own, key=lambda b: b.history.horizon) for own in for_rules)]
+        sources = [
+            *builders,
+            *(max(builders[0], own, key=lambda b: b.history.horizon) for own in for_rules),
+        ]
         keys = [signature(b.history, ledger.derivation(b.spec.roles)) for b in sources]
         wanted = {key: builder.history for key, builder in zip(keys, sources, strict=True)}
         if not (past and wanted.keys() <= past.stores.keys()):
@@ -142,7 +147,9 @@ class Loader:
             loaded.append(LoadedDetector(version, detector, spec, builder, stores.pop(0), complete))
         champion, *others = loaded
         made = ledger.derivation(settings.data)
-        features = list(map(RuleFeatures, for_rules, stores, (own.columns for own in book.features)))
+        features = list(
+            map(RuleFeatures, for_rules, stores, (own.columns for own in book.features))
+        )
         rules = LoadedRules(book, features, made.for_rows(book.columns, lookups))
         contract = Contract(ledger.stored_kinds, settings.data, champion.spec.inputs, made, lookups)
         self._log.note_policy(book.version, book.document)

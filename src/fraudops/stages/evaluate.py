@@ -11,6 +11,8 @@ from fraudops.config import fingerprint
 from fraudops.config.layout import read_json, write_json
 from fraudops.config.settings import DAY, Policy
 from fraudops.decisions import policy
+from fraudops.decisions.pricing import Pricing
+from fraudops.decisions.terms import Terms
 from fraudops.detector import reasons
 from fraudops.detector.detector import BEST_TRIALS, HELD_OUT, Detector, Manifest
 from fraudops.detector.measures import measure
@@ -21,6 +23,7 @@ from fraudops.evaluation.metrics import Cases
 from fraudops.features import screening
 from fraudops.ledger.history import History
 from fraudops.ledger.splits import sample
+from fraudops.ledger.store import Ledger
 from fraudops.report import page
 from fraudops.report.days import Days
 from fraudops.stages import Run
@@ -45,12 +48,15 @@ def main(run: Run) -> None:
     validated = {name: margins[name]["validation"] for name in done}
     candidates = selection.rank(validated, list(folds))
     out = run.output("evaluate")
-    detector = _detector(run, dataset, next(iter(candidates.values())))
+    ledger = Ledger(run.layout.ledger)
+    pricing = Pricing.of(settings, ledger)
+    detector = _detector(run, dataset, next(iter(candidates.values())), pricing.flat_policy)
     detector.save(out / "detector")
 
     rows = dataset.splits.tests[0].check
     cases = replace(dataset.cases[rows], card=intervals.units(dataset.cases.card[rows]))
     draws = intervals.draw(cases.card, settings.seed)
+    terms = Terms(pricing.of_ledger_rows(ledger, settings, dataset.arrival[rows]))
     tested = {name: margins[name]["test"] for name in done}
     scores = {name: candidate.blend.probability(tested) for name, candidate in candidates.items()}
     leaderboard = [
@@ -58,7 +64,7 @@ def main(run: Run) -> None:
             "pipeline": name,
             "validation_ap": candidate.ap,
             "threshold": candidate.threshold,
-            "test": _tested(cases, scores[name], draws, candidate, settings.policy),
+            "test": _tested(cases, scores[name], draws, candidate, settings.policy, terms),
             "members": {member: part.share for member, part in candidate.blend.parts.items()},
             "params": results.get(name, {}).get("params", {}),
             "trials": results.get(name, {}).get("trials", []),
@@ -78,7 +84,7 @@ def main(run: Run) -> None:
     )
     test = (rows, next(iter(scores.values())), cases.weight)
     _keep_for_later(run, dataset, validation, test, results)
-    decision = policy.simulated(cases, test[1], settings.policy, detector.manifest.traffic)
+    decision = policy.simulated(cases, test[1], settings.policy, detector.manifest.traffic, terms)
     alerted = decision != policy.APPROVE
     checks = read_json(run.path("validation.json"))
     summary = {
@@ -88,7 +94,7 @@ def main(run: Run) -> None:
         | dict.fromkeys(snapshot["lapsed"], "later transactions came without it"),
         "data": _sizes(dataset, cases) | {"warnings": sum(not one["passed"] for one in checks)},
         "segment": page.by_segment(_segment(run, dataset, rows), cases, alerted),
-        "costs": settings.policy.model_dump(),
+        "costs": pricing.flat_policy.model_dump(),
         "libraries": fingerprint.libraries(),
     }
     write_json(out / "summary.json", summary)
@@ -99,6 +105,7 @@ def main(run: Run) -> None:
         draws=draws,
         scores=scores,
         alerted=alerted,
+        prices=terms.prices,
         manifest=detector.manifest,
         importance=_importance(detector, dataset),
         checks=checks,
@@ -107,21 +114,26 @@ def main(run: Run) -> None:
 
 
 def _tested(
-    cases: Cases, score: np.ndarray, draws: np.ndarray, chosen: selection.Candidate, costs: Policy
+    cases: Cases,
+    score: np.ndarray,
+    draws: np.ndarray,
+    chosen: selection.Candidate,
+    costs: Policy,
+    terms: Terms,
 ) -> dict[str, intervals.Estimate]:
-    samples = measure(cases, score, draws, chosen.threshold, chosen.traffic, costs)
+    samples = measure(cases, score, draws, chosen.threshold, chosen.traffic, costs, terms=terms)
     payments = intervals.total(cases, np.ones(len(score)), draws)
     samples["alert_rate"] = (samples["reviews"] + samples["declines"]) / np.maximum(payments, 1)
     return intervals.estimates(samples)
 
 
-def _detector(run: Run, dataset: Dataset, chosen: selection.Candidate) -> Detector:
+def _detector(run: Run, dataset: Dataset, chosen: selection.Candidate, costs: Policy) -> Detector:
     test = dataset.splits.tests[0]
     legit = test.fit[dataset.as_of(test.fit_as_of).cases.label[test.fit] == 0]
     manifest = Manifest(
         spec=dataset.spec,
         blend=chosen.blend,
-        policy=run.settings.policy,
+        policy=costs,
         traffic=chosen.traffic,
         typical=reasons.Typical.of(dataset.features[legit[-20_000:]]),
     )
