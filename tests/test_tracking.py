@@ -230,7 +230,7 @@ def test_an_experiment_registers_nothing_and_is_compared_in_pairs(trained, exper
 
 def test_moving_the_alias_is_a_promotion_and_moving_it_back_a_rollback(pair, future):
     tracker, report = client(pair), pair.layout.data / "evaluate/report.html"
-    pair.monitor()
+    assert "its figures in its test" in Path(pair.monitor()["report"]).read_text()
     tracker.set_registered_model_alias("fraudops", "champion", "2")
     pair.ingest(future[:100])
     assert set(pair.score(future[100:110])["model_version"]) == {2}

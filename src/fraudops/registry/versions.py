@@ -35,6 +35,10 @@ class Version(Strict):
     def folder(self, layout: Layout) -> Path:
         return model_folder(layout, self.digest) / "data" / "detector"
 
+    def results(self, layout: Layout) -> Path:
+        """What its report is made from. The first release kept none."""
+        return model_folder(layout, self.digest) / "results"
+
 
 def model_folder(layout: Layout, digest: str) -> Path:
     """An MLflow model, which holds the detector as its data."""

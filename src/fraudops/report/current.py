@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from fraudops.config.layout import Layout, read_json
 from fraudops.registry import experiments
-from fraudops.registry.versions import Registry, Version, model_folder
+from fraudops.registry.versions import Registry, Version
 from fraudops.report import monitoring
 from fraudops.report.drawing import write_page
 from fraudops.report.overview import Overview
@@ -25,9 +25,9 @@ class Reports(NamedTuple):
 
 def keep(layout: Layout, version: Version, results: Path) -> None:
     """Store with a new version what its report is made from."""
-    _kept(layout, version).mkdir()
+    version.results(layout).mkdir()
     for name in (BODY, "summary.json"):
-        shutil.copyfile(results / name, _kept(layout, version) / name)
+        shutil.copyfile(results / name, version.results(layout) / name)
 
 
 def refresh(layout: Layout) -> Reports:
@@ -35,10 +35,10 @@ def refresh(layout: Layout) -> Reports:
     registry, pages = Registry.load(layout), {}
     moved = [registry.champion, registry.challenger, *(c.previous for c in registry.changes[-1:])]
     for version in filter(None, map(registry.find, moved)):
-        if _kept(layout, version).exists():  # the first release kept nothing
+        if version.results(layout).exists():  # the first release kept nothing
             page = layout.data / "reports" / f"version-{version.version}" / "report.html"
             page.parent.mkdir(parents=True, exist_ok=True)
-            pages[write_training(layout, _kept(layout, version), page=page)] = page
+            pages[write_training(layout, version.results(layout), page=page)] = page
     for experiment in experiments.listed(layout):
         if registry.with_digest(experiment.digest):
             write_training(layout, experiment.results(layout))
@@ -49,10 +49,6 @@ def refresh(layout: Layout) -> Reports:
     return Reports(pages, layout.monitor / "report.html")
 
 
-def _kept(layout: Layout, version: Version) -> Path:
-    return model_folder(layout, version.digest) / "results"
-
-
 def write_training(
     layout: Layout, results: Path, experiment: str | None = None, page: Path | None = None
 ) -> str:
@@ -61,12 +57,11 @@ def write_training(
     Returns the key of the result that it describes.
     """
     body, summary = (results / BODY).read_text("utf-8"), read_json(results / "summary.json")
-    registry, data, best = Registry.load(layout), summary["data"], summary["leaderboard"][0]
+    registry, best = Registry.load(layout), summary["leaderboard"][0]
     version = registry.with_digest(best["digest"])
     if not (version or experiment) and (kept := experiments.with_digest(layout, best["digest"])):
         experiment = kept.name
     judgement = registry.judgement_of(version.version) if version else None
-    review_cost = summary["costs"]["review_cost"]
     write_page(
         "training.html",
         page or results / "report.html",
@@ -77,7 +72,7 @@ def write_training(
         experiment=experiment,
         registry=registry,
         judgement=judgement,
-        tested=Overview(best["test"], data["test_period"], data["test_days"], review_cost),
+        tested=Overview.in_the_test(summary),
         gated=Overview.at_the_gate(judgement, "challenger"),
         rival=Overview.at_the_gate(judgement, "champion"),
     )

@@ -30,8 +30,12 @@ def write(layout: Layout, result: dict[str, Any], days: Days | None, review_cost
 def refresh(layout: Layout) -> None:
     """Report the last check again, beside the registry as it is now."""
     registry, path = Registry.load(layout), layout.monitor / "report.html"
-    live = registry.judgement_of(registry.champion or 0)
+    if registry.champion is None:
+        return
+    live = registry.judgement_of(registry.champion)
     page: dict[str, Any] = {"registry": registry, "gated": Overview.at_the_gate(live, "challenger")}
+    summary = registry.require("champion").results(layout) / "summary.json"
+    page["tested"] = summary.exists() and Overview.in_the_test(read_json(summary))
     if not (layout.monitor / _LAST_CHECK).exists():
         if path.exists():  # the first release's, which kept nothing to make it from
             write_page("monitoring.html", path, **page)

@@ -1,7 +1,7 @@
 """What a manager asks of a detector: money, workload, and good customers turned away."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 from fraudops.evaluation.intervals import Estimate
 from fraudops.registry.versions import Judgement
@@ -34,6 +34,13 @@ class Overview:
             return None
         period = dates(judgement.start, judgement.end)
         return cls(judgement.figures[role], period, judgement.days, judgement.review_cost)
+
+    @classmethod
+    def in_the_test(cls, summary: dict[str, Any]) -> Self:
+        """Of the chosen pipeline in what `evaluate` wrote."""
+        data, review_cost = summary["data"], summary["costs"]["review_cost"]
+        totals = summary["leaderboard"][0]["test"]
+        return cls(totals, data["test_period"], data["test_days"], review_cost)
 
     @property
     def daily(self) -> bool:

@@ -6,7 +6,7 @@ from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
 from pydantic import TypeAdapter
 
-from fraudops.serving import example
+from fraudops.serving import example, list_routes
 from fraudops.serving.contract import REFUSALS
 from fraudops.serving.state import State
 
@@ -16,6 +16,7 @@ def describe(app: FastAPI, state: State, keyed: bool) -> dict[str, Any]:
     contract = state.contract
     spec = get_openapi(title=app.title, version=app.version, routes=app.routes)
     shapes = {name: getattr(contract, name) for name in ("transactions", "labels", "answers")}
+    shapes |= {path: shape for path, (_, shape, _) in list_routes.ROUTES.items()}
     schemas, shared = TypeAdapter.json_schemas(
         [(name, "validation", shape) for name, shape in shapes.items()],
         ref_template="#/components/schemas/{model}",
@@ -54,6 +55,9 @@ def describe(app: FastAPI, state: State, keyed: bool) -> dict[str, Any]:
             },
         ),
     }
+    for path, (description, *_) in list_routes.ROUTES.items():
+        title = f"Lists: {path.rpartition('/')[2]}"
+        posts[path] = post(title, description, path, {"200": {"description": "The list"}})
     spec["paths"] = posts | spec["paths"]
     if keyed:
         spec["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}

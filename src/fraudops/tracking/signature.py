@@ -20,6 +20,9 @@ _ANSWER = {
     "model_version": "long",
     "reasons": "string",
     "cause": "string",
+    "rules": "string",
+    "policy_version": "string",
+    "expected_saving": "double",
 }
 _SAMPLE_ROWS = 100_000  # from each end of the ledger
 _NUMBER, _PLAIN_INTEGER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", r"0|-?[1-9]\d*"

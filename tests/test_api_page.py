@@ -1,0 +1,17 @@
+from support import serving
+
+
+def test_the_examples_are_a_usual_payment_of_nobody_and_can_be_sent(copied, past):
+    with serving(copied) as client:
+        paths = client.get("/openapi.json").json()["paths"]
+        payment, label = (
+            paths[path]["post"]["requestBody"]["content"]["application/json"]["example"]
+            for path in ("/score", "/labels")
+        )
+        assert client.post("/score", json=payment).json()["decision"] == "approve"
+        assert client.post("/labels", json=label).status_code == 200
+    assert past["amount"].quantile(0.4) < payment["amount"] < past["amount"].quantile(0.6)
+    assert payment["time"] == f"{past['time'].max():%Y-%m-%dT%H:%M:%SZ}"
+    assert payment["category"] in set(past["category"])
+    assert payment["card_id"] not in set(past["card_id"])
+    assert {"/lists/add", "/lists/remove", "/lists/show"} <= paths.keys()
