@@ -83,12 +83,8 @@ def _facts(observed: Observed, champion: Version, scores: pd.Series) -> pd.DataF
         for n in (*spec.categories, *spec.numbers)
         if n in table and n not in observed.roles.entities
     ]
-    return (
-        table[own]
-        .iloc[rows]
-        .reset_index(drop=True)
-        .assign(**{PROBABILITY: scores.to_numpy()}, **history)
-    )
+    columns = {name: table[name].array[rows] for name in own}
+    return pd.DataFrame(columns | {PROBABILITY: scores.to_numpy()} | history)
 
 
 class _Conditions(NamedTuple):
