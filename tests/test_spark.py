@@ -22,6 +22,7 @@ from support import (
     free_ports,
     history_of,
     make,
+    make_small,
     needs,
     unpack,
 )
@@ -196,6 +197,36 @@ class TestInOneSession:
         assert sorted(pd.concat(alerts)["transaction_id"].astype("str")) == sorted(raised)
         (note,) = home.glob("rejected/*")
         assert "lacks these columns: amount" in json.loads(note.read_text())["reason"]
+
+    def test_derived_and_joined_columns_are_one_machines(self, cluster, tmp_path, table):
+        """Its labels are inverted, so reading them twice would show."""
+        table = table.sort_values("time", kind="stable").drop(columns="label_time")
+        rows = table.drop(columns=["time", "is_fraud"]).assign(
+            date=table["time"].dt.normalize(),
+            hour=table["time"].dt.hour,
+            good=1 - table["is_fraud"],
+        )
+        cards = rows.drop_duplicates("card_id")[["card_id"]].assign(valid_from=rows["date"])
+        workspace = make_small(
+            tmp_path / "w",
+            rows[:9000],
+            trials=1,
+            label="good",
+            fraud_values=["0"],
+            entities=["card_id+channel"],
+            derive={"used": "amount / credit"},
+            join={"cards": cards.assign(credit=100 + np.arange(len(cards)))},
+        )
+        edit(tmp_path / "w/params.yaml", spark={"partition_rows": 2500, "config": QUICK})
+        workspace.run()
+        expected = workspace.score(rows[9000:])
+        assert_same(workspace.score(rows[9000:], spark=cluster.url), expected)
+        (inbox := workspace.layout.data / "arriving").mkdir()
+        rows[9000:].to_csv(inbox / "1.csv", index=False)
+        workspace.stream(cluster.url, once=True)
+        assert_same(pd.read_parquet(workspace.layout.stream / "scores"), expected)
+        added = workspace.ingest(rows[9000:])
+        assert (added["repeated"], added["labels"]) == (3000, 0)
 
     def test_ingest_http_and_the_stream_give_the_same_ledger_and_scores(self, cluster, tmp_path):
         check_routes(tmp_path, partial(fraudops.Workspace.stream, spark=cluster.url, once=True))
