@@ -23,7 +23,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support import edit, eventually, make, records, serving
 
 DAY, WEEK = pd.Timedelta("1D"), pd.Timedelta("7D")
-REVIEW_COST, FALSE_DECLINE_COST = 5, 50
+REVIEW_COST, FALSE_DECLINE_COST, FRAUD_COST = 5, 50, 15
 HANDBOOK = {
     "TRANSACTION_ID": "transaction_id",
     "TX_DATETIME": "time",
@@ -34,11 +34,11 @@ HANDBOOK = {
 }
 
 
-def trained(folder, table, trials=4):
+def trained(folder, table, trials=4, **roles):
     """Kept between runs."""
     if not (folder / "mlruns/registry.json").exists():
         shutil.rmtree(folder, ignore_errors=True)
-        make(folder, table, trials=trials).run()
+        make(folder, table, trials=trials, **roles).run()
     return folder
 
 
@@ -62,17 +62,22 @@ def saved(rows, decision):
     costs = REVIEW_COST * (decision == "review") + FALSE_DECLINE_COST * (
         ~fraud & (decision == "decline")
     )
-    return float((rows["amount"] * (fraud & stopped) - costs).sum())
+    return float(((rows["amount"] + FRAUD_COST) * (fraud & stopped) - costs).sum())
 
 
 def ap(rows, answers):
     return average_precision_score(rows["is_fraud"], answers["fraud_probability"])
 
 
+def handbook():
+    """A third of its terminals."""
+    table = pd.read_parquet(Path(os.environ["FRAUDOPS_DATA"], "handbook.parquet"))
+    return table[list(HANDBOOK)].rename(columns=HANDBOOK).query("terminal_id % 3 == 0")
+
+
 def declines(folder, options):
     """A week at a time: served payments, labels a week after each, then `monitor --retrain`."""
-    table = pd.read_parquet(Path(os.environ["FRAUDOPS_DATA"], "handbook.parquet"))
-    table = table[list(HANDBOOK)].rename(columns=HANDBOOK).query("terminal_id % 3 == 0")
+    table = handbook()
     start = pd.Timestamp(options.start)
     origin = trained(folder / f"handbook-{start.date()}", table[table["time"] < start])
     weeks = (table["time"].max().ceil("D") - start) // WEEK
@@ -113,7 +118,7 @@ def declines(folder, options):
         print(
             f"{labels}: {sum(c['verdict'] != 'ok' for c in checks)} alarms in {weeks} weeks, "
             f"AP {ap(table, answers):.3f}, saved {saved(table, answers['decision']):,.0f} of "
-            f"{table.query('is_fraud == 1')['amount'].sum():,.0f}, "
+            f"{(table.query('is_fraud == 1')['amount'] + FRAUD_COST).sum():,.0f}, "
             f"{answers['decision'].value_counts().to_dict()}\n  AP by week: {weekly}",
             flush=True,
         )
@@ -166,7 +171,10 @@ def budget(folder, options):
 
     # Hindsight gives each day's reviews to those that are expected to gain most from one.
     probability = limited["fraud_probability"]
-    approving, declining = probability * rows["amount"], (1 - probability) * FALSE_DECLINE_COST
+    approving, declining = (
+        probability * (rows["amount"] + FRAUD_COST),
+        (1 - probability) * FALSE_DECLINE_COST,
+    )
     gain = np.minimum(approving, declining) - REVIEW_COST
     reviewed = (gain > 0) & (gain.groupby(day).rank(ascending=False, method="first") <= limit)
     best = pd.Series(np.where(declining < approving, "decline", "approve"), rows.index)
