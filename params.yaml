@@ -35,6 +35,7 @@ data:
 features:
   windows: [10m, 1h, 1d, 7d, 30d, 90d]
   label_history: true  # fraud rates, runs and recency, from the labels known by then
+  discover: true  # look for hidden entities and further features, and keep those that pay
   sequence: 5  # how many of the card's transactions a recurrent network reads
   extra: []  # such as {by: [card_id, category], value: amount, windows: [1d, 7d]}
 

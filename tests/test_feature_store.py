@@ -23,6 +23,8 @@ payment = st.fixed_dictionaries(
         "shop": st.sampled_from(["x", "y", None]),
         "kind": st.sampled_from(["web", "WEB", "till", None]),
         "amount": st.none() | st.integers(-5, 500).map(float),
+        "lat": st.none() | st.floats(-90, 90),
+        "lon": st.floats(-180, 180),
     }
 )
 label = st.tuples(st.integers(0, 99), st.integers(0, 1), st.none() | st.integers(0, 14))
@@ -45,10 +47,12 @@ def test_in_any_order_of_arrival_and_whenever_it_was_built(events, built, unlabe
         kinds={},
         early_labels=early_labels,
         pairs=[("card", "shop"), ("shop", "card"), ("card", "kind")],
+        profiled=["amount", "lat"],
+        coordinates=["lat", "lon"],
         **dict.fromkeys(["numbers", "categories", "dates", "clock"], ()),
     )
     builder, store, labels = matrix.Builder(spec), None, []
-    types = dict.fromkeys(["card", "shop", "kind"], "str") | {"amount": float}
+    types = dict.fromkeys(["card", "shop", "kind"], "str") | {"amount": float, "lat": float}
     table = pd.DataFrame([row for row, *_ in events]).astype(types)
     decisions = decided.parse(pd.Series([["approve", "decline"][event[1]] for event in events]))
 

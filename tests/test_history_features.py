@@ -27,7 +27,9 @@ rows = st.fixed_dictionaries(
         "t": moments,
         "card": st.sampled_from(["a", "a", "a", "b", None]),
         "shop": st.sampled_from(["x", "y", "z"]),
-        "amount": st.sampled_from([0.0, 1.0, 4.0, 4.0, 9.0, 2500.0, -4.0, math.nan]),
+        "amount": st.sampled_from([0.0, 1.0, 4.0, 4.0, 6.25, 9.0, 2500.0, -4.0, math.nan]),
+        "lat": st.sampled_from([0.0, 0.0, 1.0, 90.0, math.nan]),
+        "lon": st.just(10.0),
         "y": st.sampled_from([0.0, 0.0, 1.0, math.nan]),
         "seen": moments.map(float),
         "reversed": st.none() | st.none() | moments,  # how long after its first label
@@ -84,6 +86,8 @@ def computed(records, delay, label_history=True, only=None):
         dates=(),
         clock=(),
         pairs=(("card", "shop"), ("shop", "card")),
+        profiled=("lat",),
+        coordinates=("lat", "lon"),
     )
     stored = Records.of(pd.DataFrame(records), roles)
     later = [(n, *label) for n, r in enumerate(records) for label in labels_of(r, delay)[1:]]
@@ -157,6 +161,35 @@ def pairs(by, other, row, earlier):
     return out
 
 
+def rhythm(name, row, recent):
+    repeats = [row["t"] - r["t"] for r in recent if r["amount"] == row["amount"]]
+    # On a 12-hour grid, a payment is at this hour or at the opposite one.
+    balance = sum(1 if (row["t"] - r["t"]) % (24 * HOUR) == 0 else -1 for r in recent)
+    return {
+        f"{name}.hours_off": (0 if balance > 0 else 12 if balance else 6) if recent else -1,
+        f"{name}.repeats": len(repeats),
+        f"{name}.since_repeat": min([HORIZON, *repeats]),
+        f"{name}.same_cents": sum((r["amount"] - row["amount"]) % 1 == 0 for r in recent),
+    }
+
+
+def places(name, row, recent):
+    """Along one meridian, a degree is 111.19 km."""
+    placed = [r for r in recent if not math.isnan(r["lat"])]
+    mean = np.mean([r["lat"] for r in placed]) if placed else math.nan
+    spread = np.std([r["lat"] for r in [*placed, row]])
+    out = {
+        f"{name}.lat.mean": mean,
+        f"{name}.lat.excess": (row["lat"] - mean) / spread if spread > 0 else 0,
+    }
+    travel = [-1, -1, -1]
+    if placed and not math.isnan(row["lat"]):
+        km = [abs(r["lat"] - row["lat"]) * 6371 * math.pi / 180 for r in placed]
+        travel = [km[-1], km[-1] * HOUR / max(row["t"] - placed[-1]["t"], 60), min(km)]
+    names = (f"{name}.{own}" for own in ("km_from_last", "km_an_hour", "km_from_nearest"))
+    return out | dict(zip(names, travel, strict=True))
+
+
 def reference(records, delay, label_history):
     table = [
         r
@@ -186,6 +219,8 @@ def reference(records, delay, label_history):
             else:
                 usual = [r for r in earlier if now - HORIZON < r["t"] < now]
             out |= habit(by, row, earlier, usual)
+            within = [r for r in earlier if r["t"] > now - HORIZON]
+            out |= rhythm(by, row, within[-32:]) | places(by, row, within[-16:])
             if by == "card":
                 both = [r for r in earlier if r["shop"] == row["shop"]]
                 out |= activity("card + shop", row, both, [("1d", WINDOWS["1d"])])
@@ -203,7 +238,8 @@ def test_every_feature_equals_the_reference(records, delay, label_history):
     expected = pd.DataFrame(reference(records, delay, label_history))
     assert set(actual) == set(expected)
     for name in actual:
-        assert list(actual[name]) == pytest.approx(list(expected[name]), rel=1e-5, abs=1e-5), name
+        wanted = pytest.approx(list(expected[name]), rel=1e-5, abs=1e-5, nan_ok=True)
+        assert list(actual[name]) == wanted, name
 
 
 @given(tables, tables, moments, st.sampled_from([0, 24 * HOUR]))
@@ -226,6 +262,7 @@ def test_a_row_gets_the_same_features_alone_as_with_all_the_others(records, data
 
 def test_an_early_label_counts_at_once_and_a_reversal_replaces_it():
     payment = {"card": "a", "shop": "x", "amount": 4.0, "y": math.nan, "seen": math.nan}
+    payment |= {"lat": 0.0, "lon": 0.0}
     fraud = payment | {"t": 0, "y": 1.0, "seen": 1.0 * HOUR, "reversed": 0}  # at 25 hours
     later = [payment | {"t": hours * HOUR} for hours in (1, 2, 26)]
     features = computed([fraud, *later], 24 * HOUR)[1:]

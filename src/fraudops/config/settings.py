@@ -221,6 +221,7 @@ class ExtraHistory(Strict):
 class FeatureSettings(Strict):
     windows: Windows = ("10m", "1h", "1d", "7d", "30d", "90d")
     label_history: bool = True
+    discover: bool = True
     sequence: int = Field(5, ge=1, le=32)
     extra: tuple[ExtraHistory, ...] = ()
 

@@ -14,8 +14,9 @@ import numpy as np
 import pandas as pd
 
 from fraudops.config.settings import Strict
+from fraudops.features.feature import Feature
 from fraudops.features.matrix import Features
-from fraudops.features.spec import Feature, FeatureSpec
+from fraudops.features.spec import FeatureSpec
 
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 _SPANS = (("days", 86_400), ("hours", 3600), ("minutes", 60), ("seconds", 1))
@@ -50,6 +51,7 @@ class Explainer:
         topic = np.array([self.topics.index(feature.topic) for feature in self._features])
         if spec.roles.names:
             self._features = [_displayed(feature, spec.roles.names) for feature in self._features]
+        self._places = {feature.name: index for index, feature in enumerate(self._features)}
         self._members = [np.flatnonzero(topic == number) for number in range(len(self.topics))]
         # As [variant, row, feature]. The first variant is the row as it is.
         self._replaced = (topic == np.arange(-1, len(self.topics))[:, None])[:, None]
@@ -83,8 +85,12 @@ class Explainer:
         def reason(row: int, topic: int) -> str:
             index = self._members[topic][oddness[row, self._members[topic]].argmax()]
             feature = self._features[index]
+            if feature.rests_on:
+                place = self._places[feature.rests_on]
+                if words_for_never := _never(self._features[place], rows.numbers.item(row, place)):
+                    return words_for_never
             if index < self._split:
-                return _sentence(feature, float(rows.numbers[row, index]))
+                return _sentence(feature, rows.numbers.item(row, index))
             word = words[row][index - self._split]
             return f"{feature.before} {word if isinstance(word, str) else 'missing'}"
 
@@ -113,11 +119,20 @@ def _displayed(feature: Feature, names: Mapping[str, str]) -> Feature:
     )
 
 
+def _never(feature: Feature, value: float) -> str | None:
+    """The feature's words for "never", if that is what the value means."""
+    if not feature.never:
+        return None
+    mark, words = feature.never
+    both_missing = math.isnan(mark) and math.isnan(value)
+    return words if both_missing or math.isclose(value, mark, rel_tol=1e-6) else None
+
+
 def _sentence(feature: Feature, value: float) -> str:
+    if words := _never(feature, value):
+        return words
     if np.isnan(value):
         return f"{feature.topic} is missing"
-    if feature.never and math.isclose(value, feature.never[0], rel_tol=1e-6):
-        return feature.never[1]
     return " ".join(filter(None, [feature.before, _quantity(value, feature.unit), feature.after]))
 
 

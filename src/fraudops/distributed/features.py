@@ -13,7 +13,8 @@ import numpy as np
 import pandas as pd
 
 from fraudops.distributed.pieces import Pieces
-from fraudops.features.history import Blocks, Grouping, HistoryFeatures
+from fraudops.features.grouping import Grouping
+from fraudops.features.history import Blocks, HistoryFeatures
 from fraudops.features.spec import FeatureSpec
 from fraudops.ledger.history import History
 from fraudops.reading.files import ranges
@@ -125,9 +126,8 @@ def _plans(features: HistoryFeatures, parts: Pieces, most: int) -> list[Plan]:
 def _routed(plan: Plan, part: History) -> Iterator[tuple[int, History]]:
     features, grouping = plan.features, plan.features.groupings[plan.number]
     keys = _keys(features, grouping, part)
-    columns = dict.fromkeys(filter(None, [*grouping.by, grouping.value, *grouping.others, SLOT]))
     labels = part.labels if grouping.labelled else part.labels[:0]
-    part = replace(part, table=part.table[list(columns)], labels=labels)
+    part = replace(part, table=part.table[[*grouping.columns, SLOT]], labels=labels)
 
     usual = part.within(plan.start - features.horizon, plan.end)
     if plan.only is not None:

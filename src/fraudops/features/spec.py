@@ -1,24 +1,18 @@
 """A detector's features: what is computed, its name, and its words in a reason."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Self
 
-from fraudops.config.settings import DAY, ExtraHistory, FeatureSettings, Roles, Strict, duration
+from fraudops.config.settings import DAY, FeatureSettings, Roles, Strict, duration
+from fraudops.features.feature import Feature
 from fraudops.reading.schema import Kind
 
+if TYPE_CHECKING:
+    from fraudops.features.kinds import base
+
+Key = tuple[str, ...]  # names a block of features: its kind, then what it is computed for
 STEP_WIDTH = 2  # a step of the card's sequence: the amount, and how long ago it was
 _WEEKDAY, _HOUR = "weekday", "hour"
-
-
-@dataclass(frozen=True)
-class Feature:
-    name: str
-    topic: str  # features that say the same thing; a reason quotes one per topic
-    before: str  # a reason reads: before, the value, after
-    after: str = ""
-    unit: Literal["number", "seconds", "share", "weekday", "hour"] = "number"
-    never: tuple[float, str] | None = None  # the value that means "never", and the words for it
 
 
 class FeatureSpec(Strict):
@@ -34,6 +28,10 @@ class FeatureSpec(Strict):
     names: tuple[str, ...] = ()
     early_labels: bool = True  # `ledger.labels.standing` says what a detector of format 1 gets
     sources: dict[str, Kind] = {}  # the raw columns behind `kinds`, if any of those is made
+    found: tuple[str, ...] = ()  # entities that training discovered; `roles.derive` has their SQL
+    profiled: tuple[str, ...] = ()  # columns that are compared with an entity's own mean
+    coordinates: tuple[str, ...] = ()  # the latitude and the longitude of a payment
+    unrated: tuple[str, ...] = ()  # large categories that give their frequency, but no fraud rate
 
     @property
     def inputs(self) -> dict[str, Kind]:
@@ -42,7 +40,7 @@ class FeatureSpec(Strict):
 
     @property
     def entities(self) -> tuple[str, ...]:
-        return self.roles.followed
+        return (*self.roles.followed, *self.found)
 
     @property
     def has_history(self) -> bool:
@@ -73,7 +71,8 @@ class FeatureSpec(Strict):
     def history_columns(self) -> list[str]:
         extra = [name for e in self.settings.extra for name in (*e.by, e.value)]
         paired = [other for _, other in self.pairs]
-        names = [self.roles.time, self.roles.amount, *self.entities, *paired, *extra]
+        measures = [*self.profiled, *self.coordinates]
+        names = [self.roles.time, self.roles.amount, *self.entities, *paired, *extra, *measures]
         return list(dict.fromkeys(filter(None, names)))
 
     @property
@@ -82,11 +81,15 @@ class FeatureSpec(Strict):
 
     def using(self, wanted: Callable[[str], bool]) -> Self:
         """With only the kinds of feature that are `wanted`, such as "habit" or "pairs"."""
-        blocks = [block for key, block in self._possible_blocks().items() if wanted(key[0])]
+        return self.keeping(lambda key: wanted(key[0]))
+
+    def keeping(self, wanted: Callable[[Key], bool]) -> Self:
+        """With only the blocks that are `wanted`, such as ("habit", "card_id")."""
+        blocks = [block for key, block in self._possible_blocks().items() if wanted(key)]
         names = [feature.name for block in blocks for feature in block]
         return self.model_copy(update={"names": (*names, *self.categories)})
 
-    def blocks(self) -> dict[tuple[str, ...], list[Feature]]:
+    def blocks(self) -> dict[Key, list[Feature]]:
         """The numeric features in column order, by the computation that fills them."""
         used = set(self.names)
         return {
@@ -95,24 +98,23 @@ class FeatureSpec(Strict):
             if not used or used.issuperset(feature.name for feature in block)
         }
 
-    def _possible_blocks(self) -> dict[tuple[str, ...], list[Feature]]:
-        blocks: dict[tuple[str, ...], list[Feature]] = {}
-        if self.steps:
-            blocks["sequence",] = _sequence(self.entities[0], self.steps)
-        blocks["row",] = self._row()
-        for entity in self.entities:
-            blocks["activity", entity] = _activity(entity, "amount", self.settings.windows)
-            if self.roles.amount:
-                blocks["habit", entity] = _habit(entity, self.long_windows)
-            if self.settings.label_history:
-                blocks["outcomes", entity] = _outcomes(entity, self.long_windows)
-        for entity, other in self.pairs:
-            blocks["pairs", entity, other] = _pairs(entity, other, self.pair_windows)
-        for number, extra in enumerate(self.settings.extra):
-            blocks["extra", str(number)] = _extra(extra)
-        for entity in self.entities:
-            blocks["declines", entity] = _declines(entity, self.settings.windows)
-        return blocks
+    def computations(self) -> "dict[Key, base.Kind]":
+        """What fills each block but the row's own."""
+        used = self.blocks()
+        return {key: kind for key, kind in self._possible_kinds().items() if key in used}
+
+    def _possible_kinds(self) -> "dict[Key, base.Kind]":
+        if not self.has_history:
+            return {}
+        from fraudops.features import kinds  # Numba is slow to load
+
+        return kinds.of(self)
+
+    def _possible_blocks(self) -> dict[Key, list[Feature]]:
+        described = {key: kind.features() for key, kind in self._possible_kinds().items()}
+        blocks = {key: block for key, block in described.items() if block}
+        leading: dict[Key, list[Feature]] = {("sequence",): []} if self.steps else {}
+        return leading | {("row",): self._row()} | blocks
 
     def features(self) -> list[Feature]:
         """Numbers, then categories."""
@@ -133,116 +135,3 @@ class FeatureSpec(Strict):
                 Feature(f"{name}.weekday", name, f"{name} is a", unit="weekday"),
             ]
         return features
-
-
-def _seconds(window: str) -> float:
-    return duration(window) / 1e6
-
-
-def _sequence(card: str, steps: int) -> list[Feature]:
-    topic = f"{card}: last payments"
-    return [
-        feature
-        for lag in range(steps, 0, -1)
-        for feature in (
-            Feature(f"{card}.lag{lag}.amount", topic, f"this {card} recently paid"),
-            Feature(f"{card}.lag{lag}.age", topic, f"this {card} also paid", "ago", "seconds"),
-        )
-    ]
-
-
-def _activity(by: str, value: str, windows: tuple[str, ...]) -> list[Feature]:
-    pace, size, this = f"{by}: pace", f"{by}: recent {value}s", f"this {by}"
-    never = (_seconds(windows[-1]), f"{this} had no other payment in {windows[-1]}")
-    features = [Feature(f"{by}.since_last", pace, f"{this} last paid", "ago", "seconds", never)]
-    for w in windows:
-        quiet = (0, f"{this} had no other {value} in {w}")
-        features += [
-            Feature(f"{by}.count_{w}", pace, f"{this} had", f"other payments in {w}"),
-            Feature(
-                f"{by}.{value}_sum_{w}",
-                size,
-                f"{this}'s {value}s add up to",
-                f"in {w}",
-                never=quiet,
-            ),
-            Feature(
-                f"{by}.{value}_mean_{w}",
-                size,
-                f"{this}'s mean {value} is",
-                f"over {w}",
-                never=quiet,
-            ),
-            Feature(
-                f"{by}.{value}_ratio_{w}",
-                f"{by}: {value} against habit",
-                f"the {value} is",
-                f"times {this}'s mean over {w}",
-            ),
-        ]
-    return features
-
-
-def _extra(extra: ExtraHistory) -> list[Feature]:
-    return _activity(" + ".join(extra.by), extra.value or "amount", extra.windows)
-
-
-def _habit(by: str, windows: tuple[str, ...]) -> list[Feature]:
-    habit, large = f"{by}: amount against habit", f"{by}: recent amounts"
-    this = f"this {by}"
-    never = (_seconds(windows[-1]), f"{this} made no unusually large payment lately")
-    last_large = f"{this} last made an unusually large payment"
-    return [
-        Feature(f"{by}.usual_amount", habit, f"{this} usually pays"),
-        Feature(f"{by}.usual_ratio", habit, "the amount is", f"times {this}'s usual one"),
-        Feature(f"{by}.usual_excess", habit, "the amount is", f"deviations off {this}'s habit"),
-        Feature(f"{by}.since_large", large, last_large, "ago", "seconds", never),
-        *(
-            Feature(f"{by}.large_{w}", large, f"{this} had", f"unusually large payments in {w}")
-            for w in windows
-        ),
-    ]
-
-
-def _outcomes(by: str, windows: tuple[str, ...]) -> list[Feature]:
-    topic, this = f"{by}: known fraud", f"this {by}"
-
-    def age(name: str, what: str, lacking: str = "fraud") -> Feature:
-        never = (2 * _seconds(windows[-1]), f"{this} had no known {lacking} in {windows[-1]}")
-        return Feature(f"{by}.{name}", topic, f"{this} {what}", "ago", "seconds", never)
-
-    features = [
-        Feature(f"{by}.fraud_run", topic, f"{this}'s last", "labelled payments were all fraud"),
-        age("fraud_run_age", "began a run of frauds"),
-        age("since_fraud", "last had a known fraud"),
-        age("since_legit", "last had a payment known to be legitimate", "legitimate payment"),
-        age("since_first_fraud", "first had a known fraud"),
-        Feature(f"{by}.last_fraud_amount", topic, f"{this}'s last known fraud was for"),
-    ]
-    for w in windows:
-        labels = f"of {this}'s labels in {w} were fraud"
-        features += [
-            Feature(f"{by}.frauds_{w}", topic, f"{this} had", f"frauds confirmed in {w}"),
-            Feature(f"{by}.fraud_rate_{w}", topic, "", labels, "share"),
-        ]
-    return features
-
-
-def _declines(by: str, windows: tuple[str, ...]) -> list[Feature]:
-    topic, had = f"{by}: declines", f"this {by} had"
-    return [Feature(f"{by}.declines_{w}", topic, had, f"payments declined in {w}") for w in windows]
-
-
-def _pairs(by: str, other: str, windows: tuple[str, ...]) -> list[Feature]:
-    name, topic, longest = f"{by}.{other}", f"{by}: familiarity with {other}", windows[-1]
-    met, had = f"this {by} was last seen with this {other}", f"this {by} had"
-    never = (_seconds(longest), f"this {other} is new for this {by}")
-    return [
-        Feature(f"{name}.since_seen", topic, met, "ago", "seconds", never),
-        Feature(f"{name}.count", topic, had, f"payments with this {other} in {longest}"),
-        Feature(f"{name}.share", topic, "", f"of this {by}'s payments had this {other}", "share"),
-        *(
-            Feature(f"{name}.distinct_{w}", topic, had, f"different {other} values in {w}")
-            for w in windows
-        ),
-    ]

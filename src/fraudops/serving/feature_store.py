@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from fraudops.config.settings import DAY
-from fraudops.features.history import Grouped, HistoryFeatures, counted, scratch
+from fraudops.features.grouping import Grouped, as_bits, counted, scratch
+from fraudops.features.history import HistoryFeatures
 from fraudops.ledger.clock import present
 from fraudops.ledger.history import History
 from fraudops.ledger.labels import Labels, when_known
@@ -66,6 +67,9 @@ class FeatureStore:
             codes, keys = features.codes(history.table[name])
             self._codes[name] = {key: code for code, key in enumerate(map(_plain, keys), start=1)}
             facts.append(codes)
+        self._measures = list(dict.fromkeys(n for g in features.groupings for n in g.measures))
+        measure_place = {name: len(facts) + n for n, name in enumerate(self._measures)}
+        facts += [as_bits(history.table[name]) for name in self._measures]
         self._facts = np.array(facts)
         self.times = self._facts[TIME]
         self._scratch = scratch(max(map(len, self._codes.values()), default=0) + 1)
@@ -88,6 +92,7 @@ class FeatureStore:
                 [
                     first_value + self._values.index(grouping.value),
                     *map(place.__getitem__, grouping.others),
+                    *map(measure_place.__getitem__, grouping.measures),
                 ],
                 recent_facts,
                 labels,
@@ -131,7 +136,8 @@ class FeatureStore:
             self._count, row = self._count + 1, self._complete(row)
             values = counted([row.get(name or "", 0) for name in self._values]).tolist()
             codes = [self._code(name, row.get(name)) for name in self._codes]
-            facts = np.array([time, self._count, declined, *values, *codes])
+            measures = as_bits([row.get(name) for name in self._measures]).tolist()
+            facts = np.array([time, self._count, declined, *values, *codes, *measures])
         for tracks, runs in zip(self._tracks, self._runs, strict=True):
             key, track = self._track(tracks, facts)
             seen = track.through(facts[tracks.fields])

@@ -6,12 +6,12 @@ from itertools import accumulate
 import numpy as np
 
 from fraudops.features import kernels
-from fraudops.features.history import Grouped, GroupedLabels, Grouping
+from fraudops.features.grouping import Grouped, GroupedLabels, Grouping
 from fraudops.ledger.labels import FOREVER, StandingLabels
 
-# A row's facts are these three, then each value and each column's code.
+# A row's facts are these three, then each value, each column's code and each measure.
 TIME, NUMBER, DECLINED = range(3)
-_VALUE = 3  # among a track's own fields; the paired columns' codes follow
+_VALUE = 3  # among a track's own fields; the paired columns' codes follow, then the measures
 # A label's fields: those of `GroupedLabels`, then its row's number.
 _KNOWN_AT, _UNTIL, _LABEL, _PAID_AT, _PAID, _ROW = range(6)
 
@@ -95,9 +95,13 @@ class Tracks:
         if self.grouping.labelled:
             labels, firsts = _joined([track.labels for track in runs])
             known = GroupedLabels(np.array(firsts), *labels[:_ROW])
-        others = [(rows[field], spare) for field in range(_VALUE + 1, len(rows))]
+        others, measures, field = {}, {}, _VALUE + 1
+        for name in self.grouping.others:
+            others[name], field = (rows[field], spare), field + 1
+        for name in self.grouping.measures:
+            measures[name], field = rows[field].view(np.float64), field + 1
         time, value, declined = rows[TIME], rows[_VALUE], rows[DECLINED]
-        return Grouped(np.array(starts), slots, time, value, declined, others, known)
+        return Grouped(np.array(starts), slots, time, value, declined, others, known, measures)
 
 
 def _ordered(codes: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:

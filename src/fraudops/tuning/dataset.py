@@ -67,7 +67,7 @@ class Dataset:
         seen = np.flatnonzero(np.bincount(np.concatenate([*sides, splits.tests[0].fit])))
         spec, left_out = screening.choose(history, seen, before_test, roles, settings.features)
         has_declines = history.declined[: seen[-1]].sum() >= _FEWEST_DECLINES
-        spec = spec.using(lambda kind: kind != "declines" or has_declines)
+        spec = spec.using(lambda kind: kind != "rhythm" and (kind != "declines" or has_declines))
 
         rates = sampling_rates(label[seen], settings.split.max_rows, history.represented(seen))
         rate = np.minimum(rates[np.maximum(label, 0)] * history.represented(slice(None)), 1)
