@@ -216,12 +216,18 @@ def test_two_currencies_are_refused_unless_converted(past):
 
 
 @pytest.mark.parametrize(
-    ("rate", "costs"), [(1, (5, 50, 100)), (150, (500, 5000, 10_000)), (0.001, (0.005, 0.05, 0.1))]
+    ("rate", "costs"),
+    [(1, (5, 50, 15, 100)), (150, (500, 5000, 1500, 10_000)), (0.001, (0.005, 0.05, 0.015, 0.1))],
 )
 def test_the_default_costs_follow_the_amounts(tmp_path, past, rate, costs):
     table = small(past, amount=past["amount"] * rate * 45 / past["amount"][:3000].median())
     policy = fraudops.init(tmp_path, table).layout.settings().policy
-    assert (policy.review_cost, policy.false_decline_cost, policy.default_amount) == costs
+    assert (
+        policy.review_cost,
+        policy.false_decline_cost,
+        policy.fraud_cost,
+        policy.default_amount,
+    ) == costs
 
 
 def test_the_command_that_init_prints_mends_what_is_missing(tmp_path, past, capsys):

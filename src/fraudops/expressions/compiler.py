@@ -11,7 +11,16 @@ from fraudops.config.settings import DAY
 from fraudops.errors import unknown
 from fraudops.expressions import functions, operators, times
 from fraudops.expressions.syntax import Fault, name_of
-from fraudops.expressions.terms import Function, Term, Type, call, column, constant, first_met
+from fraudops.expressions.terms import (
+    Function,
+    Term,
+    Type,
+    call,
+    column,
+    connected,
+    constant,
+    first_met,
+)
 
 _SYMBOLS = {
     exp.Add: "+",
@@ -32,8 +41,6 @@ _COMPARISONS = {
     exp.GTE: operator.ge,
 }
 _FIXED = {
-    exp.And: operators.AND,
-    exp.Or: operators.OR,
     exp.Not: operators.NOT,
     exp.Like: operators.LIKE,
     exp.ILike: operators.ILIKE,
@@ -79,6 +86,9 @@ class Compiler:
         if name := name_of(node):
             return self._column(node, name)
         match node:
+            case exp.And() | exp.Or():
+                sides = (_converted(side, self.term(side), "boolean") for side in _operands(node))
+                return connected(kind is exp.Or, *sides)
             case exp.Paren():
                 return self.term(node.this)
             case exp.Null():
@@ -98,7 +108,7 @@ class Compiler:
             case exp.Between() if not node.args.get("symmetric"):
                 above = self._compare(operator.ge, node.this, node.args["low"])
                 below = self._compare(operator.le, node.this, node.args["high"])
-                return call(operators.AND, above, below)
+                return connected(False, above, below)
             case exp.In() if node.expressions:
                 return self._among(node.this, node.expressions)
             case exp.Case():
@@ -175,7 +185,7 @@ class Compiler:
         for other in others:
             if not other.constant:
                 equal = call(operators.comparison(operator.eq, type), term, other)
-                result = call(operators.OR, result, equal)
+                result = connected(True, result, equal)
         return result
 
     def _case(

@@ -14,7 +14,6 @@ from fraudops.expressions import times
 from fraudops.expressions.terms import Function, Type, missing
 
 _NUMBERS: tuple[Type, Type] = ("number", "number")
-_BOOLEANS: tuple[Type, Type] = ("boolean", "boolean")
 
 
 def _either(apply: Callable[..., Any], *signatures: tuple[Type, ...]) -> list[Function]:
@@ -56,32 +55,6 @@ ARITHMETIC: dict[str, list[Function]] = {
 NEGATIVE = _either(operator.neg, ("number", "number"), ("interval", "interval"))
 
 
-def _both(a: bool | None, b: bool | None) -> bool | None:
-    if a is None or b is None:
-        return False if False in (a, b) else None
-    return a and b
-
-
-def _any(a: bool | None, b: bool | None) -> bool | None:
-    if a is None or b is None:
-        return True if a or b else None
-    return a or b
-
-
-AND = Function(
-    _BOOLEANS,
-    "boolean",
-    _both,
-    lambda a, b: np.where((a == 0) | (b == 0), 0.0, a * b),
-    sees_missing=True,
-)
-OR = Function(
-    _BOOLEANS,
-    "boolean",
-    _any,
-    lambda a, b: np.where((a == 1) | (b == 1), 1.0, a * b),
-    sees_missing=True,
-)
 NOT = Function(("boolean",), "boolean", operator.not_, lambda a: 1 - a)
 
 

@@ -62,6 +62,7 @@ class Term:
     on_row: Callable[[Row], Any]
     on_columns: Callable[[Columns], np.ndarray]
     constant: bool = False
+    name: str | None = None  # if it is just a column
 
     @property
     def value(self) -> Any:
@@ -82,12 +83,16 @@ def column(name: str, type: Type) -> Term:
         value = row.get(name)
         return None if value is None or value != value else float(value)
 
-    return Term(type, number if type == "number" else as_it_is, lambda columns: columns[name])
+    return Term(
+        type, number if type == "number" else as_it_is, lambda columns: columns[name], name=name
+    )
 
 
 def call(function: Function, *arguments: Term) -> Term:
     """The function applied to arguments of the types that it takes."""
     on_row = _on_row(function, [argument.on_row for argument in arguments])
+    if len(arguments) == 2 and arguments[1].value is not None and not function.sees_missing:
+        on_row = _with_constant(function, arguments[0], arguments[1].value)
     if all(argument.constant for argument in arguments) and not function.check:
         return constant(on_row({}), function.gives)
 
@@ -98,6 +103,22 @@ def call(function: Function, *arguments: Term) -> Term:
         return _by_distinct_values(function, arguments, arrays)
 
     return Term(function.gives, on_row, on_columns)
+
+
+def connected(decisive: bool, first: Term, second: Term) -> Term:
+    """OR if True is `decisive`, and AND if False is. A row is spared what can't change that."""
+    left, right = first.on_row, second.on_row
+
+    def on_row(row: Row) -> bool | None:
+        if (a := left(row)) == decisive or (b := right(row)) == decisive:
+            return decisive
+        return None if a is None else b
+
+    def on_columns(columns: Columns) -> np.ndarray:
+        a, b = first.on_columns(columns), second.on_columns(columns)
+        return np.where((a == decisive) | (b == decisive), float(decisive), a * b)
+
+    return Term("boolean", on_row, on_columns)
 
 
 def first_met(
@@ -170,6 +191,25 @@ def _on_row(function: Function, readers: Sequence[Callable[[Any], Any]]) -> Call
         first, second = readers
         return of_two
     return of_any
+
+
+def _with_constant(function: Function, first: Term, b: Any) -> Callable[[Row], Any]:
+    """`_on_row` for the commonest form, as in `amount > 100`. A column is read in place."""
+    apply, read, name = function.on_values, first.on_row, first.name
+    numeric = function.gives == "number"
+    as_float = name is not None and first.type == "number"
+
+    def on_row(row: Row) -> Any:
+        a = read(row) if name is None else row.get(name)
+        if a is None or a != a:
+            return None
+        try:
+            result = apply(float(a) if as_float else a, b)
+        except _FAILURES:
+            return None
+        return None if numeric and result is not None and result - result else result
+
+    return on_row
 
 
 def _by_numpy(

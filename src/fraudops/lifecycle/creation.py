@@ -14,6 +14,7 @@ from ruamel.yaml import YAML
 from fraudops.config import git
 from fraudops.config.layout import Layout, replacing
 from fraudops.config.settings import FileOptions, Policy, Query
+from fraudops.decisions import rules
 from fraudops.errors import InputError
 from fraudops.ledger import expectations, unmatched
 from fraudops.ledger.store import Ledger
@@ -28,7 +29,7 @@ _OWNED = ("dvc.yaml", "params.yaml", "expectations.yaml", "data", "mlruns")
 _FILES = ("dvc.yaml", "params.yaml", ".dvc/config", ".dvcignore", ".gitignore")
 _FOLDERS = ("flows/*.py", "pipelines/*.yaml")
 _USUAL_AMOUNTS, _USUAL_AMOUNT = (10, 200), 50  # the medians that the default costs are made for
-_COSTS = ("review_cost", "false_decline_cost", "default_amount")
+_COSTS = ("review_cost", "false_decline_cost", "fraud_cost", "default_amount")
 
 
 class Created(NamedTuple):
@@ -75,7 +76,10 @@ def create(layout: Layout, data: Source, options: dict[str, Any]) -> Created:
         git.start(layout.root)
         link_command(layout)
         _write_settings(layout.root / "params.yaml", changes, queries)
-        # A rule for any other derived column would outlive an edit of its definition.
+        if not layout.rules.exists():
+            small = layout.settings().policy.review_cost
+            layout.rules.write_text(rules.example(draft.roles, small), "utf-8")
+        # An expectation of any other derived column would outlive an edit of its definition.
         ruled = [*draft.kinds, *filter(None, (draft.roles.time, draft.roles.amount))]
         kinds = {name: draft.derivation.kinds[name] for name in ruled}
         expectations.derive(draft.table, kinds, draft.roles, layout.expectations)

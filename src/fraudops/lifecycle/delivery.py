@@ -31,6 +31,17 @@ from fraudops.reading.schema import as_rows
 from fraudops.registry.needs import needed_columns
 
 log = logging.getLogger(__name__)
+# What `score` writes beside the id.
+_OF_A_DECISION = (
+    "decision",
+    "cause",
+    "policy_version",
+    "fraud_probability",
+    "model_version",
+    "reasons",
+    "rules",
+    "expected_saving",
+)
 
 
 @dataclass
@@ -228,15 +239,17 @@ class Delivery:
 
     def _decisions(self, others: pd.DataFrame) -> tuple[np.ndarray | None, list[str]]:
         """From a column named `decision`, as `score` writes it; and the columns that it used."""
-        decision, cause = (
-            schema.find_column(name, others.columns) for name in ("decision", "cause")
-        )
-        if not decision:
+        found = {name: schema.find_column(name, others.columns) for name in _OF_A_DECISION}
+        given = {name: others[own] for name, own in found.items() if own}
+        if "decision" not in given:
             return None, []
-        if not cause:
-            return decided.parse(others[decision]), [decision]
-        chance = self.settings.policy.exploration
-        return decided.parse(others[decision], others[cause], chance), [decision, cause]
+        decisions = decided.parse(
+            given["decision"],
+            given.get("cause"),
+            self.settings.policy.exploration,
+            given.get("policy_version"),
+        )
+        return decisions, list(filter(None, found.values()))
 
     def _book_reviews(self, batch: Batch) -> None:
         """Reviews that were decided elsewhere count against the budget too."""

@@ -22,13 +22,16 @@ from fraudops.reading.side_tables import Lookup
 
 Row = dict[str, Any]
 Lookups = Mapping[str, Lookup]
+_LARGEST = 1e30  # as in files
 _LATEST = np.iinfo(np.int64).max  # where payments have no time, a side table's newest row holds
 
 
 @dataclass(frozen=True)
 class _Derived:
     name: str
-    expression: Expression
+    expression: Expression  # with the rule for its kind
+    plain: Expression  # as it was written
+    is_plain_number: bool
 
     @property
     def reads(self) -> list[str]:
@@ -38,12 +41,17 @@ class _Derived:
         return {self.name: self.expression.on_table(table)}
 
     def for_rows(self, lookups: Lookups) -> Callable[[Row], None]:
-        name, value = self.name, self.expression.on_row
+        name, value, plain = self.name, self.expression.on_row, self.plain.on_row
 
         def add(row: Row) -> None:
             row[name] = value(row)
 
-        return add
+        def add_number(row: Row) -> None:
+            """The same, less two calls that a request would wait for."""
+            found = plain(row)
+            row[name] = None if found is None or abs(found) > _LARGEST else float(found)
+
+        return add_number if self.is_plain_number else add
 
 
 @dataclass(frozen=True)
@@ -244,7 +252,7 @@ class Derivation:
         if name not in outcomes and (known_later := [n for n in outcomes if n in checked.columns]):
             raise InputError(f"{source} reads {known_later[0]}, known only after a payment.")
         self.kinds[name] = kind = self._kind(name, checked.type)
-        self._steps[name] = _Derived(name, self._as_kind(sql, kind))
+        self._steps[name] = _Derived(name, self._as_kind(sql, kind), checked, kind == "number")
 
     def _join(self, name: str, table: SideTable, waiting: list[str]) -> None:
         roles, columns = self._roles, side_tables.joined_names(name, table)
@@ -278,7 +286,7 @@ class Derivation:
         sql_type, rule = {
             "text": ("TEXT", Function(("text",), "text", text_of)),
             "label": ("TEXT", Function(("text",), "number", lambda cell: label_of(cell, words))),
-            "number": ("DOUBLE", _within("number", 1e30)),
+            "number": ("DOUBLE", _within("number", _LARGEST)),
             "date": ("TIMESTAMP", _within("date", 2.6e17)),
         }[kind]
         types = {own: _type(kind) for own, kind in self.kinds.items()}
