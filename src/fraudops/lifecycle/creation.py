@@ -77,7 +77,7 @@ def create(layout: Layout, data: Source, options: dict[str, Any]) -> Created:
         link_command(layout)
         _write_settings(layout.root / "params.yaml", changes, queries)
         if not layout.rules.exists():
-            small = layout.settings().policy.review_cost
+            small = float(layout.settings().policy.review_cost)
             layout.rules.write_text(rules.example(draft.roles, small), "utf-8")
         # An expectation of any other derived column would outlive an edit of its definition.
         ruled = [*draft.kinds, *filter(None, (draft.roles.time, draft.roles.amount))]
