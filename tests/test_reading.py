@@ -6,6 +6,7 @@ import shlex
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
 
 import fraudops
 from fraudops.cli.main import main
@@ -15,6 +16,7 @@ from fraudops.errors import InputError
 from fraudops.features import screening
 from fraudops.ledger.history import History
 from fraudops.ledger.records import Records
+from fraudops.lifecycle import creation
 from fraudops.reading import files, roles, schema
 
 
@@ -253,3 +255,13 @@ def test_yaml_is_read_as_people_write_it(tmp_path):
     assert (space["a"], space["b"], space["c"].low) == (0.001, [0.01, "1e5"], 0.0001)
     (tmp_path / "d.yaml").write_text("label: y\nnow: 2025-04-10\nfraud_values: [yes, 2]")
     assert load_yaml(Roles, tmp_path / "d.yaml").now == pd.Timestamp("2025-04-10")
+
+
+@pytest.mark.parametrize("now", ["2025-02-20", "2025-02-20 12:00:00", "2025-02-20T12:00:00Z"])
+def test_an_unquoted_now_is_made_fit_for_dvc(tmp_path, past, now):
+    layout, path = fraudops.init(tmp_path, small(past)).layout, tmp_path / "params.yaml"
+    path.write_text(path.read_text().replace("now: null", f"now: {now}"))
+    meant = layout.settings()
+    creation.quote_now(layout)
+    assert layout.settings() == meant and meant.data.now.day == 20
+    assert yaml.safe_load(path.read_text())["data"]["now"] == now

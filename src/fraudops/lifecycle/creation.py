@@ -160,6 +160,18 @@ def link_command(layout: Layout) -> None:
     link.symlink_to(Path(sysconfig.get_path("scripts"), "fraudops"))
 
 
+def quote_now(layout: Layout) -> None:
+    """Put `data.now` in quotes if YAML would take it for a date, which DVC refuses to load."""
+    path = layout.root / "params.yaml"
+    written = path.read_bytes()
+    quoted = re.sub(
+        rb"(\bnow: +)(\d{4}-\d\d?-\d\d?[\w:.+ -]*?)(?= *(?:[#,}\r\n]|$))", rb'\1"\2"', written
+    )
+    if quoted != written:
+        with replacing(path) as draft:
+            draft.write_bytes(quoted)
+
+
 def _write_settings(path: Path, changes: dict[str, Any], queries: list[Query]) -> None:
     editor = YAML()  # keeps the comments
     editor.width = 100_000
