@@ -10,7 +10,7 @@ from typing import Any
 from fraudops.config import writer
 from fraudops.config.layout import replacing
 from fraudops.lifecycle import repository
-from fraudops.lifecycle.creation import link_command
+from fraudops.lifecycle.creation import link_command, quote_now
 from fraudops.stages import PER_PIPELINE, Run, plan
 
 log = logging.getLogger(__name__)
@@ -103,6 +103,7 @@ def opened(run: Run, wait: bool) -> Iterator[Graph]:
         plan.find_ledger(run)
         plan.check(run)
         link_command(run.layout)
+        quote_now(run.layout)
         with suppress(FileNotFoundError):
             (run.layout.local / _SPARE_LOCK).replace(run.layout.root / "dvc.lock")
         with repository.locked(run.layout) as repo:
