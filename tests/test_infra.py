@@ -185,7 +185,9 @@ def test_a_restart_ends_the_runs_of_a_killed_runner_and_checks_go_on(stack):
             eventually(lambda: killed() == "RUNNING")
             up = psutil.Process(stack.services["runner"]["process"].pid)
             runner, *others = up.children(recursive=True)
-            for process in (up, runner):  # the check itself is left behind
+            for process in others:  # the check is left behind, and can't report its own end
+                process.suspend()
+            for process in (up, runner):
                 process.kill()
             with stack.started("runner"):
                 eventually(lambda: killed() == "CRASHED")

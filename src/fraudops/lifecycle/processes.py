@@ -10,10 +10,10 @@ from contextlib import ExitStack, contextmanager, suppress
 import psutil
 from filelock import FileLock, Timeout
 
-from fraudops.config.layout import Layout, read_json, write_json
+from fraudops.config.layout import Layout
 from fraudops.errors import FraudopsError
 
-_SESSIONS = "up.json"
+_RUNNING = "up.running"  # a killed `up` leaves this file
 _OWNER = "FRAUDOPS_UP"  # in the environment of each process that is started
 
 
@@ -36,7 +36,6 @@ class Processes:
             start_new_session=True,
         )
         self._stack.callback(_stop, process)
-        write_json(self._layout.local / _SESSIONS, [p.pid for p in self.started.values()])
 
     def stopped(self, name: str) -> str | None:
         """Words for it, if that process has ended."""
@@ -54,22 +53,21 @@ def supervising(layout: Layout) -> Iterator[Processes]:
             stack.enter_context(FileLock(layout.local / "up.lock", timeout=0))
         except Timeout:
             raise FraudopsError("`fraudops up` is running in this workspace already.") from None
-        _end_leftovers(layout)
-        stack.callback((layout.local / _SESSIONS).unlink, missing_ok=True)
+        flag = layout.local / _RUNNING
+        if flag.exists():
+            _end_leftovers(layout)
+        flag.touch()
+        stack.callback(flag.unlink, missing_ok=True)
+        stack.callback(_end_leftovers, layout)
         yield Processes(layout, stack)
 
 
 def _end_leftovers(layout: Layout) -> None:
-    record = layout.local / _SESSIONS
-    if not record.exists():
-        return
-    sessions, left = set(read_json(record)) - {os.getsid(0)}, []
-    for process in psutil.process_iter():
-        with suppress(psutil.Error, OSError):
-            # A session's number may have been used again since, and a copy has the original's.
-            if os.getsid(process.pid) in sessions and process.environ().get(_OWNER) == str(
-                layout.root
-            ):
+    """They are known by their environment, which their own children inherit."""
+    left, ours = [], psutil.Process()
+    for process in set(psutil.process_iter()) - {ours, *ours.parents()}:
+        with suppress(psutil.Error):
+            if process.uids() == ours.uids() and process.environ().get(_OWNER) == str(layout.root):
                 left.append(process)
     for end in (psutil.Process.terminate, psutil.Process.kill):
         for process in left:
