@@ -1,5 +1,6 @@
 """Fitted preprocessing: missing values, categories and scaling. Its state is plain JSON."""
 
+from collections.abc import Collection
 from functools import cached_property
 from typing import Any, Self
 
@@ -31,6 +32,42 @@ class Category(Strict):
     values: list[int]
     table: list[list[float]]
 
+    @classmethod
+    def fit(
+        cls, hashes: np.ndarray, label: np.ndarray, card: np.ndarray, rated: bool = True
+    ) -> tuple[Self, np.ndarray]:
+        """The category, and these rows encoded without any seeing its own card's labels.
+
+        Few values are one-hot. Many become their fraud rate, if `rated`, and their frequency.
+        """
+        values, counts = np.unique(hashes, return_counts=True)
+        values, counts = values[counts >= _FEWEST_ROWS], counts[counts >= _FEWEST_ROWS]
+        codes = pd.Index(values).get_indexer(hashes)
+        few = len(values) <= _MOST_ONE_HOT
+        table = (
+            np.eye(len(values) + 1, len(values)) if few else np.log(np.append(counts, 1))[:, None]
+        )
+        if few or not rated:
+            return cls(values=values.tolist(), table=table.tolist()), table[codes]
+
+        def rates(rows: np.ndarray) -> np.ndarray:
+            """Each value's fraud rate over the overall one, shrunk by two frauds' worth of rows."""
+            rows = rows & (codes >= 0)
+            frauds = np.bincount(codes[rows], label[rows], len(values))
+            expected = np.bincount(codes[rows], minlength=len(values)) * label.mean()
+            return np.append(np.log((frauds + 2) / (expected + 2)), 0)
+
+        table = np.column_stack([rates(np.ones(len(label), bool)), table])
+        rows, part = table[codes], pd.util.hash_array(card) % _PARTS
+        for k in range(_PARTS):
+            rows[part == k, 0] = rates(part != k)[codes[part == k]]
+        return cls(values=values.tolist(), table=table.tolist()), rows
+
+    @property
+    def has_rate(self) -> bool:
+        """Whether the first column is a fraud rate."""
+        return len(self.values) > _MOST_ONE_HOT and len(self.table[0]) == 2
+
     @cached_property
     def _arrays(self) -> tuple[np.ndarray, np.ndarray]:
         return np.array([*self.values, 0], np.uint64), np.array(self.table, np.float32)
@@ -54,16 +91,27 @@ class Encoder(Strict):
 
     @classmethod
     def fit(
-        cls, features: Features, label: np.ndarray, card: np.ndarray, recipe: Recipe, steps: int
+        cls,
+        features: Features,
+        label: np.ndarray,
+        card: np.ndarray,
+        recipe: Recipe,
+        steps: int,
+        unrated: Collection[int] = (),
     ) -> tuple[Self, np.ndarray]:
-        """The encoder, and these rows encoded without any seeing its own card's labels."""
+        """The encoder, and these rows encoded without any seeing its own card's labels.
+
+        `steps` is the length of the card's sequence. The `unrated` categories give no fraud rate.
+        """
         skip = 0 if recipe.sequence else steps * STEP_WIDTH
         stride = max(1, len(label) // 20_000)  # that many rows tell a median or a spread
         frame = pd.DataFrame(features.numbers[::stride, skip:], dtype=float)
         heavy = np.flatnonzero(frame.kurt() > 3) if recipe.squash else np.array([], int)
         size = frame.iloc[:, heavy].abs()
-        part = pd.util.hash_array(card) % _PARTS
-        fitted = [_fit_category(column, label, part) for column in features.categories.T]
+        fitted = [
+            Category.fit(column, label, card, rated=number not in unrated)
+            for number, column in enumerate(features.categories.T)
+        ]
         encoder = cls(
             skip=skip,
             fill=frame.median().fillna(0).tolist(),
@@ -119,28 +167,3 @@ def _fit_scaler(name: str, x: np.ndarray) -> dict[str, Any]:
         small = np.square(x, dtype=float).mean(axis=0) < _LARGE**2
         centre, width = np.where(small, 0, centre), np.where(small, 1, width)
     return {"centre": centre.tolist(), "width": np.where(width > 1e-9, width, 1).tolist()}
-
-
-def _fit_category(
-    hashes: np.ndarray, label: np.ndarray, part: np.ndarray
-) -> tuple[Category, np.ndarray]:
-    """Few values are one-hot. Many become their fraud rate, cross-fitted, and their frequency."""
-    values, counts = np.unique(hashes, return_counts=True)
-    values, counts = values[counts >= _FEWEST_ROWS], counts[counts >= _FEWEST_ROWS]
-    codes = pd.Index(values).get_indexer(hashes)
-    if len(values) <= _MOST_ONE_HOT:
-        table = np.eye(len(values) + 1, len(values))
-        return Category(values=values.tolist(), table=table.tolist()), table[codes]
-
-    def rates(rows: np.ndarray) -> np.ndarray:
-        """Each value's fraud rate over the overall one, shrunk by two frauds' worth of rows."""
-        rows = rows & (codes >= 0)
-        frauds = np.bincount(codes[rows], label[rows], len(values))
-        expected = np.bincount(codes[rows], minlength=len(values)) * label.mean()
-        return np.append(np.log((frauds + 2) / (expected + 2)), 0)
-
-    table = np.column_stack([rates(np.ones(len(label), bool)), np.log(np.append(counts, 1))])
-    rows = table[codes]
-    for k in range(_PARTS):
-        rows[part == k, 0] = rates(part != k)[codes[part == k]]
-    return Category(values=values.tolist(), table=table.tolist()), rows

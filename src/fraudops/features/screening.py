@@ -1,6 +1,7 @@
 """Choosing the columns that become features, and saying why the others don't."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -102,6 +103,24 @@ def choose(
     return spec, left_out
 
 
+def coordinates(
+    table: pd.DataFrame, numbers: Sequence[str], card: Sequence[str]
+) -> tuple[str, ...]:
+    """The latitude and longitude that vary most for a card: a payment's, and not a home's."""
+
+    def named(spellings: set[str], most: int) -> dict[tuple[str, ...], str]:
+        """By the other words in their names."""
+        own = [n for n in numbers if spellings & {*words(n)} and table[n].abs().max() <= most]
+        return {tuple(word for word in words(n) if word not in spellings): n for n in own}
+
+    def variety(pair: tuple[str, str]) -> float:
+        return table.groupby(list(card))[pair[0]].nunique().mean() if card else 0
+
+    north, east = named({"lat", "latitude"}, 90), named({"lon", "long", "lng", "longitude"}, 360)
+    pairs = [(north[rest], east[rest]) for rest in north if rest in east]
+    return max(pairs, key=variety) if pairs else ()
+
+
 def _objection(column: pd.Series, kind: Kind, time: np.ndarray, label: np.ndarray) -> str | None:
     name, filled, distinct = str(column.name), column.dropna(), column.nunique()
     if column.nunique(dropna=False) <= 1:
@@ -115,7 +134,7 @@ def _objection(column: pd.Series, kind: Kind, time: np.ndarray, label: np.ndarra
         partly and _leak(filled, kind, label[column.notna()])
     ):
         return f"gives the label away: {reason}"
-    if kind != "date" and _holds_card_numbers(filled):
+    if kind != "date" and holds_card_numbers(filled):
         return _CARDS
     whole = kind == "text" or (kind == "number" and (filled % 1 == 0).all())
     if kind == "number" and np.ptp(time) and distinct > 10:
@@ -133,7 +152,7 @@ def _objection(column: pd.Series, kind: Kind, time: np.ndarray, label: np.ndarra
     return None
 
 
-def _holds_card_numbers(filled: pd.Series) -> bool:
+def holds_card_numbers(filled: pd.Series) -> bool:
     """Not even as hashes may a detector keep these: there are few enough to try them all."""
     if kind_of(filled) == "number":
         return bool(filled.between(1e13, 1e19).mean() > 0.5)

@@ -63,7 +63,8 @@ def reproduce(
     history = eligibility.without_broken(ledger.history(roles), ledger, roles, layout.expectations)
     history = eligibility.mature_at(history, roles, history.now(roles))
     parts = splits.for_training(history, settings.data, settings.split, settings.seed)
-    dataset = Dataset.build(history, parts, settings)
+    plain = settings.features.model_copy(update={"discover": False})  # the papers have no such step
+    dataset = Dataset.build(history, parts, settings.model_copy(update={"features": plain}))
     columns = {
         "paper_protocol": _Column(
             "the paper's protocol",

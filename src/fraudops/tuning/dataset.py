@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fraudops.config.layout import read_json, write_json
-from fraudops.config.settings import Settings
+from fraudops.config.settings import Roles, Settings
 from fraudops.evaluation.metrics import Cases
 from fraudops.features import screening
 from fraudops.features.matrix import Features
@@ -17,9 +17,11 @@ from fraudops.ledger.eligibility import Eligible
 from fraudops.ledger.history import History
 from fraudops.ledger.labels import reversals
 from fraudops.ledger.splits import Split, Splits, sample, sampling_rates
+from fraudops.tuning import discovery
 from fraudops.tuning.engine import Parts, Whole
 
 _FEWEST_DECLINES = 20  # before the test, for earlier declines to become features
+_JUDGED_ROWS = 50_000
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Dataset:
     splits: Splits
     explored: np.ndarray  # rows that stand for declined ones, and so are never sampled away
     revisions: np.ndarray  # [row, label, until; revision]: labels that were reversed, latest first
+    findings: tuple[str, ...] = ()  # what discovery changed, in words
 
     def as_of(self, moment: float) -> Self:
         """With the labels as they stood at that moment."""
@@ -67,7 +70,12 @@ class Dataset:
         seen = np.flatnonzero(np.bincount(np.concatenate([*sides, splits.tests[0].fit])))
         spec, left_out = screening.choose(history, seen, before_test, roles, settings.features)
         has_declines = history.declined[: seen[-1]].sum() >= _FEWEST_DECLINES
-        spec = spec.using(lambda kind: kind != "rhythm" and (kind != "declines" or has_declines))
+        spec = discovery.standard(spec, has_declines)
+        judged = _judged(history, seen, before_test, eligible, settings)
+        ground = discovery.Ground(
+            history, parts or Whole(history), *judged, splits.folds, settings.seed
+        )
+        refined = discovery.refine(spec, left_out, ground)
 
         rates = sampling_rates(label[seen], settings.split.max_rows, history.represented(seen))
         rate = np.minimum(rates[np.maximum(label, 0)] * history.represented(slice(None)), 1)
@@ -83,18 +91,15 @@ class Dataset:
         def pool(rows: np.ndarray) -> np.ndarray:
             return position[rows[pooled[rows]]]
 
-        card = -1 - source  # without a card, a row is a unit of its own
-        for name in roles.entities[:1]:
-            codes = pd.factorize(history.table[name].iloc[source])[0]
-            card = np.where(codes >= 0, codes, card)
+        card = _cards(history, source, roles)
         weight = history.column(roles.weight, source, 1.0) * eligible.weight[source]
         amount = history.column(roles.amount, source, np.nan)
         revised = reversals(history.labels)
         revised = revised[wanted[revised.row]][::-1]
         return cls(
-            spec,
-            left_out,
-            (parts or Whole(history)).features(spec, history, source),
+            refined.spec,
+            refined.left_out,
+            replace(ground, rows=source).features(refined.spec),
             Cases(label[source], weight, amount, history.time[source], card),
             weight / rate[source],
             source,
@@ -109,10 +114,12 @@ class Dataset:
             ),
             np.flatnonzero(eligible.explored[source]),
             np.array([position[revised.row], revised.label, revised.until]),
+            tuple(refined.findings),
         )
 
     def save(self, folder: Path) -> None:
         header = {"spec": self.spec.model_dump(mode="json"), "left_out": self.left_out}
+        header["findings"] = list(self.findings)
         write_json(folder / "dataset.json", {**header, "folds": len(self.splits.folds)})
         arrays = {**vars(self.features), **vars(self.cases), "final": self.splits.final}
         for number, split in enumerate([*self.splits.folds, *self.splits.tests]):
@@ -139,7 +146,27 @@ class Dataset:
             Splits(splits[:folds], splits[folds:], a["final"]),
             a["explored"],
             a["revisions"],
+            tuple(header["findings"]),
         )
+
+
+def _cards(history: History, rows: np.ndarray, roles: Roles) -> np.ndarray:
+    card = -1 - rows  # without a card, a row is a unit of its own
+    for name in roles.entities[:1]:
+        codes = pd.factorize(history.table[name].iloc[rows])[0]
+        card = np.where(codes >= 0, codes, card)
+    return card
+
+
+def _judged(
+    history: History, seen: np.ndarray, label: np.ndarray, eligible: Eligible, settings: Settings
+) -> tuple[np.ndarray, Cases]:
+    """A sample of the rows before the test, for discovery, with their labels as they stood then."""
+    kept, stands_for = sample(label[seen], _JUDGED_ROWS, settings.seed)
+    rows = seen[kept]
+    card = pd.factorize(_cards(history, rows, settings.data))[0]
+    weight, amount = stands_for * eligible.weight[rows], np.full(len(rows), np.nan)
+    return rows, Cases(label[rows], weight, amount, history.time[rows], card)
 
 
 def save_arrays(folder: Path, arrays: dict[str, np.ndarray]) -> None:

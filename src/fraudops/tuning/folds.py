@@ -32,8 +32,10 @@ class TrainingSet:
     ) -> tuple[Self, Encoder]:
         rows, weight = dataset.sample(rows, limit, seed)
         y, card = dataset.cases.label[rows], dataset.cases.card[rows]
-        encoder, x = Encoder.fit(dataset.features[rows], y, card, recipe, dataset.spec.steps)
-        encoder, x = narrow(encoder, x, y, recipe, dataset.spec.steps, seed)
+        spec = dataset.spec
+        unrated = [spec.categories.index(name) for name in spec.unrated]
+        encoder, x = Encoder.fit(dataset.features[rows], y, card, recipe, spec.steps, unrated)
+        encoder, x = narrow(encoder, x, y, recipe, spec.steps, seed)
         variants = {name: resample(name, x, y, recipe.ratio, seed) for name in recipe.resamplers}
         return cls(x, y, weight, variants), encoder
 

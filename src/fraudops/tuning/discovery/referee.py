@@ -1,0 +1,143 @@
+"""Small, quick trees that say whether a set of features is better than another."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fraudops.evaluation.metrics import Cases
+from fraudops.features.encoding import Category
+from fraudops.features.matrix import Features
+from fraudops.features.spec import FeatureSpec
+from fraudops.ledger.splits import Split, sample
+from fraudops.tuning.engine import HERE
+
+_FITTED_ROWS, _CHECKED_ROWS, _TREES = 8000, 12_000, 80
+_OPTIONS = {
+    "objective": "binary",
+    "learning_rate": 0.08,
+    "num_leaves": 16,
+    "min_data_in_leaf": 15,
+    "feature_fraction": 0.4,
+    "lambda_l2": 3.0,
+    "max_bin": 63,
+    "max_delta_step": 2.0,
+    "num_threads": 1,
+    "force_col_wise": True,
+    "deterministic": True,
+    "verbosity": -1,
+}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """How one set of features did on the checked rows."""
+
+    logit: np.ndarray
+    loss: np.ndarray  # summed by card, as a card's frauds come together
+    importance: pd.Series  # by feature
+
+    def lead_over(self, other: "Verdict") -> float:
+        """In standard errors."""
+        gains = other.loss - self.loss
+        return float(gains.sum() / max(np.sqrt(gains @ gains), 1e-9))
+
+
+@dataclass(frozen=True)
+class _Fold:
+    fit: np.ndarray  # encoded, a column for each of `names`
+    label: np.ndarray
+    weight: np.ndarray
+    check: np.ndarray
+    names: np.ndarray  # the feature that each column comes from
+    is_rate: np.ndarray
+    offset: float  # what sampling took from the log-odds
+
+
+class Referee:
+    """Judges any part of a spec's features, on the same rows.
+
+    Args:
+        spec: All the features that may be asked about.
+        features: Their values.
+        cases: The same rows' labels.
+        splits: Of those rows.
+        seed: For the samples and the trees.
+        whole: Whether to check every row, and not a sample.
+    """
+
+    def __init__(
+        self,
+        spec: FeatureSpec,
+        features: Features,
+        cases: Cases,
+        splits: Sequence[Split],
+        seed: int,
+        whole: bool = False,
+    ) -> None:
+        self._seed, self._folds, checked, weights = seed, [], [], []
+        for split in splits:
+            most = len(split.check) if whole else _CHECKED_ROWS
+            kept, stands_for = sample(cases.label[split.check], most, seed)
+            checked.append(split.check[kept])
+            weights.append(stands_for * cases.weight[checked[-1]])
+            self._folds.append(_fold(spec, features, cases, split.fit, checked[-1], seed))
+        self.has_rates = any(fold.is_rate.any() for fold in self._folds)
+        self.rows = np.concatenate(checked)
+        self._label, self._weight = cases.label[self.rows], np.concatenate(weights)
+        self._card = pd.factorize(cases.card[self.rows])[0]
+
+    def judge(self, names: Collection[str], rates: bool = True) -> Verdict:
+        """With these features, and with or without the fraud rates of large categories."""
+        import lightgbm
+
+        def check(fold: _Fold) -> tuple[Any, pd.Series]:
+            used = np.flatnonzero(np.isin(fold.names, list(names)) & (rates | ~fold.is_rate))
+            # A constant column comes first, as there may be no other.
+            x, later = (np.pad(x[:, used], ((0, 0), (1, 0))) for x in (fold.fit, fold.check))
+            data = lightgbm.Dataset(x, fold.label, weight=fold.weight)
+            trees = lightgbm.train(_OPTIONS | {"seed": self._seed}, data, _TREES)
+            logit = trees.predict(later, raw_score=True, num_threads=1) + fold.offset
+            return logit, pd.Series(trees.feature_importance("gain")[1:], fold.names[used])
+
+        logits, gains = zip(*HERE.map(check, self._folds), strict=True)
+        logit = np.concatenate(logits)
+        loss = self._weight * (np.logaddexp(0, logit) - self._label * logit)
+        return Verdict(
+            logit, np.bincount(self._card, loss), pd.concat(gains).groupby(level=0).sum()
+        )
+
+
+def _fold(
+    spec: FeatureSpec,
+    features: Features,
+    cases: Cases,
+    fit: np.ndarray,
+    check: np.ndarray,
+    seed: int,
+) -> _Fold:
+    kept, stands_for = sample(cases.label[fit], _FITTED_ROWS, seed)
+    fit = fit[kept]
+    label, weight = cases.label[fit], stands_for * cases.weight[fit]
+    class_mean = np.bincount(label, weight) / np.bincount(label)
+    fitted, checked = [features.numbers[fit]], [features.numbers[check]]
+    names = [feature.name for block in spec.blocks().values() for feature in block]
+    is_rate = [False] * len(names)
+    for name, hashes in zip(spec.categories, features.categories.T, strict=True):
+        rated = name not in spec.unrated
+        category, rows = Category.fit(hashes[fit], label, cases.card[fit], rated)
+        fitted.append(rows)
+        checked.append(category.encode(hashes[check]))
+        names += [name] * rows.shape[1]
+        is_rate += [category.has_rate and n == 0 for n in range(rows.shape[1])]
+    return _Fold(
+        np.hstack(fitted, dtype=np.float32),
+        label,
+        weight / class_mean[label],
+        np.hstack(checked, dtype=np.float32),
+        np.array(names, str),
+        np.array(is_rate, bool),
+        float(np.log(class_mean[1] / class_mean[0])),
+    )
