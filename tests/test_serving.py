@@ -82,6 +82,9 @@ def test_it_gives_batch_scorings_answers_across_a_kill_and_they_reach_the_ledger
     assert audit["reasons"] == alert["reasons"]
     assert audit["inputs"]["amount"] == future["amount"][int(alert["transaction_id"])]
     assert audit["data_hash"] == copied.status()["champion"]["data_hash"]
+    row = future.loc[[int(alert["transaction_id"])]]
+    assert (audit["label"], audit["features_exact"]) == (row["is_fraud"].item(), True)
+    assert audit["features"] == pytest.approx(copied.features(row).iloc[0].to_dict())
 
 
 def test_requests_that_wait_together_get_what_they_would_one_by_one(copied, future, monkeypatch):

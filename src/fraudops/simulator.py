@@ -155,12 +155,16 @@ def simulate(
     fraud_rate: float = 0.01,
     drift: str | None = None,
     drift_day: int | None = None,
+    hide_clients: bool = False,
 ) -> pd.DataFrame:
     """Exactly `rows` transactions over `days`, in time order, about `fraud_rate` of them fraud.
 
     From `drift_day` (default: two thirds in), `drift` raises amounts by half (`amount`), moves a
     tenth of the merchants to a new category (`category`), doubles fraud (`fraud_rate`), or turns
     ordinary-looking online pharmacy payments into fraud (`pattern`).
+
+    With `hide_clients`, about 30 clients share each `card_id`. Only `region` and `days_as_client`
+    tell them apart, and some of them dispute most of their payments.
     """
     if not (1000 <= rows <= MAX_ROWS and 1 <= days <= 3650 and 0 < fraud_rate <= 0.2 and seed >= 0):
         raise InputError(
@@ -187,7 +191,20 @@ def simulate(
     table = table.iloc[kept[np.argsort(second[kept], kind="stable")]].reset_index(drop=True)
     table["category"] = world.category[table["merchant"].to_numpy()]
     _apply_drift(table, drift, table["second"] >= onset, rng)
+    if hide_clients:
+        return _with_hidden_clients(table, world, fraud_rate)
     return _as_users_see_it(table, world)
+
+
+def _with_hidden_clients(table: pd.DataFrame, world: _World, fraud_rate: float) -> pd.DataFrame:
+    rng, client = world.rng, table["card"].to_numpy()
+    dishonest = rng.random(world.cards) < fraud_rate
+    table["fraud"] |= dishonest[client] & (rng.random(len(table)) < 0.8)
+    region, joined = rng.integers(30, size=world.cards), rng.integers(-60, 0, world.cards)
+    seen = _as_users_see_it(table.assign(card=client // 30), world)
+    seen.insert(3, "region", pd.Categorical([f"R{code:02d}" for code in region[client]]))
+    seen.insert(4, "days_as_client", table["second"] // _DAY - joined[client])
+    return seen
 
 
 def _apply_drift(

@@ -133,6 +133,22 @@ class Workspace:
 
         return scores(self.layout, *self._located(data, **reading), model, spark)
 
+    def features(self, data: Source, model: str | int = "champion", **reading: Any) -> pd.DataFrame:
+        """The features that the detector sees, one row per row. `reading` is as for `score`."""
+        import pandas as pd
+
+        from fraudops.detector import inspection
+        from fraudops.reading.files import read_table
+
+        table = inspection.features(self.layout, model, read_table(*self._located(data, **reading)))
+        return table.set_axis(data.index) if isinstance(data, pd.DataFrame) else table
+
+    def importances(self, model: str | int = "champion") -> pd.Series:
+        """How far each topic of features moves the log-odds of a fraud, the largest first."""
+        from fraudops.detector import inspection
+
+        return inspection.importances(self.layout, model)
+
     def stream(self, spark: str | None = None, once: bool = False) -> None:
         """Score the source in params.yaml until interrupted or, `once`, until it has no more."""
         from fraudops.distributed.cluster import Cluster

@@ -33,6 +33,8 @@ def _ranged(metrics: Result, name: str) -> str:
 def _omissions(result: Result) -> None:
     for name, reason in result["left_out"].items():
         print(f"Left out {name}: {reason}.")
+    for finding in result["findings"]:
+        print(finding)
     for name, outcome in result["not_trained"].items():
         print(f"Pipeline {name} {outcome['status']}: {outcome['reason']}")
 
@@ -135,9 +137,10 @@ def monitor(result: Result) -> None:
 
 
 def audit(result: Result) -> None:
-    inputs = result.pop("inputs")
+    inputs, features = result.pop("inputs"), result.pop("features")
     rows = [*((k, v) for k, v in result.items() if v not in (None, "")), ("", ""), *inputs.items()]
     _table(["the decision", ""], ([name, repr(str(value))[1:-1]] for name, value in rows))
+    _table(["its features", ""], ([name, repr(str(v))[1:-1]] for name, v in features.items()))
 
 
 def rules(result: Result) -> None:

@@ -20,6 +20,7 @@ from fraudops.features.spec import FeatureSpec
 
 # Kept beside a detector, though scoring needs neither.
 HELD_OUT = "held_out.npz"  # its validation and test probabilities, by ledger row
+IMPORTANCES = "importances.json"  # of the topics, on its test's frauds
 BEST_TRIALS = "best_trials.json"  # of each pipeline's study, to start the next from
 
 

@@ -131,6 +131,7 @@ def backtest(run: Run, protocol: Protocol) -> dict[str, Any]:
         },
         "not_trained": {name: r for name, r in results.items() if r["status"] != "done"},
         "left_out": dataset.left_out,
+        "findings": list(dataset.findings),
         "notes": notes,
     }
     if baseline is not None:

@@ -9,10 +9,11 @@ import orjson
 
 from fraudops.config.layout import Layout
 from fraudops.errors import InputError
-from fraudops.ledger import decision_log
+from fraudops.ledger import decision_log, draining
 from fraudops.ledger.store import Ledger
 from fraudops.reading.cells import text_of
 from fraudops.registry.versions import Registry
+from fraudops.serving import hindsight
 
 
 def audit(layout: Layout, id: str | int) -> dict[str, Any]:
@@ -22,6 +23,9 @@ def audit(layout: Layout, id: str | int) -> dict[str, Any]:
             decision = record.find(str(text_of(id)))
     if not decision:
         raise InputError("The scorer and the stream have made no decision with that id.")
+    with decision_log.opened(layout) as record:
+        policy = record.policy(decision.policy_version) if decision.policy_version else None
+        pending = draining.pending(record, ledger, layout.settings().data)
     inputs, label = orjson.loads(decision.inputs), ledger.header.roles["label"]
     for name, value in inputs.items():
         if isinstance(value, int) and name != label:  # a date; numbers are floats
@@ -37,4 +41,6 @@ def audit(layout: Layout, id: str | int) -> dict[str, Any]:
         "inputs": inputs,
         "pipeline": version.pipeline,
         "data_hash": version.data_hash,
+        "policy": orjson.loads(policy) if policy else None,
+        **hindsight.of(decision, version, layout, ledger, pending)._asdict(),
     }

@@ -14,7 +14,7 @@ from fraudops.decisions import policy
 from fraudops.decisions.pricing import Pricing
 from fraudops.decisions.terms import Terms
 from fraudops.detector import reasons
-from fraudops.detector.detector import BEST_TRIALS, HELD_OUT, Detector, Manifest
+from fraudops.detector.detector import BEST_TRIALS, HELD_OUT, IMPORTANCES, Detector, Manifest
 from fraudops.detector.measures import measure
 from fraudops.detector.member import Member
 from fraudops.errors import InputError
@@ -92,6 +92,7 @@ def main(run: Run) -> None:
         "not_trained": {name: result for name, result in results.items() if name not in done},
         "left_out": dataset.left_out
         | dict.fromkeys(snapshot["lapsed"], "later transactions came without it"),
+        "findings": list(dataset.findings),
         "data": _sizes(dataset, cases) | {"warnings": sum(not one["passed"] for one in checks)},
         "segment": page.by_segment(_segment(run, dataset, rows), cases, alerted),
         "costs": pricing.flat_policy.model_dump(),
@@ -100,6 +101,8 @@ def main(run: Run) -> None:
     write_json(out / "summary.json", summary)
     best = leaderboard[0]["test"]
     write_json(run.path("metrics.json"), {name: best[name]["value"] for name in best})
+    importance = _importance(detector, dataset)
+    write_json(out / "detector" / IMPORTANCES, importance)
     evidence = page.Evidence(
         cases=cases,
         draws=draws,
@@ -107,7 +110,7 @@ def main(run: Run) -> None:
         alerted=alerted,
         prices=terms.prices,
         manifest=detector.manifest,
-        importance=_importance(detector, dataset),
+        importance=importance,
         checks=checks,
     )
     page.write(summary, evidence, out)
@@ -199,7 +202,7 @@ def _importance(detector: Detector, dataset: Dataset) -> dict[str, float]:
     frauds = rows[dataset.cases.label[rows] == 1]
     frauds = dataset.features[frauds[sample(np.ones(len(frauds), int), 300, seed=0)[0]]]
     effects = detector.explainer.effects(detector.logit, frauds)
-    return dict(zip(detector.explainer.topics, np.abs(effects).mean(axis=0), strict=True))
+    return dict(zip(detector.explainer.topics, np.abs(effects).mean(axis=0).tolist(), strict=True))
 
 
 def _segment(run: Run, dataset: Dataset, rows: np.ndarray) -> pd.Series | None:

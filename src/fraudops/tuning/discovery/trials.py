@@ -63,15 +63,6 @@ class Trials:
         if choice == self.choice:
             return
         verdict = self._referee.judge(self._names(choice), choice.rates)
-        import os
-
-        if os.environ.get("DBG"):
-            print(
-                "   ",
-                words,
-                round(verdict.lead_over(self._verdict), 2),
-                round(verdict.loss.sum() / self._verdict.loss.sum(), 3),
-            )
         if verdict.lead_over(self._verdict) > bar:
             self.choice, self._verdict = choice, verdict
             self.findings += [f"{words}, by a trial on validation rows."] if words else []
