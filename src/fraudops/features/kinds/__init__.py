@@ -20,8 +20,8 @@ KINDS: dict[str, type[Kind]] = {
     "outcomes": outcomes.Outcomes,
     "declines": declines.Declines,
     "rhythm": rhythm.Rhythm,
-    "profile": profile.Profile,
     "travel": travel.Travel,
+    "profile": profile.Profile,
 }
 
 

@@ -99,6 +99,12 @@ def search(
     def loss(logit: np.ndarray) -> float:
         return log_loss(logit[newer], label[newer], weight[newer])[0]
 
+    # A key gets no credit for what a given entity would tell as well.
+    for part in (part for part in parts if part.name in entities):
+        rows = _Rows(known, label, weight, sigmoid(logit))
+        if (own := rows.judged((part,), part.codes)).gain > 0:
+            logit = logit + rows.shift(own.codes, own.prior)[0]
+
     found: list[Confirmed] = []
     tried = [{name} for name in entities]
     while len(tried) - len(entities) < _MOST_KEYS:
@@ -122,7 +128,7 @@ def search(
 
 
 def _core(rows: _Rows, key: Key) -> list[Key]:
-    """The best two of a longer key's parts. They still link a client who changes one of the rest."""
+    """A longer key's best two parts, which still link a client who changes one of the rest."""
     pairs = combinations(key.parts if len(key.parts) > 2 else (), 2)
     return _ranked(rows.judged((a, b), _both(a.codes, b.codes)) for a, b in pairs)[:1]
 

@@ -42,7 +42,7 @@ def of(table: pd.DataFrame, names: Collection[str], roles: Roles) -> list[Part]:
 
 
 def as_sql(parts: Sequence[Part]) -> str:
-    """A row that lacks the first part has no entity. Any other that is missing is one more value."""
+    """Without the first part a row has no entity. Any other that is missing is one more value."""
     first, *rest = (part.sql for part in parts)
     joined = "".join(f", '|', {sql}" for sql in rest).removeprefix(", ")
     return f"{first} || concat({joined})" if rest else first
