@@ -8,8 +8,8 @@ import pytest
 from support import edit, history_of, make, make_small, records, serving, with_declines
 
 import fraudops
-from fraudops.config.settings import Roles
-from fraudops.ledger import decided, feed
+from fraudops.config.settings import DAY, Roles
+from fraudops.ledger import decided, feed, labels
 from fraudops.ledger.eligibility import Eligible
 from fraudops.ledger.history import History
 from fraudops.ledger.records import Records
@@ -85,6 +85,16 @@ def test_hidden_labels_are_no_decay_and_the_monitor_reports_what_was_decided(liv
     declines = (week["decision"] == "decline").sum()
     assert performance["metrics"]["declines"]["value"] == performance["estimated"] == declines
     assert performance["frauds"] == pytest.approx(week["is_fraud"].sum(), rel=0.15)
+
+
+def test_a_daily_file_of_chargebacks_shows_no_fraud_as_legitimate_first():
+    roles = Roles(label="fraud", time="time", label_delay="7d", unlabelled="legitimate")
+    time, hour = np.array([1, 2, 3]), DAY // 24
+    in_time, late = (0, 1, 7 * DAY + 20 * hour), (1, 1, 30 * DAY)
+    known = labels.when_known(labels.Labels.of([in_time, late]), time, roles)
+    counted = labels.standing(known, time, np.zeros(3, bool), roles, early=True)
+    events = zip(counted.row, counted.label, counted.known_at, strict=True)
+    assert list(events) == [in_time, (1, 0, 8 * DAY + 2), (2, 0, 8 * DAY + 3), late]
 
 
 def test_served_refunds_are_reported_and_stop_neither_a_run_nor_a_backtest(copied, future):

@@ -11,7 +11,7 @@ from fraudops.features.grouping import Grouped, Grouping
 from fraudops.features.kinds.base import Kind
 from fraudops.features.spec import FeatureSpec, Key
 from fraudops.ledger.history import History
-from fraudops.ledger.labels import KnownLabels, StandingLabels, standing
+from fraudops.ledger.labels import KnownLabels, StandingLabels, longest_wait, standing
 from fraudops.reading.cells import folded
 
 Blocks = Mapping[Key, np.ndarray]
@@ -41,7 +41,7 @@ class HistoryFeatures:
             )
         self.coded = list(dict.fromkeys(n for g in self.groupings for n in (*g.by, *g.others)))
         # Without early labels, one may count from as much as a delay after it became known.
-        self.horizon = spec.horizon + (0 if spec.early_labels else spec.roles.delay)
+        self.horizon = spec.horizon + longest_wait(spec.roles, spec.early_labels)
 
     def blocks(self, number: int) -> list[Key]:
         """Which of `spec.blocks()` come from this grouping."""

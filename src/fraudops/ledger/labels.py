@@ -189,11 +189,20 @@ def standing(
         known = _in_order(replace(known, known_at=np.maximum(known.known_at, due)))
     elif declined.any():
         known = known[~void_if_declined(known) | ~declined[known.row]]
+    if early and (wait := longest_wait(roles, early)):
+        known = _awaiting_chargebacks(known, wait)
     until = np.full(len(known), FOREVER)
     if early:
         before, after = _successive(known)
         until[before] = known.known_at[after]
     return StandingLabels(known.row, known.label, known.known_at, until)
+
+
+def longest_wait(roles: Roles, early: bool) -> int:
+    """How long after a label is known `standing` may begin to count it."""
+    if not early:
+        return roles.delay
+    return min(DAY, roles.delay) if roles.unlabelled == "legitimate" else 0
 
 
 def reversals(known: KnownLabels) -> StandingLabels:
@@ -206,6 +215,18 @@ def reversals(known: KnownLabels) -> StandingLabels:
 def void_if_declined(known: KnownLabels) -> np.ndarray:
     """The labels that only say that no chargeback came."""
     return known.undated & (known.label == 0)
+
+
+def _awaiting_chargebacks(known: KnownLabels, wait: int) -> KnownLabels:
+    """Chargebacks come in daily files, so one that is on time can arrive a day after the delay.
+
+    Till then the lack of one doesn't count, or every fraud would first show as legitimate.
+    """
+    known_at = known.known_at + wait * void_if_declined(known)
+    before, after = _successive(known)
+    overtaken = np.zeros(len(known), bool)
+    overtaken[before] = known_at[after] <= known_at[before]
+    return _in_order(replace(known, known_at=known_at), ~overtaken)
 
 
 def _legitimate(rows: np.ndarray) -> Labels:
