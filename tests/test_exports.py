@@ -40,7 +40,7 @@ def chargebacks(table):
 
 
 def tiers(holders, tier, since):
-    return pd.DataFrame({"holder": holders, "valid_from": since, "tier": tier, "limit": 1.5})
+    return pd.DataFrame({"holder": holders, "valid_from": since, "tier": tier, "limit": 1.5, "last": "Doe"})
 
 
 def stored(workspace, *columns):
@@ -150,6 +150,9 @@ def test_a_later_row_of_a_side_table_changes_no_earlier_score(copied, past, futu
     assert stored(copied, "tier").table["tier"][len(past) :].tolist() == expected
     with pytest.raises(InputError, match="lacks these columns: limit"):
         copied.ingest(news.drop(columns="limit"))
+    faulty = exported(later[-1:]).drop(columns="cents").merge(tiers(holders, "x", switch))
+    with pytest.raises(InputError, match="lacks these columns: cents"):
+        copied.ingest(faulty)
 
 
 def test_chargebacks_for_unknown_payments_wait_for_them(tmp_path, past, future):

@@ -105,9 +105,14 @@ class Delivery:
         return [name for name in self.needed if not schema.find_column(name, raw.columns)]
 
     def _side_table(self, raw: pd.DataFrame) -> str | None:
-        if not self._lacking(raw) or schema.find_column(self.roles.label, raw.columns):
+        roles = self.roles
+        if not self._lacking(raw) or not (name := side_tables.recognise(raw.columns, roles)):
             return None
-        return side_tables.recognise(raw.columns, self.roles)
+        # Payments that lack a column may have the key and a column of the table's too.
+        own = [*roles.join[name].key.values(), *roles.join[name].columns]
+        marks = filter(None, (roles.id, roles.amount, roles.label))
+        of_payments = [mark for mark in marks if not schema.find_column(mark, own)]
+        return None if any(schema.find_column(n, raw.columns) for n in of_payments) else name
 
     def _take_side_table(self, name: str, raw: pd.DataFrame) -> Added:
         ledger, roles, self.parts = self.ledger, self.roles, ["side_tables"]

@@ -90,8 +90,9 @@ def is_change_time(name: str) -> bool:
 
 
 def is_valid_from(name: str) -> bool:
-    named = set(words(name))
-    return bool(named) and named <= _VALIDITY | {"from", "since", "start"}
+    named, starts = set(words(name)), {"from", "since", "start"}
+    telling = {"effective", "asof", "of", "day", *starts, *_CHANGED, *TIME}
+    return bool(named & telling) and named <= _VALIDITY | starts
 
 
 def is_valid_until(name: str) -> bool:
