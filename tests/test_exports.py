@@ -40,7 +40,9 @@ def chargebacks(table):
 
 
 def tiers(holders, tier, since):
-    return pd.DataFrame({"holder": holders, "valid_from": since, "tier": tier, "limit": 1.5, "last": "Doe"})
+    return pd.DataFrame(
+        {"holder": holders, "valid_from": since, "tier": tier, "limit": 1.5, "last": "Doe"}
+    )
 
 
 def stored(workspace, *columns):
