@@ -29,7 +29,7 @@ DERIVE = {
     "distance": "distance_km(48.85, 2.35, amount % 90, 10 * abroad)",
     "capped": "least(coalesce(amount, 0), 500)",
 }
-PAST, ROUND = 16_000, 25
+PAST, ROUND = 6000, 25
 
 
 def trained(folder, table, **options):
@@ -42,7 +42,7 @@ def trained(folder, table, **options):
 
 
 def main():
-    table = fraudops.simulate(20_000, fraud_rate=0.02)
+    table = fraudops.simulate(9000, fraud_rate=0.03)
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
         deriving = trained(Path(scratch, "derived"), table[:PAST], derive=DERIVE)
         made = Ledger(deriving.layout.ledger).derivation(deriving.layout.settings().data)

@@ -121,16 +121,17 @@ def _files(path: Path) -> list[tuple[str, Path]]:
         return [(path.name, path)]
     if path.is_dir():
         found = {str(file.relative_to(path)): file for file in path.rglob("*")}
-        found = {name: file for name, file in found.items() if _is_data(name)}
+        found = {name: file for name, file in found.items() if is_data(name)}
     else:
         matches = glob.glob(str(path), recursive=True)  # noqa: PTH207 (it may be absolute)
-        found = {name: Path(name) for name in matches if _is_data(Path(name).name)}
+        found = {name: Path(name) for name in matches if is_data(Path(name).name)}
         if not found:
             raise InputError(f"There is no file {path}.")
     return sorted((name, file) for name, file in found.items() if file.is_file())
 
 
-def _is_data(name: str) -> bool:
+def is_data(name: str) -> bool:
+    """Whether a path inside a folder or an archive is neither hidden nor a marker."""
     return not any(re.fullmatch(_HOUSEKEEPING, part) for part in PurePath(name).parts)
 
 
@@ -147,7 +148,7 @@ def _decompressed(name: str, content: bytes) -> tuple[str, bytes]:
 def _unpacked(name: str, content: bytes) -> Iterator[tuple[str, bytes]]:
     if name.lower().endswith(".zip"):
         with limits.opened_zip(name, content) as archive:
-            for member in sorted(filter(_is_data, archive.namelist())):
+            for member in sorted(filter(is_data, archive.namelist())):
                 try:
                     if not member.endswith("/"):
                         yield _decompressed(f"{name}/{member}", archive.read(member))
