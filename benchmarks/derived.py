@@ -36,6 +36,7 @@ def trained(folder, table, **options):
     workspace = fraudops.init(folder, table, **options)
     settings = yaml.safe_load((folder / "params.yaml").read_text())
     settings["search"]["trials"] = 1
+    settings["features"]["discover"] = False  # which would give each side other features
     (folder / "params.yaml").write_text(yaml.safe_dump(settings))
     workspace.run("gbdt")
     return workspace
