@@ -29,20 +29,21 @@ DERIVE = {
     "distance": "distance_km(48.85, 2.35, amount % 90, 10 * abroad)",
     "capped": "least(coalesce(amount, 0), 500)",
 }
-PAST, ROUND = 16_000, 25
+PAST, ROUND = 6000, 25
 
 
 def trained(folder, table, **options):
     workspace = fraudops.init(folder, table, **options)
     settings = yaml.safe_load((folder / "params.yaml").read_text())
     settings["search"]["trials"] = 1
+    settings["features"]["discover"] = False  # which would give each side other features
     (folder / "params.yaml").write_text(yaml.safe_dump(settings))
     workspace.run("gbdt")
     return workspace
 
 
 def main():
-    table = fraudops.simulate(20_000, fraud_rate=0.02)
+    table = fraudops.simulate(9000, fraud_rate=0.03)
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
         deriving = trained(Path(scratch, "derived"), table[:PAST], derive=DERIVE)
         made = Ledger(deriving.layout.ledger).derivation(deriving.layout.settings().data)
