@@ -76,9 +76,10 @@ class Lists:
         from fraudops.ledger import draining
         from fraudops.ledger.store import Ledger
 
-        layout, roles = self._layout, self._layout.settings().data
+        layout, settings = self._layout, self._layout.settings()
+        roles = settings.data
         time_kind = Ledger(layout.ledger).kinds(roles).get(roles.time or "")
-        with closing(lists.Lists(layout.lists)) as store:
+        with closing(lists.Lists.of(layout, settings)) as store:
             yield ListEditor(store, roles, time_kind, draining.now(layout, roles))
 
 

@@ -1,13 +1,14 @@
-"""data/lists.db: named lists of values, such as stolen cards, for rules to look up.
+"""Named lists of values, such as stolen cards, for rules to look up.
 
 An entry is never rewritten, only ended. So a list can be read as it stands now, for a new payment,
 or as it stood at an earlier payment's time. Times are on the transactions' clock.
+They are kept in data/lists.db, or in `team.decisions_database`.
 """
 
 import re
-import sqlite3
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,23 +16,30 @@ import numpy as np
 import pandas as pd
 
 from fraudops.config.formats import Format
+from fraudops.config.layout import Layout
+from fraudops.config.settings import Settings
 from fraudops.errors import InputError
+from fraudops.ledger.database import Database
+from fraudops.ledger.homes import Store
 from fraudops.ledger.labels import FOREVER
+from fraudops.ledger.sqlite import SQLite
 from fraudops.reading.cells import text_of
 
 FORMAT = Format("The store of lists", 1)
 MOST_ENTRIES = 1_000_000
 LONGEST_TEXT = 1000
 _FEW = 20_000  # values that are quicker looked up one by one than by reading the whole list
-_TABLES = f"""
-PRAGMA journal_mode = WAL;
-CREATE TABLE IF NOT EXISTS entries (
-    list TEXT NOT NULL, value TEXT NOT NULL, added_at INTEGER NOT NULL, until INTEGER NOT NULL,
-    removed_at INTEGER NOT NULL, note TEXT NOT NULL
+# Each change has the next revision, and stamps the entries that it touches.
+_TABLES = """
+CREATE TABLE entries (
+    number INTEGER PRIMARY KEY, list TEXT NOT NULL, value TEXT NOT NULL, added_at INTEGER NOT NULL,
+    until INTEGER NOT NULL, removed_at INTEGER NOT NULL, note TEXT NOT NULL,
+    revision INTEGER NOT NULL
 );
-CREATE INDEX IF NOT EXISTS by_value ON entries (list, value);
-PRAGMA user_version = {FORMAT.number};
+CREATE INDEX by_value ON entries (list, value);
+CREATE INDEX by_revision ON entries (revision, number)
 """
+STORE = Store("lists", FORMAT, [_TABLES])
 _STANDING = f"list = ? AND removed_at = {FOREVER} AND until > ?"
 
 
@@ -61,11 +69,32 @@ class Snapshot:
 
 
 class Lists:
-    """The file is made by the first addition."""
+    """A workspace's lists, or without its `path`, lists in memory.
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._db: sqlite3.Connection | None = None
+    The file is made by the first addition. `settings` stand in for those of params.yaml.
+    """
+
+    def __init__(self, path: Path | None, settings: Settings | None = None) -> None:
+        self._path, self._settings = path, settings
+        self._db = None if path else STORE.prepare(SQLite(None))
+
+    @classmethod
+    def of(cls, layout: Layout, settings: Settings) -> "Lists":
+        return cls(layout.lists, settings)
+
+    @property
+    def db(self) -> Database:
+        self._db = self._db or STORE.open(*self._home)
+        return self._db
+
+    @cached_property
+    def _home(self) -> tuple[Path, str | None]:
+        assert self._path
+        settings = self._settings or Layout(self._path.parents[1]).settings()
+        return self._path, settings.team.decisions_database
+
+    def _exists(self) -> bool:
+        return bool(self._db) or STORE.exists(*self._home)
 
     def close(self) -> None:
         if self._db:
@@ -81,18 +110,34 @@ class Lists:
         if until is not None and until <= now:
             raise InputError("That expiry has passed already, on the transactions' clock.")
         expiry = FOREVER if until is None else until
-        with self._open() as db:
-            self._end(name, entries, now)
+        with self.db.transaction():
+            revision = self.revision() + 1
+            self._end(name, entries, now, revision)
             if self.size(name, now) + len(entries) > MOST_ENTRIES:
                 raise InputError(f"A list holds at most {MOST_ENTRIES:,} entries.")
-            rows = ((name, value, now, expiry, FOREVER, note) for value in entries)
-            db.executemany("INSERT INTO entries VALUES (?,?,?,?,?,?)", rows)
+            ((last,),) = self.db.execute("SELECT coalesce(max(number), 0) FROM entries")
+            terms = (now, expiry, FOREVER, note, revision)
+            numbered = enumerate(entries, last + 1)
+            self.db.insert("entries", ((n, name, value, *terms) for n, value in numbered))
         return len(entries)
 
     def remove(self, name: str, values: Iterable[object], now: int) -> int:
         """Says how many of them were on the list."""
-        with self._open():
-            return self._end(name, _checked(name, values), now)
+        with self.db.transaction():
+            return self._end(name, _checked(name, values), now, self.revision() + 1)
+
+    def erase(self, values: Iterable[str]) -> int:
+        """Blank these values' entries on every list, past and present, and say how many."""
+        if not self._exists():
+            return 0
+        sql = "UPDATE entries SET value = '', note = '', removed_at = added_at, revision = ?"
+        with self.db.transaction():
+            revision = self.revision() + 1
+            return len(self.db.among(sql + " WHERE value IN ({}) RETURNING 1", values, [revision]))
+
+    def revision(self) -> int:
+        """It rises with every change."""
+        return self.db.execute("SELECT coalesce(max(revision), 0) FROM entries")[0][0]
 
     def names(self) -> list[str]:
         return [name for (name,) in self._rows("SELECT DISTINCT list FROM entries ORDER BY list")]
@@ -107,7 +152,7 @@ class Lists:
         if wanted := _checked(name, values):
             rows = [row for v in wanted for row in self._rows(f"{sql} AND value = ?", name, now, v)]
         else:
-            rows = self._rows(f"{sql} ORDER BY rowid DESC LIMIT ?", name, now, most)
+            rows = self._rows(f"{sql} ORDER BY number DESC LIMIT ?", name, now, most)
         return [Entry(*row) for row in rows]
 
     def holds(self, name: str, value: str, time: int, is_new: bool) -> bool:
@@ -116,13 +161,11 @@ class Lists:
 
     def snapshot(self, name: str, values: Sequence[str] | None = None) -> Snapshot:
         """Of the whole list, or of enough of it to answer for these values."""
-        if values is not None and len(values) <= _FEW:
-            rows = [(value, *span) for value in values for span in self._spans(name, value)]
-        else:
-            sql = (
-                "SELECT value, added_at, until, removed_at FROM entries NOT INDEXED WHERE list = ?"
-            )
-            rows = self._rows(sql, name)
+        sql = "SELECT value, added_at, until, removed_at FROM entries WHERE "
+        if values is not None and len(values) <= _FEW and self._exists():
+            rows = self.db.among(sql + "list = ? AND value IN ({})", values, [name])
+        else:  # joining it to nothing keeps the index out of it, which would be slower
+            rows = self._rows(sql + "list || '' = ?", name)
         hashes = pd.util.hash_array(np.array([row[0] for row in rows], object))
         spans, order = (
             np.array([row[1:] for row in rows], np.int64).reshape(-1, 3),
@@ -134,23 +177,13 @@ class Lists:
         sql = "SELECT added_at, until, removed_at FROM entries WHERE list = ? AND value = ?"
         return self._rows(sql, name, value)
 
-    def _end(self, name: str, values: list[str], now: int) -> int:
-        sql = f"UPDATE entries SET removed_at = ? WHERE {_STANDING} AND value = ?"
-        return self._open().executemany(sql, ((now, name, now, v) for v in values)).rowcount
+    def _end(self, name: str, values: list[str], now: int, revision: int) -> int:
+        sql = f"UPDATE entries SET removed_at = ?, revision = ? WHERE {_STANDING}"
+        sql += " AND value IN ({}) RETURNING 1"
+        return len(self.db.among(sql, values, [now, revision, name, now]))
 
     def _rows(self, sql: str, *values: object) -> list:
-        if not (self._db or self._path.exists()):
-            return []
-        return self._open().execute(sql, values).fetchall()
-
-    def _open(self) -> sqlite3.Connection:
-        if not self._db:
-            db = sqlite3.connect(self._path, timeout=60, check_same_thread=False)
-            FORMAT.check(stored := db.execute("PRAGMA user_version").fetchone()[0])
-            if not stored:
-                db.executescript(_TABLES)
-            self._db = db
-        return self._db
+        return self.db.execute(sql, values) if self._exists() else []
 
 
 def check_name(name: object) -> None:

@@ -7,7 +7,7 @@ import orjson
 import pandas as pd
 
 from fraudops.config.settings import Roles
-from fraudops.ledger.decision_log import Decision, DecisionLog, Label, Watermark
+from fraudops.ledger.decision_log import Decision, DecisionLog, Watermark
 from fraudops.ledger.labels import Labels
 from fraudops.reading.schema import as_rows, event_times
 
@@ -56,7 +56,8 @@ def record(
         for number, id, moment, inputs, answer, cause, terms, named in entries
     ]
     # The scorer may have decided one of them meanwhile, and the first decision stands.
-    log.record([entry for entry in decisions if not log.find(entry.id)], [])
+    taken = log.find_all(ids)
+    log.record([entry for entry in decisions if entry.id not in taken], [])
     return ids
 
 
@@ -64,5 +65,4 @@ def record_labels(log: DecisionLog, ids: pd.Series, labels: Labels, drained: Wat
     """`ids` are what the log calls the labels' rows. A row that it has no name for is left out."""
     labels = labels[ids.notna().to_numpy()[labels.row]]
     events = zip(ids.iloc[labels.row], labels.label.tolist(), labels.known_at.tolist(), strict=True)
-    numbered = enumerate(events, max(log.last().label, drained.label) + 1)
-    log.record([], [Label(number, *event) for number, event in numbered])
+    log.add_labels(events, drained)

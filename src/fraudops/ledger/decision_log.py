@@ -1,25 +1,22 @@
-"""data/decisions.db: what the scorer and the stream decided, and the labels that they were sent.
+"""The decision log: what the scorer and the stream decided, and the labels that they were sent.
 
 Neither can wait to be the workspace's writer, so they record here first, and `ledger.draining`
 moves it into the ledger. The log also holds the reviews that count against the alert budget.
+It is data/decisions.db, or tables in `team.decisions_database`.
 """
 
-import sqlite3
-from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, closing, contextmanager
+from pathlib import Path
 from typing import NamedTuple
 
 from fraudops.config.formats import Format
 from fraudops.config.layout import Layout
 from fraudops.config.settings import DAY
+from fraudops.ledger.database import Database
+from fraudops.ledger.homes import PATIENCE, Store
 
 FORMAT = Format("The decision log", 2)
-# A commit outlives the process at once, and the machine after the next checkpoint. It writes whole
-# pages, so those are small.
-_SETUP = """
-PRAGMA page_size = 1024; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
-PRAGMA wal_autocheckpoint = 20000;
-"""
 # The statements that lead to each format, from an empty file to format 1 and onwards.
 _MIGRATIONS = (
     """
@@ -43,9 +40,13 @@ _MIGRATIONS = (
     CREATE INDEX reviews_by_time ON reviews (time);
     INSERT INTO reviews SELECT id, time, 1 FROM decisions WHERE decision = 'review';
     DROP INDEX IF EXISTS alerts;
-    CREATE TABLE streams (id TEXT PRIMARY KEY, progress TEXT NOT NULL)
+    CREATE TABLE streams (id TEXT PRIMARY KEY, progress TEXT NOT NULL);
+    CREATE TABLE second_answers (
+        id TEXT NOT NULL, decided_at REAL, inputs BLOB, fraud_probability REAL, decision TEXT
+    )
     """,
 )
+STORE = Store("decisions", FORMAT, _MIGRATIONS)
 
 
 class Decision(NamedTuple):
@@ -94,104 +95,143 @@ class Entries(NamedTuple):
 
 
 class DecisionLog:
-    """Several processes may write, each inside `transaction`."""
+    """Several processes may write, each inside `transaction`. Their entries are numbered in turn.
 
-    def __init__(self, layout: Layout) -> None:
-        self._db = sqlite3.connect(
-            layout.decision_log, timeout=30, check_same_thread=False, isolation_level=None
-        )
-        FORMAT.check(self._format())
-        self._db.executescript(_SETUP)
-        if self._format() < FORMAT.number:
-            with self.transaction():
-                for statements in _MIGRATIONS[self._format() :]:
-                    for statement in statements.split(";"):
-                        self._db.execute(statement)
-                self._db.execute(f"PRAGMA user_version = {FORMAT.number}")
+    Attributes:
+        db: The connection. Another store's tables there share the log's transactions.
+    """
 
-    def _format(self) -> int:
-        return self._db.execute("PRAGMA user_version").fetchone()[0]
+    def __init__(self, db: Database) -> None:
+        self.db = db
+
+    @classmethod
+    def of(cls, layout: Layout, patience: float = PATIENCE) -> "DecisionLog":
+        """The workspace's. `patience` is how many seconds it waits for PostgreSQL to answer."""
+        address = layout.settings().team.decisions_database
+        return cls(STORE.open(layout.decision_log, address, patience))
 
     def close(self) -> None:
-        self._db.close()
+        self.db.close()
 
-    def checkpoint(self) -> None:
-        self._db.execute("PRAGMA wal_checkpoint(PASSIVE)")
-
-    def transaction(self) -> sqlite3.Connection:
+    def transaction(self) -> AbstractContextManager[None]:
         """For a `with` block, in which no one else writes. It is recorded whole or not at all."""
-        self._db.execute("BEGIN IMMEDIATE")
-        return self._db
+        return self.db.transaction()
 
     def record(self, decisions: list[Decision], labels: list[Label]) -> None:
-        self._db.executemany(
-            "INSERT INTO decisions VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)", decisions
-        )
-        if labels:
-            self._db.executemany("INSERT INTO labels VALUES (?,?,?,?)", labels)
+        self.db.insert("decisions", decisions)
+        self.db.insert("labels", labels)
+
+    def add_labels(self, labels: Iterable[tuple[str, int, int]], drained: Watermark) -> None:
+        """Number and record ids, labels and times that `ledger.labels` has passed as news.
+
+        Running scorers count them from their next request. `drained` is how far the ledger has
+        taken the log, which may have been made anew since.
+        """
+        with self.transaction():
+            numbered = enumerate(labels, max(self.last().label, drained.label) + 1)
+            self.db.insert("labels", (Label(number, *label) for number, label in numbered))
+
+    def erase(self, renamed: Mapping[str, str]) -> None:
+        """Give these payments their new ids, and forget their values. Every number stays."""
+        with self.transaction():
+            for old, new in renamed.items():
+                blank = "UPDATE decisions SET id = ?, inputs = ?, reasons = '' WHERE id = ?"
+                self.db.execute(blank, [new, b"{}", old])
+                self.db.execute("UPDATE reviews SET key = ? WHERE key = ?", [new, old])
+            for (old,) in set(self.db.among("SELECT id FROM labels WHERE id IN ({})", renamed)):
+                self.db.execute("UPDATE labels SET id = ? WHERE id = ?", [renamed[old], old])
+            self.db.among("DELETE FROM second_answers WHERE id IN ({})", renamed)
 
     def find(self, id: str) -> Decision | None:
-        row = self._db.execute("SELECT * FROM decisions WHERE id = ?", (id,)).fetchone()
-        return row and Decision(*row)
+        rows = self.db.execute("SELECT * FROM decisions WHERE id = ?", [id])
+        return Decision(*rows[0]) if rows else None
+
+    def find_all(self, ids: Iterable[str]) -> dict[str, Decision]:
+        """The decisions of those of these ids that have one."""
+        rows = self.db.among("SELECT * FROM decisions WHERE id IN ({})", ids)
+        return {made.id: made for made in map(Decision._make, rows)}
+
+    def alerts(self, after: int, through: int) -> list[Decision]:
+        """The reviews among the entries with a number above `after`, and up to `through`."""
+        sql = "SELECT * FROM decisions WHERE number > ? AND number <= ? AND decision = 'review'"
+        return [*map(Decision._make, self.db.execute(f"{sql} ORDER BY number", [after, through]))]
 
     def last(self) -> Watermark:
         sql = "SELECT (SELECT max(number) FROM decisions), (SELECT max(number) FROM labels)"
-        decision, label = self._db.execute(sql).fetchone()
+        ((decision, label),) = self.db.execute(sql)
         return Watermark(decision or 0, label or 0)
 
     def has_news(self, seen: Watermark) -> bool:
         last = self.last()
         return last.decision > seen.decision or last.label > seen.label
 
-    def since(self, seen: Watermark) -> Entries:
+    def since(self, seen: Watermark, most: int = 2**62) -> Entries:
+        """What came after `seen`: up to `most` decisions and, if that was all, `most` labels."""
         # Labels first, so that each one's decision is among those read.
-        sql = "SELECT * FROM {} WHERE number > ? ORDER BY number"
-        labels = [Label(*r) for r in self._db.execute(sql.format("labels"), (seen.label,))]
-        rows = [Decision(*r) for r in self._db.execute(sql.format("decisions"), (seen.decision,))]
-        decision = rows[-1].number if rows else seen.decision
-        return Entries(
-            rows, labels, Watermark(decision, labels[-1].number if labels else seen.label)
+        sql = "SELECT * FROM {} WHERE number > ? ORDER BY number LIMIT ?"
+        labels = [*map(Label._make, self.db.execute(sql.format("labels"), [seen.label, most]))]
+        found = self.db.execute(sql.format("decisions"), [seen.decision, most])
+        decisions = [*map(Decision._make, found)]
+        labels = labels if len(decisions) < most else []
+        watermark = Watermark(
+            decisions[-1].number if decisions else seen.decision,
+            labels[-1].number if labels else seen.label,
         )
+        return Entries(decisions, labels, watermark)
 
     def decided_through(self, number: int) -> list[tuple[str, str]]:
         """The id and the decision of each entry up to this one."""
-        sql = "SELECT id, decision FROM decisions WHERE number <= ?"
-        return self._db.execute(sql, (number,)).fetchall()
+        return self.db.execute("SELECT id, decision FROM decisions WHERE number <= ?", [number])
+
+    def note_second_answers(self, answers: Iterable[Decision]) -> None:
+        """Keep answers that a scorer gave, while cut off, under ids that had one already."""
+        rows = ((a.id, a.decided_at, a.inputs, a.fraud_probability, a.decision) for a in answers)
+        self.db.insert("second_answers", rows)
 
     def reviews(self, day: int) -> list[Review]:
         """Those that count against this day's budget. Days are counted from 1970."""
         sql = "SELECT * FROM reviews WHERE time >= ? AND time < ?"
-        return [Review(*row) for row in self._db.execute(sql, (day * DAY, (day + 1) * DAY))]
+        return [Review(*row) for row in self.db.execute(sql, [day * DAY, (day + 1) * DAY])]
 
     def book(self, reviews: list[Review], released: Iterable[str] = ()) -> None:
         """Count these reviews against their days' budgets, and the `released` ones no longer."""
-        for key in released:
-            self._db.execute("DELETE FROM reviews WHERE key = ?", (key,))
-        if reviews:
-            self._db.executemany("INSERT OR REPLACE INTO reviews VALUES (?,?,?)", reviews)
+        self.db.among("DELETE FROM reviews WHERE key IN ({})", released)
+        replace = "(key) DO UPDATE SET time = excluded.time, weight = excluded.weight"
+        self.db.insert("reviews", {review.key: review for review in reviews}.values(), replace)
 
     def times_since(self, seen: Watermark) -> list[int]:
         sql = "SELECT time FROM decisions WHERE number > ?"
-        return [time for (time,) in self._db.execute(sql, (seen.decision,))]
+        return [time for (time,) in self.db.execute(sql, [seen.decision])]
 
     def note_policy(self, version: str, document: str) -> None:
         """Keep the rules and costs that a version stands for."""
-        self._db.execute("INSERT OR IGNORE INTO policies VALUES (?,?)", (version, document))
+        self.db.insert("policies", [(version, document)], "DO NOTHING")
 
     def policy(self, version: str) -> str | None:
-        row = self._db.execute("SELECT document FROM policies WHERE version = ?", (version,))
-        return next((document for (document,) in row), None)
+        rows = self.db.execute("SELECT document FROM policies WHERE version = ?", [version])
+        return rows[0][0] if rows else None
 
     def progress(self, stream: str) -> str:
         """The name of the last batch that this stream recorded. Later names sort after it."""
-        row = self._db.execute("SELECT progress FROM streams WHERE id = ?", (stream,)).fetchone()
-        return row[0] if row else ""
+        rows = self.db.execute("SELECT progress FROM streams WHERE id = ?", [stream])
+        return rows[0][0] if rows else ""
 
     def note_progress(self, stream: str, batch: str) -> None:
-        self._db.execute("INSERT OR REPLACE INTO streams VALUES (?,?)", (stream, batch))
+        replace = "(id) DO UPDATE SET progress = excluded.progress"
+        self.db.insert("streams", [(stream, batch)], replace)
+
+
+def exists(layout: Layout) -> bool:
+    """Whether the workspace has a log. Opening one makes it."""
+    return STORE.exists(layout.decision_log, layout.settings().team.decisions_database)
+
+
+def spools(layout: Layout) -> Path:
+    """The folder in which scorers record while PostgreSQL is away."""
+    return layout.data / "spool"
 
 
 @contextmanager
 def opened(layout: Layout) -> Iterator[DecisionLog]:
-    with closing(DecisionLog(layout)) as log:
+    with closing(DecisionLog.of(layout)) as log:
         yield log

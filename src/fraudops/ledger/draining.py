@@ -33,7 +33,7 @@ class Pending(NamedTuple):
 
 def drain(layout: Layout, roles: Roles) -> None:
     """Copy what is new into the ledger. Only the workspace's writer may call this."""
-    if not layout.decision_log.exists():
+    if not decision_log.exists(layout):
         return
     ledger = Ledger(layout.ledger)
     with decision_log.opened(layout) as log:
@@ -46,7 +46,7 @@ def drain(layout: Layout, roles: Roles) -> None:
 
 def drain_if_free(layout: Layout, roles: Roles) -> None:
     """`drain`, unless another process is the workspace's writer. The next one will do it."""
-    if layout.decision_log.exists():
+    if decision_log.exists(layout):
         with suppress(FraudopsError), layout.writing():
             drain(layout, roles)
 
@@ -56,7 +56,7 @@ def now(layout: Layout, roles: Roles) -> int:
     ledger = Ledger(layout.ledger)
     table = ledger.transactions(roles, filter(None, [roles.time]), [range(ledger.rows)])
     times = event_times(table, roles)
-    if layout.decision_log.exists():
+    if decision_log.exists(layout):
         with decision_log.opened(layout) as log:
             times = np.append(times, np.array(log.times_since(drained(ledger)), np.int64))
     return clock.present(times)

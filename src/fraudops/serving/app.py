@@ -4,7 +4,6 @@ import asyncio
 import hmac
 import ipaddress
 import logging
-import sqlite3
 import time
 from collections.abc import Awaitable, Callable
 from functools import lru_cache, partial
@@ -18,6 +17,7 @@ from fastapi_offline import FastAPIOffline
 from pydantic import TypeAdapter, ValidationError
 from starlette.types import Receive, Scope, Send
 
+from fraudops.ledger.database import DatabaseError
 from fraudops.serving import list_routes, openapi
 from fraudops.serving.contract import MOST_BYTES, REFUSALS, Refused
 from fraudops.serving.metrics import Metrics
@@ -56,13 +56,19 @@ class App:
 
         @app.get("/health")
         async def health() -> dict[str, Any]:
-            """`stale` means that it is scoring, but can't load a change of the workspace."""
-            state = reloader.scorer.state
+            """It is scoring. `stale`: it can't load a change. `cut_off`: PostgreSQL is away."""
+            state, status = reloader.scorer.state, "stale" if reloader.problem else "ok"
             return {
-                "status": "stale" if reloader.problem else "ok",
+                "status": "cut_off" if reloader.scorer.cut_off else status,
                 "model_version": state.champion.version.version,
                 "shadow_version": state.shadow and state.shadow.version.version,
             }
+
+        @app.get("/ready", responses={503: {"description": "PostgreSQL is away"}})
+        async def ready() -> Response:
+            """For a proxy: whether it decides with all that the other scorers know."""
+            cut_off = reloader.scorer.cut_off
+            return JSONResponse({"ready": not cut_off}, 503 if cut_off else 200)
 
         @app.get("/metrics", response_class=PlainTextResponse)
         async def metrics(request: Request) -> Response:
@@ -82,7 +88,7 @@ class App:
                 {"loc": ["body", *place], "msg": problem} for place, problem in refused.faults
             ]
             status, answer = refused.status, {"detail": faults or REFUSALS[refused.status]}
-        except sqlite3.Error as error:
+        except DatabaseError as error:
             log.error("Can't write the decision log: %s", error)
             status, answer = 503, {"detail": REFUSALS[503]}
         except Exception as error:  # its message, which a traceback shows, may hold a value

@@ -34,7 +34,7 @@ REFUSALS = {
     413: f"The body is over {MOST_BYTES:,} bytes",
     415: "The body is not declared as application/json",
     422: f"A field is missing or wrong, or the list is over {MOST_ROWS:,} long",
-    503: "The request could not be recorded, so it had no effect",
+    503: "The decision log can't be used just now. Send the request again",
 }
 _EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 

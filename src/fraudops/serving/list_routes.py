@@ -55,7 +55,7 @@ def handle(layout: Layout, scorer: Scorer, action: Action, body: object) -> dict
     roles = state.settings.data
     time_kind = state.rules.book.pricing.kinds.get(roles.time or "")
     try:
-        with closing(Lists(layout.lists)) as lists:
+        with closing(Lists.of(layout, state.settings)) as lists:
             return action(ListEditor(lists, roles, time_kind, now), body)
     except InputError as error:
         raise Refused(422, ([], str(error))) from None

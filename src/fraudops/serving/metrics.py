@@ -30,6 +30,8 @@ class Metrics:
         live.set_function(lambda: reloader.scorer.state.champion.version.version)
         failing = prometheus.Gauge("update_failing", "1 while a change can't be loaded", **own)
         failing.set_function(lambda: reloader.problem is not None)
+        cut_off = prometheus.Gauge("cut_off", "1 while PostgreSQL is away", **own)
+        cut_off.set_function(lambda: reloader.scorer.cut_off)
         prometheus.ProcessCollector(registry=self._registry)
 
     def answered(self, route: str, status: int, seconds: float) -> None:

@@ -15,6 +15,7 @@ from fraudops.serving.state import State
 
 Row = dict[str, Any]
 Body = Row | list[Row]
+_LONGEST_ID = 2000  # bytes, which PostgreSQL can index
 
 
 class Payment(NamedTuple):
@@ -44,6 +45,8 @@ def identify(state: State, log: DecisionLog, bodies: list[Body]) -> Requests:
         for row, place in listed(body):
             row, slot = state.contract.with_roles(row, place), len(found.undecided)
             id = row[roles.id] if roles.id else str(state.past.watermark.decision + 1 + slot)
+            if len(id.encode()) > _LONGEST_ID:
+                raise Refused(422, ([*place, roles.id or ""], f"is over {_LONGEST_ID:,} bytes"))
             time = microseconds(row[roles.time], roles) if roles.time else 0
             if not state.past.clock.believes(time):
                 raise Refused(422, ([*place, roles.time], "is in the future"))

@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+from contextlib import closing, suppress
 
 import numpy as np
 
@@ -10,8 +11,10 @@ from fraudops.config.environment import give_memory_back
 from fraudops.config.layout import Layout
 from fraudops.errors import FraudopsError
 from fraudops.ledger import draining
+from fraudops.ledger.database import Away
 from fraudops.ledger.decision_log import DecisionLog
 from fraudops.registry.versions import Registry
+from fraudops.serving.outage import Standby
 from fraudops.serving.scorer import Scorer
 from fraudops.serving.state import LoadedDetector, Loader, Past, State
 
@@ -20,6 +23,7 @@ _LOOK_SECONDS, _RETRY_SECONDS = 0.25, 10
 # The log goes into the ledger, and the past is built afresh without what has aged out, when this
 # long has passed or this many decisions have been made.
 _DRAIN_SECONDS, _DRAIN_DECISIONS = 3600, 100_000
+_PATIENCE = 3  # seconds that a request waits for PostgreSQL, before it is decided without
 _FEW = 20  # records that requests may be kept waiting for
 
 
@@ -28,9 +32,14 @@ class Reloader:
         self.layout, self.shadow = layout, shadow
         self._failure: str | None = None
         self._seen, self._drained_at, self._failed_at = self._stamp(), time.monotonic(), 0.0
-        self._log = DecisionLog(layout)
+        self._log, self._handed_over = DecisionLog.of(layout), False
         self._loader = Loader(layout, self._log)
-        self.scorer = Scorer(DecisionLog(layout), self._load(None))
+        state = self._load(None)
+        # Without ids, a payment is named by its number in the log, which no scorer can give alone.
+        standby = Standby(layout) if self._log.db.is_shared and state.settings.data.id else None
+        self.scorer = Scorer(DecisionLog.of(layout, _PATIENCE), state, standby)
+        if self._log.db.is_shared:
+            self._keep_in_touch()
         give_memory_back()
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._keep, daemon=True)
@@ -44,7 +53,10 @@ class Reloader:
     def stop(self) -> None:
         self._stopping.set()
         self._thread.join()
-        self._drain()
+        if not self.scorer.cut_off:
+            self._drain()
+        if self.scorer.spool:
+            self.scorer.spool.close()
         self._log.close()
         self.scorer.log.close()
 
@@ -75,8 +87,10 @@ class Reloader:
     def _keep(self) -> None:
         while not self._stopping.wait(_LOOK_SECONDS):
             try:
-                self._log.checkpoint()
-                if self._look():
+                self._log.db.checkpoint()
+                if self._log.db.is_shared:
+                    self._keep_in_touch()
+                if not self.scorer.cut_off and self._look():
                     give_memory_back()
             except Exception as error:  # whatever went wrong, the old state goes on serving
                 self._failure = _discreet(error)
@@ -85,6 +99,35 @@ class Reloader:
                     "Can't update: %s. Version %d serves on.", self.problem, serving.version
                 )
 
+    def _keep_in_touch(self) -> None:
+        """Find out whether PostgreSQL is there and, if so, hand it what it has missed."""
+        scorer = self.scorer
+        with suppress(Away):
+            if scorer.cut_off:
+                self._rejoin()
+            while scorer.standby and (spool := scorer.standby.abandoned()):
+                with closing(spool):
+                    while not spool.hand_over(self._log, scorer.state.past.built):
+                        scorer.keep_up()
+        scorer.keep_up()
+
+    def _rejoin(self) -> None:
+        scorer = self.scorer
+        with scorer.lock:
+            if scorer.spool:
+                scorer.spool.db.checkpoint()
+        with scorer.log.transaction():  # no request uses this connection, or waits for this trial
+            scorer.log.note_progress("scorers", "")  # a server that only reads is not back
+        while scorer.cut_off:
+            with scorer.lock:
+                if scorer.standby and scorer.spool:
+                    self._handed_over = True
+                    if scorer.spool.hand_over(scorer.log, scorer.state.past.built):
+                        scorer.standby.spool = None
+                scorer.cut_off = bool(scorer.spool)
+            time.sleep(0.01)  # for the requests that are waiting
+        log.info("The decision log is back, and has all that was decided meanwhile.")
+
     def _look(self) -> bool:
         """Take up whatever has changed, and say whether anything had."""
         old, now = self.scorer.state, time.monotonic()
@@ -92,10 +135,12 @@ class Reloader:
         if now - self._drained_at > (_RETRY_SECONDS if grown else _DRAIN_SECONDS):
             self._drain()
         stamp, retry = self._stamp(), now - self._failed_at > _RETRY_SECONDS
-        if stamp == self._seen and not (retry and (grown or self._failure)):
+        # The log may have put a spool's payments in another order, or kept other answers to them.
+        outdated = grown or self._handed_over
+        if stamp == self._seen and not (retry and (outdated or self._failure)):
             return False
         self._seen = stamp
-        stale = grown or self.layout.batches() != len(old.past.ledger.batches)
+        stale = outdated or self.layout.batches() != len(old.past.ledger.batches)
         try:
             new = self._load(None if stale else old.past)
         except Exception:
@@ -103,16 +148,19 @@ class Reloader:
                 self._swap(self._loader.assemble(old.settings, old.detectors, None))
             raise
         self._swap(new)
-        self._failure = None
+        self._failure, self._handed_over = None, False
         if new.champion.version != old.champion.version:
             log.info("Serving version %d.", new.champion.version.version)
         return True
 
     def _swap(self, new: State) -> None:
         """The scorer catches up with the last few records itself, at its next request."""
-        while new.past is not self.scorer.state.past and new.past.catch_up(self._log) > _FEW:
+        rebuilt = new.past is not self.scorer.state.past
+        while rebuilt and len(new.past.catch_up(self._log).decisions) > _FEW:
             pass
         with self.scorer.lock:
+            if rebuilt and self.scorer.spool:  # whose payments the new past lacks
+                raise Away("PostgreSQL is away")
             self.scorer.state = new
 
     def _drain(self) -> None:

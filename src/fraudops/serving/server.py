@@ -1,4 +1,4 @@
-"""`fraudops serve`: one process, which holds the recent past and so must be the only one."""
+"""`fraudops serve`: one scorer, in one process."""
 
 import gc
 import logging
@@ -25,14 +25,18 @@ def serve(layout: Layout, host: str, port: int, shadow: bool) -> None:
         raise InputError(f"To serve on {host}, which is not loopback, set FRAUDOPS_API_KEY.")
     if key and len(key) < _SHORTEST_KEY:
         raise InputError(f"FRAUDOPS_API_KEY must be at least {_SHORTEST_KEY} characters long.")
-    layout.settings()
+    has_replicas = bool(layout.settings().team.decisions_database)
     Registry.load(layout).require("champion")
     layout.local.mkdir(exist_ok=True)
     with ExitStack() as stack:
         try:
-            stack.enter_context(FileLock(layout.local / "scorer.lock", timeout=1))
+            if not has_replicas:
+                stack.enter_context(FileLock(layout.local / "scorer.lock", timeout=1))
         except Timeout:
-            raise FraudopsError("Another `fraudops serve` is running on this workspace.") from None
+            raise FraudopsError(
+                "Another `fraudops serve` is running on this workspace. For several, set "
+                "team.decisions_database."
+            ) from None
         reloader = Reloader(layout, shadow)
         stack.callback(reloader.stop)
         try:

@@ -1,20 +1,24 @@
 """What the scorer works from: the detectors, the settings and the online feature stores."""
 
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass
 
 import orjson
 
 from fraudops.config.layout import Layout
 from fraudops.config.settings import Settings
+from fraudops.decisions.list_mirror import ListMirror
+from fraudops.decisions.lists import Lists
 from fraudops.decisions.rulebook import Rulebook, RunningRules
 from fraudops.detector.detector import Detector
+from fraudops.errors import FraudopsError
 from fraudops.features.history import HistoryFeatures
 from fraudops.features.matrix import Builder
 from fraudops.features.spec import FeatureSpec
 from fraudops.ledger import draining
 from fraudops.ledger.clock import Clock
-from fraudops.ledger.decision_log import DecisionLog, Watermark
+from fraudops.ledger.decision_log import DecisionLog, Entries, Watermark
 from fraudops.ledger.labels import Labels
 from fraudops.ledger.store import Ledger
 from fraudops.reading.derivation import Row
@@ -47,6 +51,7 @@ class LoadedRules:
     book: Rulebook
     features: list[RuleFeatures]
     complete: Callable[[Row], Row]  # adds the columns that they derive or look up
+    mirror: ListMirror | None  # of the lists, where those are in PostgreSQL
 
 
 @dataclass
@@ -71,11 +76,11 @@ class Past:
             stores[key] = FeatureStore(features, whole.read(roles, columns), pending.ids, complete)
         return cls(ledger, stores, Clock(stores[key].times), pending.watermark, pending.watermark)
 
-    def catch_up(self, log: DecisionLog) -> int:
-        """Take in what was recorded since, and say how much that was."""
+    def catch_up(self, log: DecisionLog) -> Entries:
+        """Take in what others have recorded since, and give it."""
         if not log.has_news(self.watermark):
-            return 0
-        decisions, labels, self.watermark = log.since(self.watermark)
+            return Entries([], [], self.watermark)
+        decisions, labels, self.watermark = entries = log.since(self.watermark)
         for store in self.stores.values():
             for made in decisions:
                 inputs = orjson.loads(made.inputs)
@@ -84,7 +89,7 @@ class Past:
                 store.label(label.id, Labels.of([(0, label.label, label.known_at)]))
             store.commit()
         self.clock.advance([made.time for made in decisions])
-        return len(decisions) + len(labels)
+        return entries
 
     def discard(self) -> None:
         for store in self.stores.values():
@@ -109,12 +114,20 @@ class Loader:
     """Makes a scorer's states. It keeps what it can of the last."""
 
     def __init__(self, layout: Layout, log: DecisionLog) -> None:
-        self._layout, self._log, self.rules = layout, log, RunningRules()
+        self._layout, self._log, settings = layout, log, layout.settings()
+        self._address = settings.team.decisions_database
+        self._mirror = ListMirror() if self._address else None
+        if self._mirror:
+            with closing(Lists.of(layout, settings)) as shared:
+                self._mirror.refresh(shared.db)
+        self.rules = RunningRules()
         self._detectors: dict[Version, Detector] = {}
 
     def load(self, shadow: bool, past: Past | None) -> State:
         """The workspace as it is now. An earlier `past` is kept if it still serves."""
         registry, settings = Registry.load(self._layout), self._layout.settings()
+        if settings.team.decisions_database != self._address:
+            raise FraudopsError("team.decisions_database has changed, which takes a restart")
         versions = [registry.require("champion"), registry.find("challenger") if shadow else None]
         self._detectors = {
             version: self._detectors.get(version) or Detector.load(version.folder(self._layout))
@@ -130,6 +143,9 @@ class Loader:
         ledger = Ledger(self._layout.ledger)
         builders = [Builder(detector.manifest.spec) for detector in detectors.values()]
         book = self.rules.rulebook(self._layout, settings, ledger, builders[0].spec)
+        if self._mirror:
+            parts = (book.rules, book.pricing, builders[0].spec, book.pricing.kinds)
+            book = Rulebook(*parts, self._mirror.lists)
         for_rules = [Builder(wanted.spec) for wanted in book.features]
         # A rule's features come from the champion's store, unless they look further back.
         sources = [
@@ -150,7 +166,7 @@ class Loader:
         features = list(
             map(RuleFeatures, for_rules, stores, (own.columns for own in book.features))
         )
-        rules = LoadedRules(book, features, made.for_rows(book.columns, lookups))
+        rules = LoadedRules(book, features, made.for_rows(book.columns, lookups), self._mirror)
         contract = Contract(ledger.stored_kinds, settings.data, champion.spec.inputs, made, lookups)
         self._log.note_policy(book.version, book.document)
         return State(settings, contract, champion, others[0] if others else None, rules, past)

@@ -1,0 +1,108 @@
+"""Where a store lives: in its file or, with `team.decisions_database`, in PostgreSQL."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from fraudops.config.formats import Format
+from fraudops.errors import FraudopsError, InputError
+from fraudops.ledger import sqlite
+from fraudops.ledger.database import Database, Row
+from fraudops.ledger.postgres import WRITERS_LOCK, PostgreSQL
+from fraudops.ledger.sqlite import SQLite
+
+PATIENCE = 120.0  # seconds
+_ROWS_AT_ONCE = 10_000
+_ALIKE_ANYWHERE = ("formats", "policies")  # tables whose rows can't contradict another database's
+
+
+@dataclass(frozen=True)
+class Store:
+    """Some tables, with the arguments of `Database.migrate`."""
+
+    name: str
+    format: Format
+    steps: Sequence[str]
+    lock: int = WRITERS_LOCK  # in PostgreSQL, the writers of stores with the same one take turns
+
+    def prepare(self, db: Database) -> Database:
+        db.migrate(self.name, self.format, self.steps)
+        return db
+
+    def exists(self, path: Path, address: str | None) -> bool:
+        """Whether there may be anything to read."""
+        return bool(address) or path.exists() or _forwarding_note(path).exists()
+
+    def open(self, path: Path, address: str | None, patience: float = PATIENCE) -> Database:
+        """At `address` if there is one, and then a file at `path` is first moved there."""
+        note = _forwarding_note(path)
+        if not address:
+            if note.exists() and not path.exists():
+                raise InputError(
+                    f"{self.format.store} has moved to PostgreSQL. Name it in "
+                    "team.decisions_database, or in FRAUDOPS_TEAM_DECISIONS_DATABASE."
+                )
+            return self.prepare(SQLite.for_this_machine(path))
+        with closing(PostgreSQL(address, PATIENCE)) as db:
+            self.prepare(db)
+            if path.exists():
+                self._move(path, db)
+        if not note.exists():
+            note.touch()
+        return PostgreSQL(address, patience, self.lock)
+
+    def _move(self, path: Path, db: PostgreSQL) -> None:
+        """Cut short, it can be run again. A copy of a file that was moved is only deleted."""
+        with db.keeping_writers_out():
+            if not path.exists():  # another process has just moved it
+                return
+            if not (file := SQLite.alone(path)):
+                raise FraudopsError(
+                    f"{path.name} can't move to PostgreSQL while it is in use. Stop the scorer, "
+                    "the stream and the desk, and start them again."
+                )
+            with closing(file):
+                with db.transaction():
+                    self._copy(self.prepare(file), db, path.name)
+                _forwarding_note(path).touch()
+                sqlite.delete(path)
+
+    def _copy(self, file: Database, db: Database, name: str) -> None:
+        own = sorted({*file.tables()} - {*_ALIKE_ANYWHERE})
+        filled, digest = [table for table in own if _has_rows(file, table)], hashlib.sha256()
+        for table in filled:
+            for rows in _pieces(file, table):
+                digest.update(repr(rows).encode())
+        db.define("CREATE TABLE IF NOT EXISTS moved (digest TEXT PRIMARY KEY)")
+        if db.execute("SELECT 1 FROM moved WHERE digest = ?", [digest.hexdigest()]):
+            return
+        if filled and any(_has_rows(db, table) for table in {*own} & {*db.tables()}):
+            raise InputError(
+                f"data/{name} and team.decisions_database both hold entries, and not the same. "
+                "Name an empty database, or move the file away."
+            )
+        for (sql,) in file.execute("SELECT sql FROM sqlite_master WHERE sql NOT NULL"):
+            kind = "TABLE" if sql.startswith("CREATE TABLE") else "INDEX"
+            db.define(sql.replace(kind, f"{kind} IF NOT EXISTS", 1))
+        for table in file.tables():
+            for rows in _pieces(file, table):
+                db.insert(table, rows, "DO NOTHING")
+        db.insert("moved", [[digest.hexdigest()]])
+
+
+def _forwarding_note(path: Path) -> Path:
+    """It keeps a command that lacks the address from starting a second, empty store."""
+    return path.with_suffix(".moved")
+
+
+def _has_rows(db: Database, table: str) -> bool:
+    return bool(db.execute(f"SELECT 1 FROM {table} LIMIT 1"))
+
+
+def _pieces(file: Database, table: str) -> Iterator[list[Row]]:
+    sql, last = f"SELECT rowid, * FROM {table} WHERE rowid > ? ORDER BY rowid LIMIT ?", -1
+    while rows := file.execute(sql, [last, _ROWS_AT_ONCE]):
+        last = rows[-1][0]
+        yield [row[1:] for row in rows]

@@ -1,0 +1,186 @@
+"""Deciding some payments together: their features, probabilities, rules and reasons."""
+
+import logging
+import time
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import orjson
+
+from fraudops.decisions import policy, rules
+from fraudops.decisions.policy import Outcome, Scored
+from fraudops.decisions.rulebook import PROBABILITY
+from fraudops.features import matrix
+from fraudops.ledger import identity
+from fraudops.ledger.decided import DECISIONS, cause_in_words, is_declined
+from fraudops.ledger.decision_log import Decision, DecisionLog
+from fraudops.reading.cells import text_of
+from fraudops.serving import labelling
+from fraudops.serving.feature_store import FeatureStore
+from fraudops.serving.payments import Requests, Row
+from fraudops.serving.state import LoadedDetector, RuleFeatures, State
+
+log = logging.getLogger(__name__)
+_MOST_GATHERED = 200_000  # rows of history, which bounds the memory that a batch takes
+
+
+class Batch:
+    """The undecided payments of some requests, on their way to their decisions."""
+
+    def __init__(self, state: State, decision_log: DecisionLog, requests: Requests) -> None:
+        self._state, self._log, self._bodies = state, decision_log, requests.bodies
+        self._payments = list(requests.undecided.values())
+        self._rows = [state.champion.complete(payment.row) for payment in self._payments]
+        self._times = np.array([payment.time for payment in self._payments], np.int64)
+        self._features: dict[LoadedDetector, matrix.Features] = {}
+        self._probability = np.empty(0)
+        self.labels: labelling.Taken = []
+
+    def attempt(self, supposed: np.ndarray) -> tuple[Outcome, np.ndarray]:
+        """For `settle`. It leaves the feature stores with the payments declined as supposed."""
+        state, champion = self._state, self._state.champion
+        state.past.discard()
+        started = {champion: _start(champion, self._rows, self._times)}
+        if shadow := state.shadow:
+            rows = [shadow.complete(payment.row) for payment in self._payments]
+            started[shadow] = _start(shadow, rows, self._times)
+        for_rules = {own: own.builder.start({}, self._times) for own in state.rules.features}
+        blocks = {reader: begun[1] for reader, begun in [*started.items(), *for_rules.items()]}
+        turn = self._admit(set(supposed.tolist()), blocks)
+        before, features = self._features.get(champion), started[champion][0]
+        self._features = {live: begun[0] for live, begun in started.items()}
+        if before is None or not np.array_equal(before.numbers, features.numbers, equal_nan=True):
+            self._probability = champion.detector.probability(features)
+        self._apply_rules({own: begun[0].numbers for own, begun in for_rules.items()})
+        costs, traffic = state.settings.policy, champion.detector.manifest.traffic
+        terms = self._applied.terms
+        outcome = policy.decide(self._scored(turn), terms, costs, traffic, self._log.reviews)
+        return outcome, is_declined(outcome.decided).nonzero()[0]
+
+    def _apply_rules(self, numbers: dict[RuleFeatures, np.ndarray]) -> None:
+        loaded, payments = self._state.rules, self._payments
+        facts = [
+            {**loaded.complete(payment.row), PROBABILITY: probability}
+            for payment, probability in zip(payments, self._probability.tolist(), strict=True)
+        ]
+        for own, values in numbers.items():
+            for row, features in zip(facts, values.tolist(), strict=True):
+                for name, place in own.columns.items():
+                    row[name] = features[place]
+        self._applied = loaded.book.on_rows(
+            (row, payment.time, payment.is_new)
+            for row, payment in zip(facts, payments, strict=True)
+        )
+
+    def _scored(self, turn: np.ndarray) -> Scored:
+        roles, rows, spec = self._state.settings.data, self._rows, self._state.champion.spec
+        return Scored(
+            self._probability,
+            np.array([row.get(roles.amount or "") for row in rows], float),
+            self._times,
+            np.array([row.get(roles.weight or "", 1.0) for row in rows]),
+            lambda chosen: [identity.key(rows[n], roles, spec.kinds) for n in chosen],
+            turn,
+        )
+
+    def _admit(self, declined: set[int], blocks: dict[Any, Any]) -> np.ndarray:
+        """Fill the history features: a body after another, each in time order. Gives the turns."""
+
+        def fill(store: FeatureStore) -> None:
+            groups = store.gathered()
+            for live, own in blocks.items():
+                if live.store is store:
+                    live.builder.history.fill(groups, own)
+
+        state, stores = self._state, self._state.past.stores.values()
+        turn, arrived = np.empty(len(self._payments), np.int64), list[int]()
+        label, self.labels = state.settings.data.label, []
+        for body in self._bodies:
+            labelled = [p for p in body if p.row.get(label) is not None]
+            for payment in sorted(body, key=lambda payment: payment.time):
+                if payment.slot is not None:
+                    for store in stores:
+                        if store.waiting > _MOST_GATHERED:
+                            fill(store)
+                        is_decline = payment.slot in declined
+                        store.admit(payment.id, payment.time, payment.row, is_decline, payment.slot)
+                    turn[payment.slot] = len(arrived)
+                    arrived.append(payment.time)
+                if payment.is_new and payment.row.get(label) is not None:
+                    self.labels += labelling.with_payment(state, payment.id, payment.row)
+            if again := [(payment.id, payment.row) for payment in labelled if not payment.is_new]:
+                now = state.past.clock.now(arrived)
+                self.labels += labelling.afterwards(state, again, now, resent=True)
+        for store in stores:
+            if self._payments:
+                fill(store)
+        return turn
+
+    def decisions(self, outcome: Outcome) -> list[Decision]:
+        state, champion, count = self._state, self._state.champion, len(self._payments)
+        reasons = [""] * count
+        if len(alerts := outcome.decided["decision"].nonzero()[0]):  # approving is 0
+            words = [[self._rows[n].get(name) for name in champion.spec.categories] for n in alerts]
+            explained = champion.detector.explain(self._features[champion][alerts], words)
+            for slot, text in zip(alerts.tolist(), explained, strict=True):
+                reasons[slot] = text
+        shadow = _shadow(state.shadow, self._features[state.shadow]) if state.shadow else []
+        weight, now, made = state.settings.data.weight, time.time(), []
+        book = state.rules.book
+        fired = rules.names(self._applied.fired, book.rules)
+        probability, decided = self._probability.tolist(), outcome.decided.tolist()
+        for slot, payment in enumerate(self._payments):
+            decision, cause, chance, cost, rule, _ = decided[slot]
+            # What was looked up and derived is recorded too, for `audit`.
+            inputs = (
+                payment.row if self._rows[slot] is payment.row else self._rows[slot] | payment.row
+            )
+            made.append(
+                Decision(
+                    number=state.past.watermark.decision + slot + 1,
+                    id=payment.id,
+                    decided_at=now,
+                    time=payment.time,
+                    inputs=orjson.dumps({weight: 1.0} | inputs if weight else inputs),
+                    fraud_probability=probability[slot],
+                    decision=DECISIONS[decision],
+                    model_version=champion.version.version,
+                    reasons=reasons[slot],
+                    shadow_probability=shadow[slot] if shadow else None,
+                    shadow_version=state.shadow.version.version
+                    if state.shadow and shadow
+                    else None,
+                    cause=cause_in_words(cause, rule, (own.name for own in book.rules)),
+                    chance=chance,
+                    cost=cost,
+                    rules=fired[slot],
+                    policy_version=book.version,
+                )
+            )
+        return made
+
+
+@lru_cache(maxsize=50_000)
+def _hash(value: object) -> int:
+    return 0 if value is None else int(matrix.hashes([str(text_of(value))])[0])
+
+
+def _start(
+    live: LoadedDetector, rows: list[Row], times: np.ndarray
+) -> tuple[matrix.Features, dict[tuple[str, ...], np.ndarray]]:
+    names = live.spec.numbers + live.spec.dates
+    columns = dict(
+        zip(names, np.array([[r.get(n) for r in rows] for n in names], float), strict=True)
+    )
+    for name in live.spec.categories:
+        columns[name] = np.array([_hash(row.get(name)) for row in rows], np.uint64)
+    return live.builder.start(columns, times)
+
+
+def _shadow(live: LoadedDetector, features: matrix.Features) -> list[float]:
+    try:
+        return live.detector.probability(features).tolist()
+    except Exception as error:  # a challenger must never cost an answer
+        log.warning("The challenger failed in shadow: %s", type(error).__name__)
+        return []
