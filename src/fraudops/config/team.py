@@ -44,6 +44,7 @@ class Team(BaseModel):
     prefect: Server | None = None
     prefect_database: Database | None = None
     optuna_database: Database | None = None
+    decisions_database: Database | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -51,19 +52,22 @@ class Team(BaseModel):
         """A container knows the servers by other addresses than params.yaml does."""
         if not isinstance(given := given or {}, dict):
             return given
-        if given.get("enabled") is False:
-            return given | dict.fromkeys(ADDRESSES)
-        variables = {key: os.environ.get(f"FRAUDOPS_TEAM_{key.upper()}") for key in ADDRESSES}
-        return given | {key: url for key, url in variables.items() if url}
+        keys = (*ADDRESSES, "decisions_database")
+        variables = {key: os.environ.get(f"FRAUDOPS_TEAM_{key.upper()}") for key in keys}
+        given = given | {key: url for key, url in variables.items() if url}
+        # The decisions' database stays: there is no other record to work from.
+        return given | dict.fromkeys(ADDRESSES) if given.get("enabled") is False else given
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.mlflow_database and not self.mlflow:
             raise ValueError("mlflow_database needs mlflow: the address of the server on it.")
-        urls = filter(None, (self.mlflow_database, self.prefect_database, self.optuna_database))
+        urls = [url for key, url in self if key.endswith("_database") and url]
         places = [re.split("[@/]", url)[-2:] for url in urls]
         if any(places.count(place) > 1 for place in places):
-            raise ValueError("MLflow, Prefect and Optuna each need a database of their own.")
+            raise ValueError(
+                "MLflow, Prefect, Optuna and decisions each need a database of their own."
+            )
         return self
 
     @property

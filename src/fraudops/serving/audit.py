@@ -18,7 +18,7 @@ from fraudops.serving import hindsight
 
 def audit(layout: Layout, id: str | int) -> dict[str, Any]:
     ledger, decision = Ledger(layout.ledger), None
-    if layout.decision_log.exists():
+    if decision_log.exists(layout):
         with decision_log.opened(layout) as record, suppress(ValueError):
             decision = record.find(str(text_of(id)))
     if not decision:
