@@ -126,14 +126,16 @@ class Lists:
         with self.db.transaction():
             return self._end(name, _checked(name, values), now, self.revision() + 1)
 
-    def erase(self, values: Iterable[str]) -> int:
-        """Blank these values' entries on every list, past and present, and say how many."""
+    def erase(self, values: Iterable[str], except_lists: Sequence[str] = ()) -> int:
+        """Blank these values' entries, past and present, and say how many there were."""
         if not self._exists():
             return 0
         sql = "UPDATE entries SET value = '', note = '', removed_at = added_at, revision = ?"
+        sql += " WHERE list = ? AND value IN ({}) RETURNING 1"
         with self.db.transaction():
-            revision = self.revision() + 1
-            return len(self.db.among(sql + " WHERE value IN ({}) RETURNING 1", values, [revision]))
+            revision, values = self.revision() + 1, list(values)
+            names = (name for name in self.names() if name not in except_lists)
+            return sum(len(self.db.among(sql, values, [revision, name])) for name in names)
 
     def revision(self) -> int:
         """It rises with every change."""
@@ -166,6 +168,8 @@ class Lists:
             rows = self.db.among(sql + "list = ? AND value IN ({})", values, [name])
         else:  # joining it to nothing keeps the index out of it, which would be slower
             rows = self._rows(sql + "list || '' = ?", name)
+        if self._db and self._db.is_shared:
+            self._db.close()  # a server has few connections, and a stream reads anew for each batch
         hashes = pd.util.hash_array(np.array([row[0] for row in rows], object))
         spans, order = (
             np.array([row[1:] for row in rows], np.int64).reshape(-1, 3),

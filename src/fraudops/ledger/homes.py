@@ -1,5 +1,6 @@
 """Where a store lives: in its file or, with `team.decisions_database`, in PostgreSQL."""
 
+import gc
 import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -58,6 +59,7 @@ class Store:
         with db.keeping_writers_out():
             if not path.exists():  # another process has just moved it
                 return
+            gc.collect()  # this process's own connections, which it has finished with
             if not (file := SQLite.alone(path)):
                 raise FraudopsError(
                     f"{path.name} can't move to PostgreSQL while it is in use. Stop the scorer, "

@@ -140,25 +140,28 @@ class FeatureStore:
             facts = np.array([time, self._count, declined, *values, *codes, *measures])
         for tracks, runs in zip(self._tracks, self._runs, strict=True):
             key, track = self._track(tracks, facts)
+            if slot is not None:
+                track.merge()  # once, for every track that is made from this one
             seen = track.through(facts[tracks.fields])
-            later = track.rows[:, seen.rows.shape[1] - 1 :]
+            later = track.rows.array[:, len(seen.rows) - 1 :]
             if key and not held:
-                whole = Track(np.hstack((seen.rows, later)), track.labels) if later.size else seen
-                self._draft[key] = whole
+                self._draft[key] = seen.followed_by(later) if later.size else seen
             if slot is not None:
                 # An entity's rows that follow one another share one pass over its history.
                 earlier = [] if later.size else runs.pop(track, [])
                 runs[seen] = [*earlier, slot]
-                self.waiting += 1 if earlier else seen.rows.shape[1]
+                self.waiting += 1 if earlier else len(seen.rows)
         if not held:
             self._draft[id] = Held(facts, _NO_LABELS)
             if self.roles.unlabelled == "legitimate":
-                self.label(id, _NO_LABELS)
+                self._relabel(facts, _NO_LABELS, had_labels=False)
 
     def gathered(self) -> list[Grouped]:
         """The rows admitted since the last call, each with the past as it stood at its turn."""
         both = zip(self._tracks, self._runs, strict=True)
-        groups = [tracks.grouped(runs, self._scratch) for tracks, runs in both]
+        groups = [
+            tracks.grouped(runs, self._scratch, self.features.horizon) for tracks, runs in both
+        ]
         self._forget_runs()
         return groups
 
@@ -166,7 +169,7 @@ class FeatureStore:
         """A row without any history. It touches nothing that requests use."""
         alone = (t.empty.through(np.zeros(len(t.fields), int)) for t in self._tracks)
         both = zip(self._tracks, alone, strict=True)
-        return [tracks.grouped({track: [0]}, scratch(1)) for tracks, track in both]
+        return [tracks.grouped({track: [0]}, scratch(1), 0) for tracks, track in both]
 
     def label(self, id: str, new: Labels) -> None:
         """Add labels that the ledger will store for this payment. Their rows are all 0."""
@@ -174,12 +177,16 @@ class FeatureStore:
             return
         facts, stored = held.facts, Labels.concat([held.labels, new]) if len(held.labels) else new
         self._draft[id] = Held(facts, stored)
+        had_labels = bool(len(held.labels)) or self.roles.unlabelled == "legitimate"
+        self._relabel(facts, stored, had_labels)
+
+    def _relabel(self, facts: np.ndarray, stored: Labels, had_labels: bool) -> None:
         time, declined = facts[[TIME]], facts[[DECLINED]] > 0
         standing = self.features.standing(when_known(stored, time, self.roles), time, declined)
         for tracks in self._tracks:
             key, track = self._track(tracks, facts)
             if key and tracks.grouping.labelled:
-                self._draft[key] = track.relabelled(facts[tracks.fields], standing)
+                self._draft[key] = track.relabelled(facts[tracks.fields], standing, had_labels)
 
     def _code(self, name: str, value: object) -> int:
         if value is None:

@@ -83,8 +83,8 @@ class Past:
         decisions, labels, self.watermark = entries = log.since(self.watermark)
         for store in self.stores.values():
             for made in decisions:
-                inputs = orjson.loads(made.inputs)
-                store.admit(made.id, made.time, inputs, made.decision == "decline")
+                if inputs := orjson.loads(made.inputs):  # or it has been erased
+                    store.admit(made.id, made.time, inputs, made.decision == "decline")
             for label in labels:
                 store.label(label.id, Labels.of([(0, label.label, label.known_at)]))
             store.commit()
