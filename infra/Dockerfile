@@ -1,7 +1,7 @@
 FROM python:3.11-slim-bookworm
 
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends curl libgomp1 \
+    && apt-get install --yes --no-install-recommends curl haproxy libgomp1 \
     && rm -rf /var/lib/apt/lists/*
 
 COPY . /opt/fraudops

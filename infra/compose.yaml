@@ -11,6 +11,7 @@ x-service: &service
 
 x-environment: &environment
   PGPASSWORD: ${PGPASSWORD:?choose a password for PostgreSQL}
+  FRAUDOPS_TEAM_DECISIONS_DATABASE: postgresql://fraudops@postgres:5432/decisions
   DO_NOT_TRACK: "1"
   MLFLOW_DISABLE_TELEMETRY: "true"
   MLFLOW_MODEL_CATALOG_URI: ""
@@ -22,6 +23,14 @@ x-workspace: &workspace
   type: bind
   source: ${FRAUDOPS_WORKSPACE:?give the workspace's absolute path}
   target: /workspace
+
+x-scorer: &scorer  # it stops and is restarted until the first detector is trained
+  <<: *service
+  environment:
+    <<: *environment
+    FRAUDOPS_API_KEY: ${FRAUDOPS_API_KEY:?choose a key of 16 characters or more}
+  volumes: [*workspace]
+  depends_on: {postgres: {condition: service_healthy}}
 
 services:
   postgres:
@@ -96,13 +105,24 @@ services:
       <<: *health
       test: [CMD, curl, -fsS, "http://127.0.0.1:8080/health"]
 
-  scorer:  # it stops and is restarted until the first detector is trained
+  scorer-1:
+    <<: *scorer
+    command: [fraudops, serve, --host=0.0.0.0, --port=8001]
+    healthcheck:
+      <<: *health
+      test: [CMD, curl, -fsS, "http://127.0.0.1:8001/ready"]
+
+  scorer-2:
+    <<: *scorer
+    command: [fraudops, serve, --host=0.0.0.0, --port=8002]
+    healthcheck:
+      <<: *health
+      test: [CMD, curl, -fsS, "http://127.0.0.1:8002/ready"]
+
+  proxy:
     <<: *service
-    command: [fraudops, serve, --host=0.0.0.0, --port=8000]
-    environment:
-      FRAUDOPS_API_KEY: ${FRAUDOPS_API_KEY:?choose a key of 16 characters or more}
+    command: [haproxy, -db, -f, /opt/fraudops/infra/haproxy.cfg]
     ports: ["127.0.0.1:8000:8000"]
-    volumes: [*workspace]
     healthcheck:
       <<: *health
       test: [CMD, curl, -fsS, "http://127.0.0.1:8000/health"]

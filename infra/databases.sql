@@ -2,3 +2,4 @@
 CREATE DATABASE mlflow;
 CREATE DATABASE optuna;
 CREATE DATABASE prefect;
+CREATE DATABASE decisions;

@@ -6,7 +6,8 @@ Spark runs again after a restart counts once.
 
 import logging
 import shutil
-from itertools import groupby
+from collections import deque
+from itertools import chain, groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,7 +19,8 @@ from fraudops.decisions.rulebook import RunningRules
 from fraudops.detector import context
 from fraudops.detector.detector import Manifest
 from fraudops.detector.scoring import Bookings
-from fraudops.distributed import recording
+from fraudops.distributed import messages, recording
+from fraudops.distributed.arrivals import Incoming
 from fraudops.distributed.cluster import Cluster
 from fraudops.distributed.scoring import Scoring
 from fraudops.errors import InputError
@@ -35,7 +37,7 @@ log = logging.getLogger(__name__)
 
 
 class _Arrival(NamedTuple):
-    file: Path
+    source: Incoming
     table: pd.DataFrame  # typed
     has_payments: bool  # or only labels
 
@@ -53,42 +55,49 @@ class MicroBatch:
         self._roles = roles = self._settings.data
         needed = needed_columns(self._layout, Ledger(self._layout.ledger), roles)
         self._needed = [name for name in needed if name != roles.weight]
-        self._rejections, self._keep_rejected = 0, False
+        self._rejections = 0
 
-    def run(self, files: list[Path], keep_rejected: bool) -> None:
+    def run(self, files: list[Incoming]) -> None:
         """Files of payments that follow one another are taken together, as are those of labels."""
-        self._keep_rejected = keep_rejected
-        arrivals = filter(None, map(self._read, files))
+        arrivals = chain.from_iterable(map(self._read, files))
         for turn, (_, alike) in enumerate(groupby(arrivals, lambda arrival: arrival.has_payments)):
             name = f"{self._name}_{turn:04d}" if turn else self._name
             if name > self._log.progress(self._stream):
                 self._take(name, list(alike))
 
-    def _read(self, file: Path) -> _Arrival | None:
+    def _read(self, source: Incoming) -> list[_Arrival]:
+        try:
+            return [self._typed(source)]
+        except InputError as error:
+            return self._salvage(source, error)
+
+    def _salvage(self, source: Incoming, error: InputError) -> list[_Arrival]:
+        """A faulty file is refused whole. Messages are halved, until the faulty ones are alone."""
+        if not (halves := messages.halves(source)):
+            self._reject(source, f"It was not scored. {error}")
+        return [arrival for half in halves for arrival in self._read(half)]
+
+    def _typed(self, source: Incoming) -> _Arrival:
         """Optional columns are kept where they can be: the next champion may read them."""
         roles, ledger = self._roles, Ledger(self._layout.ledger)
         made, kinds = ledger.derivation(roles), ledger.stored_kinds
-        try:
-            raw = read_table(file, roles.file_options)
-            present = [n for n in kinds if schema.find_column(n, raw) and n != roles.decision]
-            about_a_label = made.reads(filter(None, [roles.id, roles.label]))
-            has_payments = roles.label not in made.possible(present) or bool(
-                {*present} & {*self._needed} - {*about_a_label}
-            )
-            required = [*self._needed, *roles.of_payment] if has_payments else [roles.id]
-            table = made.typed(
-                raw,
-                [name for name in required if name and name != roles.weight],
-                [name for name in roles.special if name != roles.decision],
-                roles.notation,
-                ledger.lookups,
-                as_stored=True,
-            )
-            if has_payments:
-                schema.event_times(table, roles)
-        except InputError as error:
-            self._reject(file, f"It was not scored. {error}")
-            return None
+        raw = read_table(source.file, roles.file_options)
+        present = [n for n in kinds if schema.find_column(n, raw) and n != roles.decision]
+        about_a_label = made.reads(filter(None, [roles.id, roles.label]))
+        has_payments = roles.label not in made.possible(present) or bool(
+            {*present} & {*self._needed} - {*about_a_label}
+        )
+        required = [*self._needed, *roles.of_payment] if has_payments else [roles.id]
+        table = made.typed(
+            raw,
+            [name for name in required if name and name != roles.weight],
+            [name for name in roles.special if name != roles.decision],
+            roles.notation,
+            ledger.lookups,
+            as_stored=True,
+        )
+        if has_payments:
+            schema.event_times(table, roles)
         for name in (name for name in present if name not in table):
             try:
                 table[name] = schema.conform(raw, {name: kinds[name]}, roles.notation)[name]
@@ -97,7 +106,7 @@ class MicroBatch:
                 table[name] = schema.conform(blank, {name: kinds[name]})[name]
         if roles.weight and has_payments and roles.weight not in table:
             table[roles.weight] = 1.0
-        return _Arrival(file, table, has_payments)
+        return _Arrival(source, table, has_payments)
 
     def _take(self, name: str, arrivals: list[_Arrival]) -> None:
         roles, stored = self._roles, Ledger(self._layout.ledger)
@@ -110,7 +119,8 @@ class MicroBatch:
         rows = np.sort(np.unique(admitted.numbers, return_index=True)[1])
         rows = rows[: len(rows) * arrivals[0].has_payments]
         if roles.id:
-            rows = rows[[not self._log.find(id) for id in table[roles.id].iloc[rows]]]
+            sent = table[roles.id].iloc[rows]
+            rows = rows[~sent.isin(list(self._log.find_all(sent))).to_numpy()]
         payments, bookings = table.iloc[rows].reset_index(drop=True), Bookings(self._log.reviews)
         results = self._score(name, ledger, payments, bookings)
 
@@ -140,17 +150,20 @@ class MicroBatch:
             pass  # one by one, to find where the fault is
         sound: list[pd.DataFrame] = []
         admitted = None
-        for file, own, _ in arrivals:
+        waiting = deque(arrivals)
+        while waiting:
+            source, own, _ = waiting.popleft()
             while len(own):
                 try:
                     joined = pd.concat([*sound, own])
                     admitted = admission.admit(ledger, joined, self._roles, self._needed)
                 except admission.Reused as error:
-                    self._reject(file, f"{len(error.rows):,} of its rows were not scored. {error}")
+                    count = len(error.rows)
+                    self._reject(source, f"{count:,} of its rows were not scored. {error}")
                     own = own[~np.isin(np.arange(len(own)), error.rows - sum(map(len, sound)))]
                     continue
                 except InputError as error:
-                    self._reject(file, f"It was not scored. {error}")
+                    waiting.extendleft(reversed(self._salvage(source, error)))
                 else:
                     sound.append(own)
                 break
@@ -187,10 +200,11 @@ class MicroBatch:
         log.info(f"Batch {int(self._name)}: {len(payments):,} rows, {len(ranked):,} alerts.")
         return results
 
-    def _reject(self, file: Path, reason: str) -> None:
+    def _reject(self, source: Incoming, reason: str) -> None:
+        file = source.origin or source.file
         log.warning("%s: %s", file.name, reason)
         note = self._layout.stream / "rejected" / f"{self._name}-{self._rejections}.json"
         self._rejections += 1
-        if self._keep_rejected:
+        if not source.origin:
             file = Path(shutil.copy(file, note.with_suffix(file.suffix)))
         write_json(note, {"file": str(file), "reason": reason})

@@ -3,28 +3,34 @@
 import logging
 import os
 import shutil
+import signal
+import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
+from fraudops.config.layout import Layout
 from fraudops.config.settings import SECOND, duration
 from fraudops.decisions.rulebook import RunningRules
-from fraudops.distributed import stream_format
+from fraudops.distributed import messages, stream_format
+from fraudops.distributed.arrivals import Arrivals, Incoming
 from fraudops.distributed.cluster import Cluster
 from fraudops.distributed.micro_batch import MicroBatch
 from fraudops.distributed.session import explained
-from fraudops.errors import FraudopsError, InputError
+from fraudops.errors import FraudopsError, InputError, unknown
 from fraudops.ledger import draining
 from fraudops.ledger.decision_log import DecisionLog, opened
 from fraudops.ledger.store import Ledger
-from fraudops.reading.files import UNFINISHED, settled
 from fraudops.registry.versions import Registry
 
 log = logging.getLogger(__name__)
 _DRAIN_DECISIONS = 20_000  # each batch reads those that have not reached the ledger
 _FILE = "path string, modificationTime timestamp, length long, content binary"
+_FILE_OPTIONS = ("path", "pathGlobFilter", "maxFilesPerTrigger")
 
 
 def stream(cluster: Cluster, once: bool) -> None:
@@ -53,73 +59,130 @@ def _follow(cluster: Cluster, record: DecisionLog, once: bool) -> None:
         options["path"] = f"file:{layout.root / Path(options['path']).expanduser()}"
     is_folder = str(options.get("path")).startswith("file:")
     folder = os.path.normpath(options["path"].removeprefix("file:")) if is_folder else None
-    first = stream_format.first_batch(layout, folder)
-    rules = RunningRules()
-    failures: list[Exception] = []
-    logging.getLogger("py4j").setLevel(logging.CRITICAL)  # it would log them with a traceback
+    arrivals = _arrivals(layout, folder, options) if source.format == "files" else None
+    first = stream_format.first_batch(layout, str(arrivals.tickets) if arrivals else folder)
+    batches = _Batches(cluster, record, arrivals, first)
+    logging.getLogger("py4j").setLevel(logging.CRITICAL)  # it would log failures with a traceback
 
-    def handle(rows: Any, number: int) -> None:
-        landing = layout.stream / "landing"
-        try:
-            files = _listed(rows) if source.format == "files" else _landed(rows, landing)
-            batch = MicroBatch(
-                cluster, record, rules, stream_format.stream_id(layout), first + number
-            )
-            batch.run(files, keep_rejected=source.format != "files")
-            waiting = record.last().decision - draining.drained(Ledger(layout.ledger)).decision
-            if waiting >= _DRAIN_DECISIONS:
-                draining.drain_if_free(layout, layout.settings().data)
-            shutil.rmtree(landing, ignore_errors=True)
-        except Exception as error:
-            failures.append(error)  # Spark would hand it back as text
-            raise
-
-    reader = cluster.spark.readStream
+    reader, every = cluster.spark.readStream, duration(source.every) / SECOND
     with explained(InputError, "params.yaml: stream"):
-        if source.format == "files":
-            if not folder:
-                raise InputError("params.yaml: stream.options.path must name a folder.")
-            Path(folder).mkdir(parents=True, exist_ok=True)
+        if arrivals:
+            arrivals.collect(patiently=once)
             # By default, Spark passes over a file that is a week older than the newest.
             reader = reader.format("binaryFile").schema(_FILE).option("maxFileAge", "36500d")
-            arriving = reader.options(**options).load().select("modificationTime", "path")
+            if "maxFilesPerTrigger" in options:
+                reader = reader.option("maxFilesPerTrigger", 1)  # a ticket stands for that many
+            arriving = reader.load(f"file:{arrivals.tickets}").select("path")
         else:
+            if source.format == "kafka":  # by default, Spark passes over what is waiting
+                reader = reader.option("startingOffsets", "earliest")
             reader = reader.schema(options.pop("schema")) if "schema" in options else reader
             arriving = reader.format(source.format).options(**options).load()
-        seconds = f"{duration(source.every) / SECOND:f} seconds"
-        query = (
-            arriving.writeStream.foreachBatch(handle)
+        writer = (
+            arriving.writeStream.foreachBatch(batches.handle)
             .option("checkpointLocation", f"file:{layout.stream}/checkpoint")
-            .trigger(**({"availableNow": True} if once else {"processingTime": seconds}))
-            .start()
+            .trigger(
+                **({"availableNow": True} if once else {"processingTime": f"{every:f} seconds"})
+            )
         )
-    log.info("Scoring what arrives. Alerts go to %s.", layout.stream / "alerts")
+    with _interrupts_deferred(batches.stopping):
+        with explained(InputError, "params.yaml: stream"):
+            query = writer.start()
+        log.info("Scoring what arrives. Alerts go to %s.", layout.stream / "alerts")
+        try:
+            _watch(query, batches, None if once else arrivals, every)
+        finally:
+            # Spark reports a batch that it interrupts with pages of Java, so it is left to end.
+            batches.stopping.set()
+            while query.isActive and query.status["isTriggerActive"]:
+                time.sleep(0.05)
+            query.stop()
+
+
+def _arrivals(layout: Layout, folder: str | None, options: dict[str, Any]) -> Arrivals:
+    if not folder:
+        raise InputError("params.yaml: stream.options.path must name a folder.")
+    if strangers := options.keys() - {*_FILE_OPTIONS}:
+        raise unknown(
+            "option in params.yaml, for a stream of files,", min(strangers), _FILE_OPTIONS
+        )
+    most = str(options.get("maxFilesPerTrigger", 0))
+    if not most.isdecimal():
+        raise InputError("params.yaml: stream.options.maxFilesPerTrigger must be a whole number.")
+    arrivals = Arrivals(Path(folder), layout.stream, options.get("pathGlobFilter", "*"), int(most))
+    arrivals.pass_over(stream_format.read_by_spark(layout, Path(folder)))
+    return arrivals
+
+
+class _Batches:
+    """Takes each batch that Spark offers, on a thread of Spark's."""
+
+    def __init__(
+        self, cluster: Cluster, record: DecisionLog, arrivals: Arrivals | None, first: int
+    ) -> None:
+        self._cluster, self._record, self._arrivals, self._first = cluster, record, arrivals, first
+        self._rules, self.stopping = RunningRules(), threading.Event()
+        self.failure: Exception | None = None  # Spark would hand it back as text
+
+    def handle(self, rows: Any, number: int) -> None:
+        if self.stopping.is_set():
+            raise FraudopsError("The stream is stopping.")  # so the batch is offered again
+        try:
+            if self._arrivals:
+                tickets = [Path(row.path).name for row in rows.collect()]
+                self._run(self._arrivals.named_by(tickets), number)
+                self._arrivals.finish(tickets)
+            else:
+                landing = self._cluster.layout.stream / "landing"
+                self._run(messages.landed(rows, landing), number)
+                shutil.rmtree(landing, ignore_errors=True)
+        except Exception as error:
+            self.failure = error
+            raise
+
+    def _run(self, files: list[Incoming], number: int) -> None:
+        layout, record = self._cluster.layout, self._record
+        name = stream_format.stream_id(layout)
+        MicroBatch(self._cluster, record, self._rules, name, self._first + number).run(files)
+        waiting = record.last().decision - draining.drained(Ledger(layout.ledger)).decision
+        if waiting >= _DRAIN_DECISIONS:
+            draining.drain_if_free(layout, layout.settings().data)
+
+
+def _watch(query: Any, batches: _Batches, arrivals: Arrivals | None, every: float) -> None:
+    """Until the query ends or the user stops it. Meanwhile, it looks for files."""
+    looked = time.monotonic()
     try:
         with explained(FraudopsError, "The stream stopped"):
-            while not query.awaitTermination(1):
-                pass
+            while not (batches.stopping.is_set() or query.awaitTermination(0.25)):
+                if arrivals and time.monotonic() - looked > every / 2:
+                    arrivals.collect()
+                    looked = time.monotonic()
     except FraudopsError as error:
-        raise (failures or [error])[0] from None
+        if batches.failure or not batches.stopping.is_set():
+            raise batches.failure or error from None
+
+
+@contextmanager
+def _interrupts_deferred(stopping: threading.Event) -> Iterator[None]:
+    """A signal to stop sets the event, and interrupts once the block is over. A second, at once."""
+    is_main = threading.current_thread() is threading.main_thread()
+    stops = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if is_main else ()
+    handlers = {stop: signal.getsignal(stop) for stop in stops if callable(signal.getsignal(stop))}
+    received = []
+
+    def note(stop: int, frame: object) -> None:
+        if received:
+            raise KeyboardInterrupt
+        received.append(stop)
+        stopping.set()
+
+    for stop in handlers:
+        signal.signal(stop, note)
+    try:
+        yield
     finally:
-        query.stop()
-
-
-def _listed(files: Any) -> list[Path]:
-    """Oldest first. fraudops reads them itself, so any file that `score` takes will do."""
-    paths = (Path(row.path.removeprefix("file:")) for row in sorted(files.collect()))
-    finished = [path for path in paths if path.suffix not in UNFINISHED]
-    while not all(settled(path) for path in finished if path.exists()):
-        time.sleep(0.5)  # Spark offers a file only once, whole or not
-    return finished
-
-
-def _landed(rows: Any, folder: Path) -> list[Path]:
-    """Another source's rows as files. A `value`, as Kafka gives, is a transaction in JSON."""
-    if "value" in rows.columns:
-        lines = rows.selectExpr("translate(cast(value as string), '\\r\\n', '  ')")
-        lines.write.mode("overwrite").text(f"file:{folder}")
-        parts = [path.rename(path.with_suffix(".jsonl")) for path in folder.glob("part-*")]
-    else:
-        rows.write.mode("overwrite").parquet(f"file:{folder}")
-        parts = list(folder.glob("part-*"))
-    return sorted(path for path in parts if path.stat().st_size)
+        for stop, handler in handlers.items():
+            signal.signal(stop, handler)
+    if received:
+        raise KeyboardInterrupt

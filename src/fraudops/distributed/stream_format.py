@@ -36,6 +36,20 @@ def migrate(layout: Layout, log: DecisionLog) -> None:
         shutil.rmtree(layout.stream / folder, ignore_errors=True)
 
 
+def read_by_spark(layout: Layout, folder: Path) -> list[Path]:
+    """The files in `folder` that format 1 scored, when Spark watched it, and that are as then."""
+    checkpoint, found = layout.stream / "checkpoint", []
+    committed = [int(path.name) for path in checkpoint.glob("commits/[0-9]*")]
+    for listing in checkpoint.glob("sources/0/[0-9]*"):
+        for entry in map(json.loads, listing.read_text().splitlines()[1:]):
+            file = Path(unquote(urlsplit(entry["path"]).path))
+            scored = entry["batchId"] <= max(committed, default=-1)
+            is_there = file.is_relative_to(folder) and file.is_file()
+            if scored and is_there and file.stat().st_mtime_ns // 10**6 == entry["timestamp"]:
+                found.append(file)
+    return found
+
+
 def first_batch(layout: Layout, folder: str | None) -> int:
     """What the checkpoint's batch 0 is called in the stream's outputs.
 
