@@ -77,7 +77,7 @@ def create(layout: Layout, data: Source, options: dict[str, Any]) -> Created:
         link_command(layout)
         _write_settings(layout.root / "params.yaml", changes, queries)
         if not layout.rules.exists():
-            small = layout.settings().policy.review_cost
+            small = float(layout.settings().policy.review_cost)
             layout.rules.write_text(rules.example(draft.roles, small), "utf-8")
         # An expectation of any other derived column would outlive an edit of its definition.
         ruled = [*draft.kinds, *filter(None, (draft.roles.time, draft.roles.amount))]
@@ -158,6 +158,18 @@ def link_command(layout: Layout) -> None:
     link.parent.mkdir(exist_ok=True)
     link.unlink(missing_ok=True)
     link.symlink_to(Path(sysconfig.get_path("scripts"), "fraudops"))
+
+
+def quote_now(layout: Layout) -> None:
+    """Put `data.now` in quotes if YAML would take it for a date, which DVC refuses to load."""
+    path = layout.root / "params.yaml"
+    written = path.read_bytes()
+    quoted = re.sub(
+        rb"(\bnow: +)(\d{4}-\d\d?-\d\d?[\w:.+ -]*?)(?= *(?:[#,}\r\n]|$))", rb'\1"\2"', written
+    )
+    if quoted != written:
+        with replacing(path) as draft:
+            draft.write_bytes(quoted)
 
 
 def _write_settings(path: Path, changes: dict[str, Any], queries: list[Query]) -> None:
