@@ -164,12 +164,12 @@ def test_a_server_that_has_frozen_is_given_up_on(postgres):
             assert db.execute("SELECT ?", [b"\0"]) == [(b"\0",)]
 
 
-def test_a_log_of_format_1_moves_whole_and_once_and_never_onto_another(postgres, tmp_path):
+def test_a_log_of_format_1_moves_whole_and_once_and_never_onto_another(postgres, tmp_path, copied):
     kept, moved, copy, other = (unpack("format-1.tar.xz", tmp_path / name) for name in "abcd")
     with decision_log.opened(other.layout) as log:
         log.add_labels([("1", 1, 1)], Watermark())
     address = postgres.new_database()
-    for workspace in (moved, copy, other):
+    for workspace in (moved, copy, other, copied):
         share(workspace, address)
     assert logged(moved) == logged(copy) == logged(kept)
     assert len(logged(moved).decisions) == 450
@@ -178,6 +178,8 @@ def test_a_log_of_format_1_moves_whole_and_once_and_never_onto_another(postgres,
     with pytest.raises(InputError, match="both hold entries"):
         logged(other)
     assert other.layout.decision_log.exists()
+    with pytest.raises(InputError, match="belongs to another workspace"):
+        logged(copied)
 
 
 def test_sqlite_is_refused_while_another_machine_has_it_open(copied, monkeypatch):

@@ -7,7 +7,14 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictBool, model_validator
 
 NAME = "fraudops"
-ADDRESSES = ("mlflow", "mlflow_database", "prefect", "prefect_database", "optuna_database")
+ADDRESSES = (
+    "mlflow",
+    "mlflow_database",
+    "prefect",
+    "prefect_database",
+    "optuna_database",
+    "decisions_database",
+)
 _HOST = r"([\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?"
 
 
@@ -52,11 +59,10 @@ class Team(BaseModel):
         """A container knows the servers by other addresses than params.yaml does."""
         if not isinstance(given := given or {}, dict):
             return given
-        keys = (*ADDRESSES, "decisions_database")
-        variables = {key: os.environ.get(f"FRAUDOPS_TEAM_{key.upper()}") for key in keys}
-        given = given | {key: url for key, url in variables.items() if url}
-        # The decisions' database stays: there is no other record to work from.
-        return given | dict.fromkeys(ADDRESSES) if given.get("enabled") is False else given
+        if given.get("enabled") is False:
+            return given | dict.fromkeys(ADDRESSES)
+        variables = {key: os.environ.get(f"FRAUDOPS_TEAM_{key.upper()}") for key in ADDRESSES}
+        return given | {key: url for key, url in variables.items() if url}
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -8,11 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fraudops.config.formats import Format
+from fraudops.config.layout import Layout
 from fraudops.errors import FraudopsError, InputError
 from fraudops.ledger import sqlite
 from fraudops.ledger.database import Database, Row
 from fraudops.ledger.postgres import WRITERS_LOCK, PostgreSQL
 from fraudops.ledger.sqlite import SQLite
+from fraudops.ledger.store import Ledger
 
 PATIENCE = 120.0  # seconds
 _ROWS_AT_ONCE = 10_000
@@ -43,10 +45,13 @@ class Store:
             if note.exists() and not path.exists():
                 raise InputError(
                     f"{self.format.store} has moved to PostgreSQL. Name it in "
-                    "team.decisions_database, or in FRAUDOPS_TEAM_DECISIONS_DATABASE."
+                    "team.decisions_database or FRAUDOPS_TEAM_DECISIONS_DATABASE, and leave "
+                    "team.enabled on."
                 )
             return self.prepare(SQLite.for_this_machine(path))
         with closing(PostgreSQL(address, PATIENCE)) as db:
+            if not any(path.parent.glob(f"*{note.suffix}")):
+                _claim(db, Ledger(Layout(path.parents[1]).ledger))
             self.prepare(db)
             if path.exists():
                 self._move(path, db)
@@ -92,6 +97,20 @@ class Store:
             for rows in _pieces(file, table):
                 db.insert(table, rows, "DO NOTHING")
         db.insert("moved", [[digest.hexdigest()]])
+
+
+def _claim(db: Database, ledger: Ledger) -> None:
+    """At a workspace's first visit. Another's decisions would otherwise drain into its ledger."""
+    ours = f"{ledger.rows} rows of {sorted(ledger.stored_kinds)}"
+    with db.transaction():
+        db.define("CREATE TABLE IF NOT EXISTS owner (ledger TEXT NOT NULL)")
+        if not (owner := db.execute("SELECT ledger FROM owner")):
+            db.insert("owner", [[ours]])
+        elif owner != [(ours,)]:
+            raise InputError(
+                "team.decisions_database belongs to another workspace. Name an empty one or, if "
+                "this is a copy of that workspace, copy its data/*.moved too."
+            )
 
 
 def _forwarding_note(path: Path) -> Path:
