@@ -97,3 +97,4 @@ team:  # shared servers; passwords go in the environment, never here
   prefect: null  # a Prefect server, such as http://127.0.0.1:4200
   prefect_database: null  # `fraudops up` starts its own on postgresql://user@host/prefect
   optuna_database: null  # such as postgresql://user@host/optuna
+  decisions_database: null  # for several scorers, such as postgresql://user@host/decisions
