@@ -15,6 +15,7 @@ import httpx
 import mlflow
 import psutil
 import pytest
+from replicas import HAPROXY
 from support import BIN, call, edit, eventually, make, needs, records
 
 import fraudops
@@ -50,21 +51,29 @@ class Stack:
         with ExitStack() as held:
             self.ports = {
                 port: held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
-                for port in (5432, 5000, 4200, 8080, 8000)
+                for port in (5432, 5000, 4200, 8080, 8000, 8001, 8002)
             }
-        text = compose(**SECRETS, FRAUDOPS_WORKSPACE="/w").stdout
-        text = re.sub(r"0\.0\.0\.0|\b(postgres|mlflow|prefect)(?=:\d{4})", "127.0.0.1", text)
-        text = re.sub(r"\b(5432|5000|4200|8080|8000)\b", lambda m: str(self.ports[int(m[0])]), text)
+        (folder / "haproxy.cfg").write_text(self._here((INFRA / "haproxy.cfg").read_text()))
+        text = self._here(compose(**SECRETS, FRAUDOPS_WORKSPACE="/w").stdout)
+        text = text.replace("/opt/fraudops/infra", str(folder))
         text = re.sub("/artifacts|/home/fraudops", lambda m: f"{folder}{m[0]}", text)
         self.services = json.loads(text)["services"]
         self.environment = {name: v for name, v in os.environ.items() if name[:7] != "MLFLOW_"}
-        self.environment |= {"PATH": f"{BIN}:{POSTGRES}:{os.defpath}", "HOME": str(folder)}
+        self.environment |= {
+            "PATH": f"{BIN}:{POSTGRES}:{os.defpath}:/usr/sbin",
+            "HOME": str(folder),
+        }
+
+    def _here(self, text):
+        hosts = r"0\.0\.0\.0|\b(postgres|mlflow|prefect|scorer-\d)(?=:\d{4})"
+        ports = rf"\b({'|'.join(map(str, self.ports))})\b"
+        return re.sub(ports, lambda m: str(self.ports[int(m[0])]), re.sub(hosts, "127.0.0.1", text))
 
     @contextmanager
     def started(self, name, command=None, **options):
         service = self.services[name]
         options = {"cwd": self.workspace.layout.root, "start_new_session": True} | options
-        environment = self.environment | service["environment"]
+        environment = self.environment | service.get("environment", {})
         with (self.folder / f"{name}.log").open("w") as log:
             process = subprocess.Popen(
                 command or service["command"], env=environment, stdout=log, stderr=log, **options
@@ -118,8 +127,16 @@ def stack(tmp_path_factory, past):
     workspace = make(tmp_path_factory.mktemp("workspace"), past[-7000:])
     edit(workspace.layout.root / "params.yaml", schedule={"monitor": None, "reoptimise": None})
     stack = Stack(workspace, tmp_path_factory.mktemp("stack"))
+    # As docs/team.md has it, for commands on the host.
+    edit(workspace.layout.root / "params.yaml", team={"decisions_database": stack.url("decisions")})
     stack.mlflow = f"http://127.0.0.1:{stack.ports[5000]}"
-    with stack.postgres(), stack.started("mlflow"), stack.started("prefect"):
+    with (
+        pytest.MonkeyPatch.context() as host,
+        stack.postgres(),
+        stack.started("mlflow"),
+        stack.started("prefect"),
+    ):
+        host.setenv("PGPASSWORD", SECRETS["PGPASSWORD"])
         eventually(lambda: stack.healthy("mlflow") and stack.healthy("prefect"), 240)
         with stack.started("runner"):
             eventually(lambda: stack.healthy("runner"))
@@ -129,14 +146,15 @@ def stack(tmp_path_factory, past):
             yield stack
 
 
-def test_a_deployment_fills_the_three_databases_and_the_scorer_answers(stack, future):
+def test_a_deployment_fills_the_databases_and_the_scorers_answer(stack, future):
     assert stack.count("optuna", "trials") == 2
     assert stack.count("mlflow", "runs") == 3
     assert stack.count("prefect", "flow_run WHERE state_type = 'COMPLETED'") == 1
     assert not (stack.workspace.layout.mlruns / "mlflow.db").exists()
     expected = stack.workspace.score(future[:1])["fraud_probability"].iloc[0]
-    with stack.started("scorer"):
-        eventually(lambda: stack.healthy("scorer"))
+    needs(HAPROXY, "HAProxy is not installed")
+    with stack.started("scorer-1"), stack.started("scorer-2"), stack.started("proxy"):
+        eventually(lambda: all(map(stack.healthy, ("scorer-1", "scorer-2", "proxy"))))
         answer = httpx.post(
             f"http://127.0.0.1:{stack.ports[8000]}/score",
             json=records(future[:1].drop(columns=["is_fraud", "label_time"], errors="ignore"))[0],
@@ -144,6 +162,7 @@ def test_a_deployment_fills_the_three_databases_and_the_scorer_answers(stack, fu
             trust_env=False,
         )
     assert answer.json()["fraud_probability"] == pytest.approx(expected, abs=1e-6)
+    assert stack.count("decisions", "decisions") == 1
     for log in stack.folder.glob("*.log"):
         assert SECRETS["PGPASSWORD"] not in log.read_text()
 

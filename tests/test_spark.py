@@ -242,12 +242,17 @@ class TestInOneSession:
     def test_a_stream_takes_json_messages_from_another_source(self, cluster, copy, table):
         (inbox := copy.layout.root / "messages").mkdir()
         rows = table[9000:9600]
-        rows.to_json(inbox / "1", orient="records", lines=True, date_format="iso")
+        lines = rows.to_json(orient="records", lines=True, date_format="iso").splitlines()
+        too_early = {"transaction_id": "early", "time": "2999-01-01T00:00:00"}
+        faulty = ["{not JSON", json.dumps(json.loads(lines[0]) | too_early)]
+        (inbox / "1").write_text("\n".join([*lines[:7], *faulty, *lines[7:]]))
         source = {"format": "text", "options": {"path": "messages"}}
         edit(copy.layout.root / "params.yaml", stream=source)
         expected = copy.score(rows)
         copy.stream(cluster.url, once=True)
         assert_same(pd.read_parquet(copy.layout.stream / "scores"), expected)
+        kept = sorted(copy.layout.stream.glob("rejected/*.jsonl"))
+        assert [path.read_text().strip() for path in kept] == faulty
 
 
 def test_a_master_that_is_not_there_is_refused_at_once(cluster, alone, table, tmp_path):

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fraudops.config.layout import read_json, write_json
-from fraudops.reading.files import UNFINISHED, _is_data, settled
+from fraudops.reading.files import UNFINISHED, is_data, settled
 
 
 class Incoming(NamedTuple):
@@ -90,7 +90,7 @@ class Arrivals:
         for path in self._folder.rglob("*"):
             name = path.relative_to(self._folder)
             unfinished = any(Path(part).suffix.lower() in UNFINISHED for part in name.parts)
-            if _is_data(str(name)) and not unfinished and fnmatch(path.name, self._pattern):
+            if is_data(str(name)) and not unfinished and fnmatch(path.name, self._pattern):
                 with suppress(FileNotFoundError):
                     if path.is_file() and path.stat().st_size:
                         yield str(name), _stamp(path)
