@@ -32,9 +32,10 @@ class Arrivals:
         self._notes = home / "arrivals.json"
         for needed in (folder, self._waiting, self.tickets):
             needed.mkdir(parents=True, exist_ok=True)
-        notes = read_json(self._notes) if self._notes.exists() else {"sets": 0, "files": {}}
-        self._sets: int = notes["sets"]
-        self._seen: dict[str, dict[str, str]] = notes["files"]  # by name: its stamp and its digest
+        notes = read_json(self._notes) if self._notes.exists() else {}
+        self._sets: int = notes.get("sets", 0)
+        # Each file's stamp and digest, by its name.
+        self._seen: dict[str, dict[str, str]] = notes.get("files", {})
         shutil.rmtree(self._waiting / _name(self._sets + 1), ignore_errors=True)  # half copied
         for copies in sorted(self._waiting.iterdir()):
             self._issue(copies.name)

@@ -169,7 +169,7 @@ def _interrupts_deferred(stopping: threading.Event) -> Iterator[None]:
     is_main = threading.current_thread() is threading.main_thread()
     stops = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if is_main else ()
     handlers = {stop: signal.getsignal(stop) for stop in stops if callable(signal.getsignal(stop))}
-    received = []
+    received: list[int] = []
 
     def note(stop: int, frame: object) -> None:
         if received:

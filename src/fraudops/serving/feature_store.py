@@ -136,7 +136,7 @@ class FeatureStore:
             self._count, row = self._count + 1, self._complete(row)
             values = counted([row.get(name or "", 0) for name in self._values]).tolist()
             codes = [self._code(name, row.get(name)) for name in self._codes]
-            measures = as_bits([row.get(name) for name in self._measures]).tolist()
+            measures = as_bits([row.get(name, np.nan) for name in self._measures]).tolist()
             facts = np.array([time, self._count, declined, *values, *codes, *measures])
         for tracks, runs in zip(self._tracks, self._runs, strict=True):
             key, track = self._track(tracks, facts)
