@@ -80,6 +80,18 @@ def test_declines_of_good_payments_keep_within_their_limit_and_use_it(budget):
     assert DECLINE_LIMIT in decided["cause"]
 
 
+def test_the_limit_on_declines_holds_when_fraud_is_commoner_than_foreseen():
+    (cases, probability), usual = traffic(1, 200_000), Traffic.of(*traffic(0, 200_000))
+    probability = np.maximum(probability, probability[::-1])
+    good = np.random.default_rng(0).random(len(probability)) > probability
+    scored = Scored(probability, cases.amount, cases.time, cases.weight, named)
+    limits = Policy(alert_budget=20, decline_limit=0.002, false_decline_cost=6)
+    decision = decide(scored, limits, usual).decided["decision"]
+    assert 0.001 < (decision == DECLINE)[good].mean() <= 0.002
+    assert np.bincount(cases.time // DAY, decision == REVIEW).max() <= 20
+    assert (decision != APPROVE)[(probability > 0.95) & (cases.amount > 50)].all()
+
+
 def test_a_weighted_row_takes_its_weight_of_the_budget():
     ones = np.ones(10)
     scored = Scored(ones / 2, 100 * ones, np.arange(10), 4 * ones, named)

@@ -265,6 +265,11 @@ class Policy(Strict):
     decline_limit: float | None = Field(None, ge=0, lt=1)
     exploration: float = Field(0.1, ge=0, le=1)
 
+    @property
+    def has_limits(self) -> bool:
+        """Whether decisions are counted by the day."""
+        return bool(self.alert_budget or self.decline_limit)
+
 
 class ReportSettings(Strict):
     segment: str | None = None

@@ -3,8 +3,8 @@
 A payment is reviewed if what is left of the budget covers it, and also the better reviews that the
 rest of an ordinary day would bring. No decision waits for a later payment.
 
-Declines of good payments can't be counted, as they get no label. So declines are made dearer, until
-an ordinary day would keep within the limit.
+Declines are made dearer, until an ordinary day would keep within their limit. On other days they
+are paced like reviews. They get no label, so each counts as its chance of being a good payment.
 """
 
 from collections.abc import Callable
@@ -26,26 +26,43 @@ if TYPE_CHECKING:  # it loads SciPy, which scoring can do without
 Booked = Callable[[int], list[Review]]  # a day's reviews so far, by the day's number
 _SAMPLE_ROWS = 5000
 _MOST_EXPLORED = 0.05  # of the budget
-_PROHIBITIVE = 1e40  # as the cost of a decline
+PROHIBITIVE = 1e40  # as the cost of a decline
 _HEADROOM = 0.8  # of the limit on declines is planned for, as no day is quite like those before
+
+
+@dataclass(frozen=True)
+class Demand:
+    """An ordinary day's claims on a daily budget."""
+
+    gains: np.ndarray  # ascending
+    above: np.ndarray  # what the claims that gain that much or more take in a day; then 0
+    moments: np.ndarray  # their times of day, ascending
+    to_come: np.ndarray  # the share of them at or after that time; then 0
+    reserved: float  # what goes before them all
+
+    @classmethod
+    def of(
+        cls, gain: np.ndarray, moment: np.ndarray, per_day: np.ndarray, reserved: float = 0
+    ) -> Self:
+        by_gain, by_time = np.argsort(gain), np.argsort(moment)
+        above, to_come = _from_each_on(per_day[by_gain]), _from_each_on(per_day[by_time])
+        return cls(gain[by_gain], above, moment[by_time], to_come / max(to_come[0], 1e-9), reserved)
+
+    def ahead(self, gain: np.ndarray, time: np.ndarray) -> np.ndarray:
+        """For each payment, what better claims will take in the rest of its day."""
+        better = self.above[self.gains.searchsorted(gain, "right")] + self.reserved
+        return better * self.to_come[self.moments.searchsorted(time % DAY / DAY)]
 
 
 @dataclass(frozen=True)
 class Forecast:
     """An ordinary day under one policy."""
 
-    gains: np.ndarray  # of the reviews that it wants, ascending
-    above: np.ndarray  # how many a day gain that much or more; then 0
-    moments: np.ndarray  # their times of day, ascending
-    to_come: np.ndarray  # the share of them at or after that time; then 0
+    reviews: Demand
+    declines: Demand
     exploration: float  # the share of would-be declines that the budget can spare reviews for
-    explored: float  # how many reviews a day that takes
     least_decline_cost: float  # at which the declines of good payments keep within their limit
-
-    def ahead(self, gain: np.ndarray, time: np.ndarray) -> np.ndarray:
-        """For each payment, how many reviews with a better claim the rest of its day will bring."""
-        better = self.above[self.gains.searchsorted(gain, "right")] + self.explored
-        return better * self.to_come[self.moments.searchsorted(time % DAY / DAY)]
+    good_declines: float | None  # how many a day may have, if they are counted by the day
 
 
 class Traffic(Strict):
@@ -85,20 +102,28 @@ class Traffic(Strict):
         budget, per_day = policy.alert_budget or np.inf, np.array(self.per_day)
         least = self._least_decline_cost(policy, prices)
         wants, declined = self._ordinary_day(prices, least, budget)
-        reviews, moments = np.flatnonzero(wants.cheapest == REVIEW), np.array(self.time_of_day)
-        by_gain = reviews[np.argsort(wants.review_gain[reviews])]
-        by_time = reviews[np.argsort(moments[reviews])]
-        to_come, declines = _from_each_on(per_day[by_time]), per_day[declined].sum()
+        reviewed, moments = wants.cheapest == REVIEW, np.array(self.time_of_day)
+        declines = per_day[declined].sum()
         share = min(policy.exploration, _MOST_EXPLORED * budget / max(declines, 1e-9))
+        probability, amount = np.array(self.probability), np.array(self.amount, float)
+        worth, good = costs.break_even(probability, amount, prices), per_day * (1 - probability)
+        has_days = len(set(self.time_of_day)) > 1
         return Forecast(
-            gains=wants.review_gain[by_gain],
-            above=_from_each_on(per_day[by_gain]),
-            moments=moments[by_time],
-            to_come=to_come / max(to_come[0], 1e-9),
+            reviews=Demand.of(
+                wants.review_gain[reviewed], moments[reviewed], per_day[reviewed], share * declines
+            ),
+            declines=Demand.of(worth[declined], moments[declined], good[declined]),
             exploration=share,
-            explored=share * declines,
             least_decline_cost=least,
+            good_declines=self._allowed(policy.decline_limit)
+            if policy.decline_limit and has_days
+            else None,
         )
+
+    def _allowed(self, decline_limit: float) -> float:
+        """How many good payments a day may decline."""
+        good_per_day = self.good_per_day or np.dot(self.per_day, 1 - np.array(self.probability))
+        return _HEADROOM * decline_limit * good_per_day
 
     def _ordinary_day(
         self, prices: Prices, least_decline_cost: float, budget: float
@@ -117,12 +142,12 @@ class Traffic(Strict):
         if policy.decline_limit is None:
             return 0
         if not policy.decline_limit:
-            return _PROHIBITIVE
+            return PROHIBITIVE
         if isinstance(policy.false_decline_cost, str):  # some segment's may be near nothing
             prices = replace(prices, false_decline_cost=0)
         per_day = np.array(self.per_day)
         good = [per_day * (1 - np.array(v)) for v in (self.probability, self.label) if v]
-        allowed = _HEADROOM * policy.decline_limit * (self.good_per_day or np.sum(good))
+        allowed = self._allowed(policy.decline_limit)
         budget = _HEADROOM * (policy.alert_budget or np.inf)
 
         def within(cost: float) -> bool:
@@ -131,7 +156,7 @@ class Traffic(Strict):
 
         if within(0):
             return 0
-        low, high = 1 / _PROHIBITIVE, _PROHIBITIVE
+        low, high = 1 / PROHIBITIVE, PROHIBITIVE
         while high > 1.01 * low:
             middle = (low * high) ** 0.5
             low, high = (low, middle) if within(middle) else (middle, high)
@@ -139,15 +164,14 @@ class Traffic(Strict):
 
 
 class DayBudget:
-    """One day's reviews, as they are granted."""
+    """One day's reviews, or its declines of good payments, as they are granted."""
 
-    def __init__(self, limit: int, booked: list[Review]) -> None:
+    def __init__(self, limit: float, times: list[int], weights: list[float]) -> None:
         self._limit = limit
-        self._times = np.array([review.time for review in booked], np.int64)
-        self._weights = np.array([review.weight for review in booked], float)
+        self._times, self._weights = np.array(times, np.int64), np.array(weights, float)
 
     def grant(self, time: int, weight: float, ahead: float) -> bool:
-        """Book a review if the day can afford it and still has room for `ahead` later ones."""
+        """Book a claim if the day can afford it and still has room for `ahead` later ones."""
         if self._weights.sum() + weight > self._limit:
             return False
         # Only earlier ones set the pace, so a payment is judged alike whenever it is scored.

@@ -97,3 +97,8 @@ def options(
     fallback = np.where(declining < approving, DECLINE, APPROVE)
     review_gain = np.minimum(approving, declining) - prices.review_cost
     return Options(np.where(review_gain > 0, REVIEW, fallback), fallback, review_gain)
+
+
+def break_even(probability: np.ndarray, amount: np.ndarray, prices: Prices) -> np.ndarray:
+    """The cost of a false decline at which declining a payment is as dear as approving it."""
+    return probability * prices.at_stake(amount) / np.maximum(1.0 - probability, 1e-16)

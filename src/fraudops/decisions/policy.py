@@ -3,13 +3,14 @@
 import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from fraudops.config.settings import DAY, Policy
 from fraudops.decisions import costs
-from fraudops.decisions.budget import Booked, DayBudget, Traffic
+from fraudops.decisions.budget import PROHIBITIVE, Booked, DayBudget, Forecast, Traffic
 from fraudops.decisions.rules import NO_RULE
 from fraudops.decisions.terms import Terms
 from fraudops.ledger.decided import (
@@ -30,6 +31,8 @@ from fraudops.ledger.decision_log import Review
 
 if TYPE_CHECKING:  # it loads SciPy, which scoring can do without
     from fraudops.evaluation.metrics import Cases
+
+_SURE = 0.95  # a decline at this probability is never held back by the day's count
 
 
 @dataclass(frozen=True)
@@ -86,12 +89,9 @@ def decide(
     rows = rows[
         np.argsort((scored.time if scored.turn is None else scored.turn)[rows], kind="stable")
     ]
-    ahead = forecast.ahead(wants.review_gain[rows], scored.time[rows]).tolist()
-    budgets, released = _budgets(scored, rows, policy, booked)
-    reviews, made = [], []
+    ahead = forecast.reviews.ahead(wants.review_gain[rows], scored.time[rows]).tolist()
+    limits, reviews, made = _Limits(scored, rows, terms, policy, forecast, booked), [], []
     for row, key, better in zip(rows.tolist(), scored.keys(rows), ahead, strict=True):
-        review = Review(key, scored.time.item(row), scored.weight.item(row))
-        budget = budgets.get(review.time // DAY)
         decision, cause, chance, code = wants.cheapest.item(row), MODEL, forecast.exploration, 0
         if terms.ruling is not None and terms.ruling[row] != NO_RULE:
             rule = terms.rules[terms.ruling[row]]
@@ -100,21 +100,25 @@ def decide(
             better = 0  # a rule's review waits for none of the model's
         elif decision != free.cheapest[row]:
             cause = DECLINE_LIMIT
-        if decision == REVIEW and budget and not budget.grant(review.time, review.weight, better):
+        if decision == REVIEW and not limits.grant_review(row, better):
             decision, cause = wants.fallback.item(row), ALERT_BUDGET
+        good = 0.0
+        if decision == DECLINE and cause != RULE and forecast.good_declines:
+            decision, good = limits.paced_decline(row)
+            cause = cause if decision == DECLINE else DECLINE_LIMIT
         chance *= decision == DECLINE
-        drawn = chance and _lot(key) < chance
-        if drawn and (not budget or budget.grant(review.time, review.weight, ahead=0)):
+        if chance and _lot(key) < chance and limits.grant_review(row, ahead=0):
             decision, cause = REVIEW, EXPLORATION
-        if decision == REVIEW:
-            reviews.append(review)
+        if decision == REVIEW or good:
+            weight = scored.weight.item(row) * (decision == REVIEW)
+            reviews.append(Review(key, scored.time.item(row), weight, good))
         made.append((decision, cause, chance, code))
     for name, values in zip(
         ("decision", "cause", "chance", "rule"), zip(*made, strict=True), strict=True
     ):
         decided[name][rows] = values
     decided["cost"] = terms.prices.of_decisions(decided["decision"])
-    return Outcome(decided, reviews, released)
+    return Outcome(decided, reviews, limits.released)
 
 
 def contested(scored: Scored, terms: Terms) -> np.ndarray:
@@ -144,21 +148,64 @@ def _contested(wants: costs.Options, terms: Terms) -> np.ndarray:
     return np.flatnonzero((wants.cheapest != APPROVE) | (terms.ruling != NO_RULE))
 
 
-def _budgets(
-    scored: Scored, alerts: np.ndarray, policy: Policy, booked: Booked
-) -> tuple[dict[int, DayBudget], list[str]]:
-    """Each day's budget, and the bookings of these same payments, which don't count twice."""
-    if not policy.alert_budget:
-        return {}, []
-    days = {day: booked(day) for day in np.unique(scored.time[alerts] // DAY).tolist()}
-    earlier = [review for reviews in days.values() for review in reviews]
-    again = np.flatnonzero(np.isin(scored.time, [review.time for review in earlier]))
-    own = set(scored.keys(again)) & {review.key for review in earlier}
-    budgets = {
-        day: DayBudget(policy.alert_budget, [review for review in reviews if review.key not in own])
-        for day, reviews in days.items()
-    }
-    return budgets, sorted(own)
+class _Limits:
+    """Each day's budgets, for the payments of one call.
+
+    Attributes:
+        released: The keys of these same payments' earlier bookings, which don't count twice.
+    """
+
+    def __init__(
+        self,
+        scored: Scored,
+        alerts: np.ndarray,
+        terms: Terms,
+        policy: Policy,
+        forecast: Forecast,
+        booked: Booked,
+    ) -> None:
+        self._scored, self._prices, self._forecast = scored, terms.prices, forecast
+        self._reviews: dict[int, DayBudget] = {}
+        self._declines: dict[int, DayBudget] = {}
+        self.released: list[str] = []
+        if not policy.has_limits:
+            return
+        days = {day: booked(day) for day in np.unique(scored.time[alerts] // DAY).tolist()}
+        earlier = [booking for bookings in days.values() for booking in bookings]
+        again = np.flatnonzero(np.isin(scored.time, [booking.time for booking in earlier]))
+        own = set(scored.keys(again)) & {booking.key for booking in earlier}
+        self.released = sorted(own)
+        for day, bookings in days.items():
+            others = [booking for booking in bookings if booking.key not in own]
+            times = [booking.time for booking in others]
+            if limit := policy.alert_budget:
+                self._reviews[day] = DayBudget(limit, times, [b.weight for b in others])
+            if allowed := forecast.good_declines:
+                self._declines[day] = DayBudget(allowed, times, [b.good_declined for b in others])
+
+    def grant_review(self, row: int, ahead: float) -> bool:
+        time, weight = self._scored.time.item(row), self._scored.weight.item(row)
+        budget = self._reviews.get(time // DAY)
+        return not budget or budget.grant(time, weight, ahead)
+
+    def paced_decline(self, row: int) -> tuple[int, float]:
+        """What a would-be decline gets, and how many good payments that is expected to decline."""
+        scored, (worth, gain) = self._scored, self._claims
+        time, probability = scored.time[row], scored.probability.item(row)
+        if probability >= _SURE:
+            return DECLINE, 0
+        good = (1 - probability) * scored.weight.item(row)
+        ahead = float(self._forecast.declines.ahead(worth[row], time))
+        if self._declines[time // DAY].grant(time, good, ahead):
+            return DECLINE, good
+        ahead = float(self._forecast.reviews.ahead(gain[row], time))
+        return REVIEW if gain[row] > 0 and self.grant_review(row, ahead) else APPROVE, 0
+
+    @cached_property
+    def _claims(self) -> tuple[np.ndarray, np.ndarray]:
+        """What a decline is worth, and what a review gains if there can be no decline."""
+        payments = (self._scored.probability, self._scored.amount, self._prices)
+        return costs.break_even(*payments), costs.options(*payments, PROHIBITIVE).review_gain
 
 
 def _lot(key: str) -> float:

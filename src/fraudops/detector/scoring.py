@@ -81,7 +81,7 @@ def typed(
 @contextmanager
 def bookings(workspace: Layout, costs: Policy, version: int) -> Iterator[Bookings]:
     """The workspace's count of reviews, if it has a budget. Only the champion's add to it."""
-    if not costs.alert_budget:
+    if not costs.has_limits:
         yield Bookings()
         return
     with decision_log.opened(workspace) as log:

@@ -36,9 +36,12 @@ _MIGRATIONS = (
     ALTER TABLE decisions ADD COLUMN rules TEXT DEFAULT '';
     ALTER TABLE decisions ADD COLUMN policy_version TEXT DEFAULT '';
     CREATE TABLE policies (version TEXT PRIMARY KEY, document TEXT NOT NULL);
-    CREATE TABLE reviews (key TEXT PRIMARY KEY, time INTEGER NOT NULL, weight REAL NOT NULL);
+    CREATE TABLE reviews (
+        key TEXT PRIMARY KEY, time INTEGER NOT NULL, weight REAL NOT NULL,
+        good_declined REAL NOT NULL
+    );
     CREATE INDEX reviews_by_time ON reviews (time);
-    INSERT INTO reviews SELECT id, time, 1 FROM decisions WHERE decision = 'review';
+    INSERT INTO reviews SELECT id, time, 1, 0 FROM decisions WHERE decision = 'review';
     DROP INDEX IF EXISTS alerts;
     CREATE TABLE streams (id TEXT PRIMARY KEY, progress TEXT NOT NULL);
     CREATE TABLE second_answers (
@@ -78,7 +81,8 @@ class Label(NamedTuple):
 class Review(NamedTuple):
     key: str  # the payment's id or, without one, a digest of it
     time: int
-    weight: float
+    weight: float  # the reviews that it takes
+    good_declined: float = 0  # the good payments that it is expected to decline
 
 
 class Watermark(NamedTuple):
@@ -196,7 +200,8 @@ class DecisionLog:
     def book(self, reviews: list[Review], released: Iterable[str] = ()) -> None:
         """Count these reviews against their days' budgets, and the `released` ones no longer."""
         self.db.among("DELETE FROM reviews WHERE key IN ({})", released)
-        replace = "(key) DO UPDATE SET time = excluded.time, weight = excluded.weight"
+        changes = ", ".join(f"{name} = excluded.{name}" for name in Review._fields[1:])
+        replace = f"(key) DO UPDATE SET {changes}"
         self.db.insert("reviews", {review.key: review for review in reviews}.values(), replace)
 
     def times_since(self, seen: Watermark) -> list[int]:

@@ -65,7 +65,7 @@ class Scorer:
                 return
             try:
                 self._catch_up()
-                if self.standby and self.state.settings.policy.alert_budget:
+                if self.standby and self.state.settings.policy.has_limits:
                     today = self.state.past.clock.now([]) // DAY
                     self.standby.reviews = {today: self.log.reviews(today)}
             except Away as error:
