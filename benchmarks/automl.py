@@ -37,7 +37,7 @@ def run_ours(task, seconds):
         task.train.to_parquet(train, index=False)
         task.test.drop(columns=task.label).to_parquet(test, index=False)
         workspace = Path(folder, "w")
-        init = cli("init", workspace, "--data", train, "--label", task.label)
+        init = cli("init", workspace, "--data", train, "--label", task.label, *task.options)
         run = cli("-C", workspace, "run", "--budget", f"{max(seconds - init.seconds, 1):.1f}s")
         cli("-C", workspace, "score", test, "-o", out)
         scores = {"scores": pd.read_parquet(out)["fraud_probability"]}
@@ -79,10 +79,10 @@ def measure(args, name, split):
             cell = args.out / f"{name}-{split}-{tool}-{variant}.npz"
             if not cell.exists():
                 if tool == "fraudops":
-                    run = run_ours(task, args.seconds // 2)
+                    run = run_ours(task, task.pace * args.seconds // 2)
                 else:
                     tables = task.for_peers[variant]
-                    run = run_peer(args.peers, tool, tables, task.label, args.seconds)
+                    run = run_peer(args.peers, tool, tables, task.label, task.pace * args.seconds)
                 np.savez(cell, scores=run.facts["scores"], seconds=run.seconds)
             result = np.load(cell)
             ap = average_precision_score(task.test[task.label], result["scores"])
@@ -96,13 +96,13 @@ def main():
     parser.add_argument("--out", type=Path, default=Path("build/automl"))
     parser.add_argument("--seconds", type=int, default=60, help="each peer's time limit")
     parser.add_argument("--tools", nargs="+", default=[*TOOLS, "fraudops"])
-    parser.add_argument("--data", nargs="+", default=[*tasks.PLAIN, *tasks.HISTORIES])
+    parser.add_argument("--data", nargs="+", default=[tasks.IEEE, *tasks.PLAIN, *tasks.HISTORIES])
     args = parser.parse_args()
     args.out.mkdir(parents=True, exist_ok=True)
     rows = [
         row
         for name in args.data
-        for split in range(3 if name in tasks.PLAIN else 2)
+        for split in tasks.splits(name)
         for row in measure(args, name, split)
     ]
     table = pd.DataFrame(rows, columns=["data", "tool", "ap", "seconds"])

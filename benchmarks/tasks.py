@@ -21,6 +21,7 @@ PLAIN = {
     ),
 }
 HISTORIES = ("handbook", "simulated")
+IEEE = "ieee_cis"
 
 
 @dataclass
@@ -29,9 +30,17 @@ class Task:
     train: pd.DataFrame  # what fraudops gets
     test: pd.DataFrame
     for_peers: dict[str, tuple[pd.DataFrame, pd.DataFrame]]  # variant: (train, test)
+    options: tuple[str, ...] = ()  # for `init`
+    pace: int = 1  # every tool gets this many times the usual seconds
+
+
+def splits(name):
+    return range(2 if name in HISTORIES else 3)
 
 
 def load(name, split):
+    if name == IEEE:
+        return _ieee(split)
     return _plain(name, split) if name in PLAIN else _history(name, split)
 
 
@@ -48,6 +57,19 @@ def _plain(name, split):
     table[label] = table[label].isin([1, "Y"]).astype(int)
     train, test = train_test_split(table, test_size=0.3, stratify=table[label], random_state=split)
     return Task(label, train, test, {"raw": (train, test)})
+
+
+def _ieee(split):
+    """Ten, eleven or twelve days, and the three after them.
+
+    The peers learn from every label, though the last two days' would not have come yet.
+    """
+    table = pd.read_parquet(shared("ieee_cis_15_days.parquet"))
+    day, last = table["TransactionDT"] // 86_400, 10 + split
+    train, test = table[day <= last], table[day.between(last + 1, last + 3)]
+    raw = tuple(part.drop(columns="TransactionID") for part in (train, test))
+    options = ("--entity", "card1", "--label-delay", "2d")
+    return Task("isFraud", train, test, {"raw": raw}, options, pace=2)
 
 
 def _history(name, split):

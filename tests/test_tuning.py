@@ -1,4 +1,5 @@
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import optuna
@@ -9,7 +10,7 @@ from fraudops import FraudopsError
 from fraudops.config.recipe import Recipe
 from fraudops.evaluation.metrics import Cases
 from fraudops.models.base import Job
-from fraudops.tuning import selection
+from fraudops.tuning import recency, selection
 from fraudops.tuning.budget import Budget
 from fraudops.tuning.folds import Fold, TrainingSet
 from fraudops.tuning.resampling import RESAMPLERS, resample
@@ -114,6 +115,46 @@ def test_pipelines_are_blended_only_when_that_helps():
     assert next(iter(selection.rank(halves, folds))) == "blend"
     noise = np.random.default_rng(1).normal(size=len(y))
     assert list(selection.rank({"noise": noise, "all": x.sum(axis=1)}, folds)) == ["all", "noise"]
+
+
+def test_a_weak_pipeline_stays_out_of_the_blend():
+    x, y = rare(20_000, 0)
+    cases = Cases(y, *np.ones((2, len(y))), np.zeros(len(y), int), np.arange(len(y)))
+    margins = {"weak": x[:, 0], "strong": x[:, 1:].sum(axis=1)}
+    assert list(selection.rank(margins, [cases])) == ["strong", "weak"]
+
+
+def test_a_bag_averages_the_trials_that_are_near_the_best(tmp_path):
+    def searched(name, strengths, bag):
+        start = [{"resampler": "none", "C": strength} for strength in strengths]
+        model = {
+            "model": "estimator",
+            "space": {"C": strengths, "solver": "liblinear", "l1_ratio": 1},
+        }
+        folds = [Fold(training_set(*rare(2000, 0)), *rare(2000, 1), np.ones(2000))]
+        job = Job(estimator="sklearn.linear_model.LogisticRegression")
+        search = Search(Recipe(**model, start=start, bag=bag), folds, job, tmp_path / name)
+        return search.run("test", len(strengths), lambda _: math.inf)
+
+    bagged = searched("all", [1e-6, 0.5, 5.0], bag=3)  # the first learns nothing
+    assert {params["C"] for params in bagged.bag} == {0.5, 5.0}
+    alone = [searched(str(strength), [strength], bag=1).margins for strength in (0.5, 5.0)]
+    np.testing.assert_allclose(bagged.margins, np.mean(alone, axis=0))
+
+
+def test_with_few_frauds_the_odds_follow_a_real_rise_and_not_chance():
+    def level(rate, seed):
+        label = (np.random.default_rng(seed).random(8000) < rate).astype(np.int8)
+        dataset = SimpleNamespace(
+            spec=SimpleNamespace(roles=SimpleNamespace(time="t")),
+            cases=SimpleNamespace(label=label, card=np.arange(8000)),
+            pool_weight=np.ones(8000),
+        )
+        return math.exp(recency.level(dataset, np.arange(8000)))
+
+    rising = np.repeat([0.004, 0.028], [6000, 2000])  # it ends at 2.8 times its mean
+    assert 1.8 < np.median([level(rising, seed) for seed in range(20)]) < 2.8
+    assert np.mean([abs(level(0.01, seed) - 1) for seed in range(20)]) < 0.06
 
 
 def test_a_short_budget_drops_the_last_pipelines_but_never_all():

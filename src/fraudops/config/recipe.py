@@ -40,6 +40,7 @@ class Recipe(Strict):
     objective: Literal["ap", "accuracy", "precision", "f1", "g_mean", "mcc"] = "ap"
     prune: bool = True
     trials: int = Field(10, ge=1)
+    bag: int = Field(1, ge=1, le=10)  # how many of the best trials may be fitted and averaged
     max_rows: int = Field(400_000, ge=500)
     budget_share: float = Field(1, gt=0)
     space: dict[str, Range | Annotated[list[Value], Field(min_length=1)] | Value] = {}

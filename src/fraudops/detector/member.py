@@ -22,21 +22,29 @@ class Member:
     encoder: Encoder
     model: models.Model
     offset: float  # undoes what sampling and class weights did to the odds of fraud
+    others: tuple[models.Model, ...] = ()  # the rest of a bag, whose margins are averaged
 
     def margin(self, features: Features) -> np.ndarray:
         if 0 < len(features) <= _BLOCK:
-            return self.model.margin(self.encoder.transform(features)) + self.offset
+            x = self.encoder.transform(features)
+            total = sum((model.margin(x) for model in self.others), self.model.margin(x))
+            return total / (1 + len(self.others)) + self.offset
         blocks = (features[first : first + _BLOCK] for first in range(0, len(features), _BLOCK))
         with blas().limit(limits=1), ThreadPoolExecutor(cores()) as pool:
             return np.concatenate([np.empty(0), *pool.map(self.margin, blocks)])
 
     def save(self, folder: Path) -> None:
         state = {"family": self.family, "offset": self.offset, "encoder": self.encoder.model_dump()}
-        write_json(folder / "member.json", state)
+        write_json(folder / "member.json", state | {"others": len(self.others)})
         self.model.save(folder)
+        for number, model in enumerate(self.others):
+            (own := folder / f"other{number}").mkdir(exist_ok=True)
+            model.save(own)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
         state = read_json(folder / "member.json")
-        model = models.family(state["family"]).load(folder)
-        return cls(state["family"], Encoder(**state["encoder"]), model, state["offset"])
+        load = models.family(state["family"]).load
+        others = tuple(load(folder / f"other{n}") for n in range(state.get("others", 0)))
+        encoder = Encoder(**state["encoder"])
+        return cls(state["family"], encoder, load(folder), state["offset"], others)

@@ -22,6 +22,7 @@ FAMILIES = {
     "rnn": "fraudops.models.rnn.Rnn",
     "subspace": "fraudops.models.subspace.Subspace",
     "svm": "fraudops.models.svm.Svm",
+    "tabm": "fraudops.models.tabm.TabM",
     "text2img": "fraudops.models.text2img.Text2Img",
     "vote": "fraudops.models.vote.Vote",
     "xgboost": "fraudops.models.xgboost.XgBoost",

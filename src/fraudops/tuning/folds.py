@@ -12,6 +12,7 @@ from fraudops.config.settings import Settings
 from fraudops.evaluation.metrics import Cases
 from fraudops.features.encoding import Encoder
 from fraudops.models.base import Job
+from fraudops.tuning import recency
 from fraudops.tuning.dataset import Dataset, load_arrays, save_arrays
 from fraudops.tuning.resampling import Resampled, resample
 from fraudops.tuning.selectors import narrow
@@ -25,10 +26,17 @@ class TrainingSet:
     y: np.ndarray
     weight: np.ndarray  # how many real transactions each row stands for
     variants: dict[str, Resampled]
+    level: float = 0.0  # by which the log-odds of fraud have lately exceeded those of all the rows
 
     @classmethod
     def prepare(
-        cls, dataset: Dataset, rows: np.ndarray, limit: int, recipe: Recipe, seed: int
+        cls,
+        dataset: Dataset,
+        rows: np.ndarray,
+        limit: int,
+        recipe: Recipe,
+        seed: int,
+        level: float = 0.0,
     ) -> tuple[Self, Encoder]:
         rows, weight = dataset.sample(rows, limit, seed)
         y, card = dataset.cases.label[rows], dataset.cases.card[rows]
@@ -37,7 +45,7 @@ class TrainingSet:
         encoder, x = Encoder.fit(dataset.features[rows], y, card, recipe, spec.steps, unrated)
         encoder, x = narrow(encoder, x, y, recipe, spec.steps, seed)
         variants = {name: resample(name, x, y, recipe.ratio, seed) for name in recipe.resamplers}
-        return cls(x, y, weight, variants), encoder
+        return cls(x, y, weight, variants, level), encoder
 
     def fit(self, recipe: Recipe, params: dict[str, Any], job: Job) -> tuple[models.Model, float]:
         """The model, and what to add to its margin to get back to the true odds of fraud."""
@@ -47,7 +55,7 @@ class TrainingSet:
         variant = self.variants[params.pop("resampler")]
         x, y, weight = variant.apply(self.x, self.y, self.weight / class_mean[self.y])
         model = models.family(recipe.model).fit(x, y, weight, params, job)
-        return model, _log_odds(self.y, self.weight) - _log_odds(y, weight)
+        return model, _log_odds(self.y, self.weight) - _log_odds(y, weight) + self.level
 
 
 def _log_odds(y: np.ndarray, weight: np.ndarray) -> float:
@@ -66,13 +74,15 @@ class Fold:
         training = self.training
         save_arrays(folder, {"x": self.x, "y": self.y, "weight": self.weight})
         save_arrays(folder / "fit", {"x": training.x, "y": training.y, "weight": training.weight})
+        save_arrays(folder / "fit", {"level": np.array([training.level])})
         for name, variant in training.variants.items():
             save_arrays(folder / "fit" / name, vars(variant))
 
     @classmethod
     def load(cls, folder: Path) -> Self:
         variants = {p.name: Resampled(**load_arrays(p)) for p in (folder / "fit").glob("*/")}
-        training = TrainingSet(**load_arrays(folder / "fit"), variants=variants)
+        a = load_arrays(folder / "fit")
+        training = TrainingSet(a["x"], a["y"], a["weight"], variants, a["level"].item())
         return cls(training, **load_arrays(folder))
 
 
@@ -94,7 +104,8 @@ def prepare(dataset: Dataset, recipe: Recipe, settings: Settings, seconds: float
     checks = validation_rows(dataset, limit, seed)
     for split, (rows, cases) in zip(dataset.splits.folds, checks, strict=True):
         known = dataset.as_of(split.fit_as_of)
-        training, encoder = TrainingSet.prepare(known, split.fit, most, recipe, seed)
+        level = recency.level(known, split.fit)
+        training, encoder = TrainingSet.prepare(known, split.fit, most, recipe, seed, level)
         x = encoder.transform(dataset.features[rows])
         folds.append(Fold(training, x, cases.label, cases.weight))
     return folds

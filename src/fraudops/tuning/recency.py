@@ -1,4 +1,4 @@
-"""How much more recent rows should count when a detector is refitted on new data.
+"""How much more recent rows should count: in the level of fraud, and in a refit on new data.
 
 The search's folds end weeks before the newest labels, so they can't see a young change in fraud.
 The half-life is therefore chosen on the newest training rows, and only the last refit uses it: no
@@ -20,6 +20,25 @@ _HALF_LIVES = (None, "28d", "7d", "2d")
 _LEAST_WEIGHT = 0.02  # old fraud comes back, so it is never quite forgotten
 _CHECKED_FRAUDS, _CHECKED_ROWS = 60, 30_000
 _SURE = 2  # standard errors by which a shorter half-life must win
+_FEW_FRAUDS = 300
+_HALF_LIVES_IN_A_TABLE = 8  # for the recent level of fraud
+
+
+def level(dataset: Dataset, rows: np.ndarray) -> float:
+    """The log of the recent fraud rate over that of all these rows, less what chance explains.
+
+    A model with few frauds to learn from can't tell what has changed, and keeps their mean rate.
+    """
+    label, weight = dataset.cases.label[rows], dataset.pool_weight[rows]
+    if not dataset.spec.roles.time or label.sum() > _FEW_FRAUDS:
+        return 0.0
+    recent = weight * 2 ** (_HALF_LIVES_IN_A_TABLE * np.cumsum(weight) / weight.sum())
+    shares, recent_shares = weight / weight.sum(), recent / recent.sum()
+    card = np.unique(dataset.cases.card[rows], return_inverse=True)[1]
+    by_card = np.bincount(card, (recent_shares - shares) * label)  # a card's frauds come together
+    change = by_card.sum()
+    believed = change * max(0, 1 - by_card @ by_card / max(change**2, 1e-300))
+    return float(np.log1p(believed / (shares @ label)))
 
 
 def weighted(dataset: Dataset, rows: np.ndarray, half_life: str | None) -> Dataset:

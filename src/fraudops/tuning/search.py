@@ -31,6 +31,7 @@ from fraudops.tuning.unit_cube import ENDED
 
 log = logging.getLogger(__name__)
 _SECONDS_A_LINE = 5
+_NEAR = 0.95  # of the best objective, for a trial to join the bag
 _TIE = 1e-6  # the part that AP has in another objective, to break its ties
 
 Validated = tuple[float, np.ndarray]  # a trial's objective, and its margins
@@ -40,9 +41,10 @@ Validated = tuple[float, np.ndarray]  # a trial's objective, and its margins
 class Outcome:
     ap: float
     params: dict[str, Any]
-    margins: np.ndarray  # the best trial's, on every fold's validation rows
+    bag: list[dict[str, Any]]  # those of the trials to be averaged, starting with the best
+    margins: np.ndarray  # the bag's, on every fold's validation rows
     trials: list[dict[str, Any]]
-    fit_seconds: float  # for the best trial's slowest fold
+    fit_seconds: float  # for the bag, on its slowest fold
 
 
 class Search:
@@ -69,8 +71,18 @@ class Search:
 
     @property
     def best(self) -> FrozenTrial | None:
+        return next(iter(self.bag), None)
+
+    @property
+    def bag(self) -> list[FrozenTrial]:
+        """The best trials. Validation can't tell those apart that are near the first."""
         complete = (trial for trial in self.ended if trial.state == TrialState.COMPLETE)
-        return max(complete, key=lambda trial: trial.values[0], default=None)
+        first = sorted(complete, key=lambda trial: -trial.values[0])[: self.recipe.bag]
+        return [t for t in first if t is first[0] or t.values[0] >= _NEAR * first[0].values[0]]
+
+    @property
+    def fit_seconds(self) -> float:
+        return sum(trial.user_attrs["fit_seconds"] for trial in self.bag)
 
     def run(
         self, name: str, trials: int, deadline: Callable[["Search"], float], engine: Engine = HERE
@@ -104,10 +116,10 @@ class Search:
                     break
         if not (best := self.best):
             raise FraudopsError(f"Every trial failed: {self.ended[-1].user_attrs['error']}")
-        margins = np.load(self.folder / f"{best.number}.npy")
+        margins = np.mean([np.load(self.folder / f"{t.number}.npy") for t in self.bag], axis=0)
         history = [_summary(number, trial) for number, trial in enumerate(self.ended)]
-        ap, seconds = best.user_attrs["ap"], best.user_attrs["fit_seconds"]
-        return Outcome(ap, best.params, margins, history, seconds)
+        bag = [trial.params for trial in self.bag]
+        return Outcome(best.user_attrs["ap"], best.params, bag, margins, history, self.fit_seconds)
 
     def _ask(self, turn: int, trials: int) -> optuna.Trial:
         starts = self.recipe.starts
@@ -129,7 +141,8 @@ class Search:
             trial.set_user_attr("error", str(error))
             self.study.tell(trial, state=TrialState.FAIL)
         else:
-            if not self.best or value > self.best.values[0]:
+            bag = self.bag
+            if len(bag) < self.recipe.bag or value > bag[-1].values[0]:
                 np.save(self.folder / f"{trial.number}.npy", margins)
             self.study.tell(trial, value)
 

@@ -11,6 +11,7 @@ from fraudops.detector.calibration import Calibration, log_loss
 from fraudops.evaluation.metrics import Cases, average_precision, best_f1_threshold
 
 BLEND = "blend"
+_WEAKEST = 0.9  # of the best AP. The folds are small, so a weaker one falls further behind later.
 _SMALLEST_SHARE = 0.1  # less isn't worth its scoring time
 
 
@@ -39,7 +40,9 @@ def rank(margins: dict[str, np.ndarray], folds: list[Cases]) -> dict[str, Candid
         return Candidate(blend, float(ap), threshold, Traffic.of(cases, probability))
 
     candidates = {name: judge(mix({name: 1})) for name in margins}
-    shares = _shares({name: curves[name](margin) for name, margin in margins.items()}, cases)
+    best = max(candidate.ap for candidate in candidates.values())
+    strong = [name for name in margins if candidates[name].ap >= _WEAKEST * best]
+    shares = _shares({name: curves[name](margins[name]) for name in strong}, cases)
     if len(shares) > 1:
         calibration = Calibration.fit(mix(shares).logit(margins), cases.label, cases.weight)
         candidates[BLEND] = judge(mix(shares).model_copy(update={"calibration": calibration}))

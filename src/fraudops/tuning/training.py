@@ -2,7 +2,7 @@
 
 import math
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -69,9 +69,7 @@ def train(
             return math.inf
         if leader and len(search.ended) >= 3 and best.user_attrs["ap"] < _HOPELESS * leader:
             return 0
-        return end - seconds_per_row(best.user_attrs["fit_seconds"]) * min(
-            most_rows, max(map(len, wanted))
-        )
+        return end - seconds_per_row(search.fit_seconds) * min(most_rows, max(map(len, wanted)))
 
     trials = settings.search.trials or recipe.trials
     trials *= 1 if seconds == math.inf else _TRIALS_UNDER_BUDGET
@@ -79,14 +77,10 @@ def train(
     outcome = search.run(name, trials, search_deadline, engine)
     affordable = (end - time.monotonic()) / seconds_per_row(outcome.fit_seconds)
     limit = int(min(most_rows, max(affordable, 1.5 * fold_rows)))
-    params = dict(outcome.params)
-    if not any(f.training.variants[params["resampler"]].changes(len(f.training.y)) for f in folds):
-        params["resampler"] = "none"  # the folds were even enough, so it was never put to the test
-    chosen = recipe.model_copy(update={"resamplers": (params["resampler"],)})
+    bag = [_as_tested(params, folds) for params in outcome.bag]
 
-    def fit(data: Dataset, rows: np.ndarray, limit: int = limit) -> Member:
-        training, encoder = TrainingSet.prepare(data, rows, limit, chosen, job.seed)
-        member = Member(recipe.model, encoder, *training.fit(chosen, params, job))
+    def fit(data: Dataset, rows: np.ndarray, limit: int = limit, most: int = len(bag)) -> Member:
+        member = _fitted(recipe, bag[:most], data, rows, limit, job)
         if not np.isfinite(member.margin(dataset.features[rows[:1000]])).all():
             raise FraudopsError("The best trial's settings diverged on the whole training set.")
         return member
@@ -94,7 +88,7 @@ def train(
     found = {}
     if weigh_recent:
         found["half_life"] = recency.choose(
-            dataset, partial(fit, limit=fold_rows), job.seed, engine
+            dataset, partial(fit, limit=fold_rows, most=1), job.seed, engine
         )
 
     def finish(test: Split | None) -> Any:
@@ -110,4 +104,23 @@ def train(
     tests = engine.map(finish, [*splits.tests, None][: len(wanted)])
     final = tests.pop() if len(splits.final) else None
     budget.leader = max(leader or 0, outcome.ap)
-    return Trained(params | found, outcome.trials, outcome.margins, tests, final)
+    return Trained(bag[0] | found, outcome.trials, outcome.margins, tests, final)
+
+
+def _as_tested(params: dict[str, Any], folds: list[Fold]) -> dict[str, Any]:
+    """Without a resampler that was never put to the test, as the folds were even enough."""
+    tested = any(f.training.variants[params["resampler"]].changes(len(f.training.y)) for f in folds)
+    return params if tested else params | {"resampler": "none"}
+
+
+def _fitted(
+    recipe: Recipe, bag: list[dict[str, Any]], data: Dataset, rows: np.ndarray, limit: int, job: Job
+) -> Member:
+    """A model for each set of hyperparameters, each with a seed of its own."""
+    resamplers = tuple(dict.fromkeys(params["resampler"] for params in bag))
+    recipe = recipe.model_copy(update={"resamplers": resamplers})
+    level = recency.level(data, rows)
+    training, encoder = TrainingSet.prepare(data, rows, limit, recipe, job.seed, level)
+    jobs = (replace(job, seed=(job.seed + number) % 2**31) for number in range(len(bag)))
+    (first, *others), offsets = zip(*map(partial(training.fit, recipe), bag, jobs), strict=True)
+    return Member(recipe.model, encoder, first, float(np.mean(offsets)), tuple(others))
