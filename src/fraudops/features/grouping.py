@@ -97,7 +97,7 @@ def counted(values: ArrayLike) -> np.ndarray:
     return kernels.counted(np.array(values, np.float64))
 
 
-def as_bits(values: ArrayLike) -> np.ndarray:
+def as_bits(values: ArrayLike | list[float | None]) -> np.ndarray:
     """Numbers, in a form that can lie among integers. `view(np.float64)` gives them back."""
     return np.array(values, np.float64).view(np.int64)
 

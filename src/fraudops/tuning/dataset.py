@@ -119,8 +119,8 @@ class Dataset:
 
     def save(self, folder: Path) -> None:
         header = {"spec": self.spec.model_dump(mode="json"), "left_out": self.left_out}
-        header["findings"] = list(self.findings)
-        write_json(folder / "dataset.json", {**header, "folds": len(self.splits.folds)})
+        facts = {"findings": self.findings, "folds": len(self.splits.folds)}
+        write_json(folder / "dataset.json", {**header, **facts})
         arrays = {**vars(self.features), **vars(self.cases), "final": self.splits.final}
         for number, split in enumerate([*self.splits.folds, *self.splits.tests]):
             arrays |= {f"fit{number}": split.fit, f"check{number}": split.check}

@@ -36,9 +36,11 @@ def level(dataset: Dataset, rows: np.ndarray) -> float:
     shares, recent_shares = weight / weight.sum(), recent / recent.sum()
     card = np.unique(dataset.cases.card[rows], return_inverse=True)[1]
     by_card = np.bincount(card, (recent_shares - shares) * label)  # a card's frauds come together
-    change = by_card.sum()
-    believed = change * max(0, 1 - by_card @ by_card / max(change**2, 1e-300))
-    return float(np.log1p(believed / (shares @ label)))
+    change, rate = by_card.sum(), shares @ label
+    # A lull has few frauds to show its own variance, so that of a steady rate is the least.
+    steady = rate**2 / max(label.sum(), 1) * np.sum((recent_shares - shares) ** 2 / shares)
+    variance = max(by_card @ by_card, steady)
+    return float(np.log1p((change - variance / change) / rate)) if change**2 > variance else 0.0
 
 
 def weighted(dataset: Dataset, rows: np.ndarray, half_life: str | None) -> Dataset:

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -93,13 +92,13 @@ class Referee:
         """With these features, and with or without the fraud rates of large categories."""
         import lightgbm
 
-        def check(fold: _Fold) -> tuple[Any, pd.Series]:
+        def check(fold: _Fold) -> tuple[np.ndarray, pd.Series]:
             used = np.flatnonzero(np.isin(fold.names, list(names)) & (rates | ~fold.is_rate))
             # A constant column comes first, as there may be no other.
             x, later = (np.pad(x[:, used], ((0, 0), (1, 0))) for x in (fold.fit, fold.check))
             data = lightgbm.Dataset(x, fold.label, weight=fold.weight)
             trees = lightgbm.train(_OPTIONS | {"seed": self._seed}, data, _TREES)
-            logit = trees.predict(later, raw_score=True, num_threads=1) + fold.offset
+            logit = np.add(trees.predict(later, raw_score=True, num_threads=1), fold.offset)
             return logit, pd.Series(trees.feature_importance("gain")[1:], fold.names[used])
 
         logits, gains = zip(*HERE.map(check, self._folds), strict=True)

@@ -20,8 +20,8 @@ def reverses(values: np.ndarray, cases: Cases) -> bool:
     edges = np.unique(np.quantile(filled, np.arange(1, _BINS) / _BINS, method="lower"))
     band = np.where(np.isnan(values), _BINS, edges.searchsorted(values))
     frauds = np.flatnonzero(cases.label)
-    middle = frauds[len(frauds) // 2]
-    older, newer = ((band[half], cases[half]) for half in (slice(middle), slice(middle, None)))
+    halves = np.split(np.arange(len(band)), [frauds[len(frauds) // 2]])
+    older, newer = ((band[half], cases[half]) for half in halves)
     forwards, backwards = _agreement(_excess(*older), *newer), _agreement(_excess(*newer), *older)
     return max(forwards, backwards) < -_SURE
 

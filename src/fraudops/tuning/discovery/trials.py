@@ -53,7 +53,7 @@ class Trials:
                 self._add(own, _CLEAR, f"Added the {kind} features of {entity.name}")
         followed = {key[1] for key in self.choice.blocks if key[0] == "outcomes"} or spec.entities
         for kind in (name for name, kind in kinds.KINDS.items() if not kind.standard):
-            own = {(kind, name) for name in followed} & self._blocks.keys()
+            own = {key for key in self._blocks if key[0] == kind and key[1] in followed}
             self._add(own, _CLEAR, f"Added the {kind} features")
 
     def _add(self, blocks: set[Key], bar: float, words: str | None) -> None:
