@@ -35,7 +35,7 @@ class Task:
 
 
 def splits(name):
-    return range(2 if name in HISTORIES else 3)
+    return range(3 if name in PLAIN else 2)
 
 
 def load(name, split):
@@ -60,12 +60,12 @@ def _plain(name, split):
 
 
 def _ieee(split):
-    """Ten, eleven or twelve days, and the three after them.
+    """Ten or twelve days, and the three after them.
 
     The peers learn from every label, though the last two days' would not have come yet.
     """
     table = pd.read_parquet(shared("ieee_cis_15_days.parquet"))
-    day, last = table["TransactionDT"] // 86_400, 10 + split
+    day, last = table["TransactionDT"] // 86_400, 10 + 2 * split
     train, test = table[day <= last], table[day.between(last + 1, last + 3)]
     raw = tuple(part.drop(columns="TransactionID") for part in (train, test))
     options = ("--entity", "card1", "--label-delay", "2d")
