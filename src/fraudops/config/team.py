@@ -7,7 +7,14 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictBool, model_validator
 
 NAME = "fraudops"
-ADDRESSES = ("mlflow", "mlflow_database", "prefect", "prefect_database", "optuna_database")
+ADDRESSES = (
+    "mlflow",
+    "mlflow_database",
+    "prefect",
+    "prefect_database",
+    "optuna_database",
+    "decisions_database",
+)
 _HOST = r"([\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?"
 
 
@@ -44,6 +51,7 @@ class Team(BaseModel):
     prefect: Server | None = None
     prefect_database: Database | None = None
     optuna_database: Database | None = None
+    decisions_database: Database | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -60,10 +68,12 @@ class Team(BaseModel):
     def _consistent(self) -> Self:
         if self.mlflow_database and not self.mlflow:
             raise ValueError("mlflow_database needs mlflow: the address of the server on it.")
-        urls = filter(None, (self.mlflow_database, self.prefect_database, self.optuna_database))
+        urls = [url for key, url in self if key.endswith("_database") and url]
         places = [re.split("[@/]", url)[-2:] for url in urls]
         if any(places.count(place) > 1 for place in places):
-            raise ValueError("MLflow, Prefect and Optuna each need a database of their own.")
+            raise ValueError(
+                "MLflow, Prefect, Optuna and decisions each need a database of their own."
+            )
         return self
 
     @property
