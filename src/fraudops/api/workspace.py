@@ -8,6 +8,7 @@ from pathlib import Path
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
+from fraudops.api.alerts import Alerts
 from fraudops.api.rules import Lists, Rules
 from fraudops.config import environment
 from fraudops.errors import InputError
@@ -33,6 +34,7 @@ class Workspace:
         environment.prepare()
         self.layout = Layout(Path(folder).expanduser().resolve())
         self.rules, self.lists = Rules(self.layout), Lists(self.layout)
+        self.alerts = Alerts(self.layout, self._located)
 
     def __repr__(self) -> str:
         return f"Workspace({str(self.layout.root)!r})"
@@ -279,7 +281,24 @@ class Workspace:
         """A decision of the scorer or the stream, with its inputs, its reasons and what made it."""
         from fraudops.serving.audit import audit
 
-        return audit(self.layout, id)
+        decision = audit(self.layout, id)
+        return decision | {"verdicts": self.alerts.verdicts(decision["id"])}
+
+    def desk(
+        self,
+        port: int = 8100,
+        host: str = "127.0.0.1",
+        proxy: str | None = None,
+        user_header: str | None = None,
+    ) -> None:
+        """Serve the investigators' pages until interrupted.
+
+        Beyond loopback, `proxy` is the address of one that signs people in, and `user_header` the
+        header in which it names them.
+        """
+        from fraudops.desk.server import serve
+
+        serve(self.layout, host, port, user_header, proxy)
 
     def up(
         self, prefect_port: int = 4200, mlflow_port: int = 5000

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any, NoReturn
 
-from fraudops.cli import init, rules
+from fraudops.cli import desk, init, rules
 from fraudops.errors import InputError
 
 # What `COMMAND --help` adds to the command's one line.
@@ -35,6 +35,9 @@ _MORE = {
     "serve": "POST /score takes a transaction or a list, and /docs describes the API. Each "
     "decision is recorded for `audit`. Ctrl-C stops it.",
     "audit": "It shows the inputs, the reasons, the detector's version and the data's hash.",
+    "desk": "Each verdict becomes a label, which a running scorer takes up. Ctrl-C stops it.",
+    "alerts": "There is one case for each card, the greatest expected loss first. `add` decides "
+    "a file's payments as the scorer would, and queues the reviews.",
     "up": "The flows then run on the schedules in params.yaml. Everything listens on 127.0.0.1, "
     "and Ctrl-C stops it.",
     "simulate": "The same seed gives the same table. Its fraud is more regular than real fraud.",
@@ -171,6 +174,9 @@ def parser() -> argparse.ArgumentParser:
 
     audit = command("audit", "Show a past decision of the HTTP scorer or the stream.")
     audit.add_argument("id", metavar="ID", help="the transaction's id, or the decision_id")
+
+    desk.add_desk_options(command("desk", "Serve the investigators' pages.", reports=False))
+    desk.add_alerts_options(command("alerts", "Show the waiting reviews, or give a verdict."))
 
     up = command("up", "Start Prefect's server, the deployments and MLflow's UI.", reports=False)
     up.add_argument("--prefect-port", type=int, metavar="4200", help="for Prefect's UI and API")

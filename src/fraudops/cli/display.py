@@ -9,6 +9,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from fraudops.cli import desk as desk_commands
 from fraudops.cli import experiments as experiment_commands
 from fraudops.cli import init as init_command
 from fraudops.cli import reproduction
@@ -137,10 +138,17 @@ def monitor(result: Result) -> None:
 
 
 def audit(result: Result) -> None:
+    verdicts = result.pop("verdicts")
     inputs, features = result.pop("inputs"), result.pop("features")
     rows = [*((k, v) for k, v in result.items() if v not in (None, "")), ("", ""), *inputs.items()]
     _table(["the decision", ""], ([name, repr(str(value))[1:-1]] for name, value in rows))
     _table(["its features", ""], ([name, repr(str(v))[1:-1]] for name, v in features.items()))
+    if verdicts:
+        desk_commands.show_verdicts(verdicts, _table)
+
+
+def alerts(result: Result | list[Result]) -> None:
+    desk_commands.show_alerts(result, _table)
 
 
 def rules(result: Result) -> None:

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from fraudops import api
-from fraudops.cli import init, rules
+from fraudops.cli import desk, init, rules
 from fraudops.cli.arguments import parser
 from fraudops.errors import FraudopsError, InputError
 
@@ -104,6 +104,11 @@ def _serve(workspace: api.Workspace, **options: Any) -> None:
         workspace.serve(**options)
 
 
+def _desk(workspace: api.Workspace, **options: Any) -> None:
+    with _until_stopped():
+        workspace.desk(**options)
+
+
 def _stream(workspace: api.Workspace, **options: Any) -> None:
     with _until_stopped():
         workspace.stream(**options)
@@ -127,6 +132,8 @@ _COMMANDS: dict[str, Any] = {
     "list": rules.run_list,
     "score": _score,
     "serve": _serve,
+    "desk": _desk,
+    "alerts": desk.run_alerts,
     "stream": _stream,
     "up": _up,
     "simulate": _simulate,

@@ -57,6 +57,10 @@ class Layout:
         return self.data / "lists.db"
 
     @property
+    def desk(self) -> Path:
+        return self.data / "desk.db"
+
+    @property
     def expectations(self) -> Path:
         return self.root / "expectations.yaml"
 
