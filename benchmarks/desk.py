@@ -41,7 +41,9 @@ def prepare(folder, decisions):
     for first in range(0, decisions, ROWS_AT_ONCE):
         numbers = np.arange(first, min(first + ROWS_AT_ONCE, decisions)) + 1
         reviewed = numbers % (decisions // WAITING) == 0
-        cards = np.where(reviewed, numbers * WAITING // decisions, rng.integers(50_000, size=len(numbers)))
+        cards = np.where(
+            reviewed, numbers * WAITING // decisions, rng.integers(50_000, size=len(numbers))
+        )
         some = table.sample(len(numbers), replace=True, random_state=first)
         some = some.drop(columns=roles.outcomes).assign(
             transaction_id=[f"B{number}" for number in numbers],
@@ -51,7 +53,11 @@ def prepare(folder, decisions):
         entries = [
             Decision._make(
                 (number, row[roles.id], time.time(), row[roles.time], orjson.dumps(row))
-                + ((0.3, "review", 1, "the amount is high") if review else (0.001, "approve", 1, ""))
+                + (
+                    (0.3, "review", 1, "the amount is high")
+                    if review
+                    else (0.001, "approve", 1, "")
+                )
                 + (None, None, "model", 0, 0, "", "")
             )
             for number, row, review in zip(numbers.tolist(), as_rows(some), reviewed, strict=True)
@@ -105,7 +111,9 @@ def main(folder, decisions):
     if not (folder / "payments.parquet").exists():
         prepare(folder, decisions)
     table = pd.read_parquet(folder / "payments.parquet")
-    rows = json.loads(table.assign(time=table["time"].max()).to_json(None, orient="records", date_format="iso"))
+    rows = json.loads(
+        table.assign(time=table["time"].max()).to_json(None, orient="records", date_format="iso")
+    )
     payments = (rows[n % len(rows)] | {"transaction_id": f"L{n}"} for n in count(time.time_ns()))
     pages, scores = defaultdict(list), {"stopped": [], "at work": []}
     with ExitStack() as stack:
@@ -131,7 +139,9 @@ def main(folder, decisions):
         print(f"The desk holds {process.memory_info().rss / 1e6:,.0f} MB.")
     for name, seconds in pages.items():
         wall, cpu = 1000 * np.array(seconds).T
-        print(f"{name}: median {np.median(wall):.0f} ms, most {wall.max():.0f}; CPU {cpu.mean():.0f}")
+        print(
+            f"{name}: median {np.median(wall):.0f} ms, most {wall.max():.0f}; CPU {cpu.mean():.0f}"
+        )
     for name, seconds in scores.items():
         p50, p99 = 1000 * np.percentile(seconds, [50, 99])
         print(f"The scorer, with the desk {name}: p50 {p50:.2f} ms, p99 {p99:.2f}")

@@ -26,7 +26,11 @@ from fraudops.ledger.store import Ledger
 
 CARD = "4111111111111111"
 MARKUP = "<img src=x onerror=alert(1)>"
-OPTIONS = ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+OPTIONS = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
 
 
 @pytest.fixture(scope="module")
@@ -209,7 +213,9 @@ def test_two_browsers_and_their_mishaps_lose_and_double_nothing(workspace, morni
         with ben.expect_navigation():
             ben.get_by_role("link", name="The training report").click()
         expect(ben.locator("h1")).to_contain_text("is live")
-        assert httpx.get(address, headers={"Host": "shop.example"}, trust_env=False).status_code == 403
+        assert (
+            httpx.get(address, headers={"Host": "shop.example"}, trust_env=False).status_code == 403
+        )
 
     assert [given(workspace, id) for id in first] == [[("fraud", "Ana", None)]] * 2
     (only,) = workspace.alerts.verdicts(second[0])

@@ -39,21 +39,25 @@ class Alerts:
             if search is None:
                 return [_described(case) for case in cases.queue(db, most)]
             found = [case for case in cases.search(db, search) if not case.verdict]
-            return [_described(case) for case in sorted(found, key=lambda c: -c.expected_loss)][:most]
+            return [_described(case) for case in sorted(found, key=lambda c: -c.expected_loss)][
+                :most
+            ]
 
     def give(
         self, id: str | int, verdict: str, by: str, note: str = "", list: str | None = None
     ) -> dict[str, Any]:
-        """Record "fraud", "legitimate" or "unsure" for one payment. The first two are labels at once.
+        """Record "fraud", "legitimate" or "unsure" for one payment.
 
-        `by` names the investigator, and `list` a list to put the card on.
+        The first two are labels at once. `by` names the investigator, and `list` a list to put the card on.
         """
         from fraudops.desk import cases, verdicts
 
         with self._desk() as desk:
             with desk.writing() as db:
                 alert = cases.of_payment(db, id)
-                number = verdicts.give(db, [alert.number], verdict, verdicts.checked_name(by), note, list)
+                number = verdicts.give(
+                    db, [alert.number], verdict, verdicts.checked_name(by), note, list
+                )
             desk.apply(also=number)
         return {"id": alert.id, "verdicts": self.verdicts(alert.id)}
 
@@ -103,7 +107,11 @@ class Alerts:
         from fraudops.reading.files import read_table
 
         counts = batch.decide(self._layout, read_table(*self._locate(data, **reading)))
-        return {"payments": counts.total(), "reviews": counts["review"], "declines": counts["decline"]}
+        return {
+            "payments": counts.total(),
+            "reviews": counts["review"],
+            "declines": counts["decline"],
+        }
 
     @contextmanager
     def _desk(self) -> Iterator[Desk]:

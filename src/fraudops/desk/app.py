@@ -123,7 +123,9 @@ def _page(request: Request, name: str, me: str, **values: Any) -> Response:
 
 def _go(request: Request, to: Case | str | None) -> Response:
     address = f"/cases/{to.number}" if isinstance(to, Case) else to or "/"
-    return JSONResponse({"next": address}) if _is_scripted(request) else RedirectResponse(address, 303)
+    return (
+        JSONResponse({"next": address}) if _is_scripted(request) else RedirectResponse(address, 303)
+    )
 
 
 def _numbers(texts: list[str]) -> list[int]:
@@ -249,7 +251,9 @@ def today(request: Request, desk: TheDesk, me: Me) -> Response:
     }
     # `up` gives the addresses of the servers that it started.
     links["MLflow"] = os.environ.get("FRAUDOPS_MLFLOW_UI") or team.mlflow or ""
-    links["Prefect"] = (os.environ.get("PREFECT_API_URL") or team.prefect or "").removesuffix("/api")
+    links["Prefect"] = (os.environ.get("PREFECT_API_URL") or team.prefect or "").removesuffix(
+        "/api"
+    )
     return _page(
         request,
         "today",
@@ -265,6 +269,9 @@ def today(request: Request, desk: TheDesk, me: Me) -> Response:
 
 @_router.get("/reports/{name}")
 def report(desk: TheDesk, me: Me, name: str) -> Response:
-    if name not in _REPORTS or not (page := desk.layout.data / _REPORTS[name] / "report.html").exists():
+    if (
+        name not in _REPORTS
+        or not (page := desk.layout.data / _REPORTS[name] / "report.html").exists()
+    ):
         raise HTTPException(404, "There is no such report yet.")
     return HTMLResponse(page.read_bytes(), headers={"Content-Security-Policy": _REPORT_POLICY})

@@ -10,8 +10,8 @@ import orjson
 from fraudops.config.layout import Layout
 from fraudops.decisions.pricing import Pricing
 from fraudops.desk.store import next_number
-from fraudops.ledger.database import Database, Row
 from fraudops.errors import InputError
+from fraudops.ledger.database import Database, Row
 from fraudops.ledger.decision_log import Decision, DecisionLog
 from fraudops.ledger.store import Ledger
 from fraudops.reading.cells import text_of

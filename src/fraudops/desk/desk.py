@@ -12,9 +12,9 @@ from fraudops.decisions.lists import Lists
 from fraudops.desk import cases, store, verdicts
 from fraudops.desk.cases import Case
 from fraudops.desk.payments import Party, Payment, Payments
-from fraudops.ledger.database import Database
 from fraudops.desk.verdicts import HOLD_SECONDS, LABELS, Verdict
 from fraudops.ledger import decision_log
+from fraudops.ledger.database import Database
 from fraudops.ledger.decision_log import DecisionLog
 from fraudops.ledger.store import Ledger
 from fraudops.reading.cells import text_of
@@ -61,7 +61,7 @@ class Desk:
             cases.follow(self._db, self._log, self.layout)
 
     def reload(self) -> None:
-        """Read the payments again if the ledger or the settings have changed. It can take seconds."""
+        """Read the payments again if the ledger or the settings have changed. It is slow."""
         layout = self.layout
         stats = (path.stat() for path in (layout.ledger, layout.root / "params.yaml"))
         stamp = [(stat.st_ino, stat.st_mtime_ns, stat.st_nlink) for stat in stats]

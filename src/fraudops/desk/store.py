@@ -60,7 +60,9 @@ def erase(layout: Layout, ids: Iterable[str]) -> None:
     with closing(connect(layout)) as db:
         with db.transaction():
             db.among(f"DELETE FROM desk_claims WHERE case_key IN (SELECT case_key {gone})", ids)
-            db.among(f"UPDATE desk_verdicts SET note = '' WHERE number IN (SELECT verdict {ruled})", ids)
+            db.among(
+                f"UPDATE desk_verdicts SET note = '' WHERE number IN (SELECT verdict {ruled})", ids
+            )
             db.among(f"DELETE {ruled}", ids)
             db.among(f"DELETE {gone}", ids)
             db.execute(

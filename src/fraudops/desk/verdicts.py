@@ -7,20 +7,21 @@ in which it can be undone without a trace in the ledger, and is only then applie
 import time
 from typing import NamedTuple
 
-
 from fraudops.decisions.lists import LONGEST_TEXT, check_name
 from fraudops.desk import cases
 from fraudops.desk.cases import Alert, Case, Conflict
 from fraudops.desk.store import next_number
-from fraudops.ledger.database import Database
 from fraudops.desk.wording import masked
 from fraudops.errors import InputError
+from fraudops.ledger.database import Database
 
 HOLD_SECONDS = 10
 LABELS = {"fraud": 1, "legitimate": 0, "unsure": None}
 WORDS = {"fraud": "Fraud", "legitimate": "Legitimate", "unsure": "Can't tell"}
 _ON_ALERTS = """
-number IN (SELECT desk_rulings.verdict FROM desk_rulings JOIN desk_alerts ON alert = number WHERE {})
+number IN (
+    SELECT desk_rulings.verdict FROM desk_rulings JOIN desk_alerts ON alert = number WHERE {}
+)
 ORDER BY number
 """
 
@@ -91,8 +92,8 @@ def give(
 
 def undo(db: Database, number: int, investigator: str) -> None:
     """Return a verdict's alerts to the queue. A repeat changes nothing."""
-    sql = "UPDATE desk_verdicts SET undone_by = ?, undone_at = ? WHERE number = ? AND undone_at IS NULL"
-    db.execute(sql, [investigator, time.time(), number])
+    sql = "UPDATE desk_verdicts SET undone_by = ?, undone_at = ? WHERE number = ?"
+    db.execute(f"{sql} AND undone_at IS NULL", [investigator, time.time(), number])
     db.execute("UPDATE desk_alerts SET verdict = NULL WHERE verdict = ?", [number])
 
 
@@ -129,7 +130,7 @@ def standing_label(db: Database, alerts: list[Alert]) -> Verdict | None:
 
 
 def due(db: Database, held_for: float, also: int) -> list[Verdict]:
-    """Of those yet to be applied: all that are this many seconds old, and the one numbered `also`."""
+    """Of those yet to be applied: all this many seconds old, and the one numbered `also`."""
     held = "applied_at IS NULL AND undone_at IS NULL AND (given_at <= ? OR number = ?)"
     return sorted(_where(db, held, time.time() - held_for, also))
 

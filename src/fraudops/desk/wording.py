@@ -6,7 +6,9 @@ from datetime import UTC, datetime
 from fraudops.config.settings import DAY, SECOND, Kind
 
 # Unbroken, or in the groups that are printed on cards.
-_CARD_NUMBER = re.compile(r"\d{4}(?:[ -]\d{4}){3}(?:[ -]?\d{1,3}\b)?|\d{4}[ -]\d{6}[ -]\d{4,5}|\d{13,}")
+_CARD_NUMBER = re.compile(
+    r"\d{4}(?:[ -]\d{4}){3}(?:[ -]?\d{1,3}\b)?|\d{4}[ -]\d{6}[ -]\d{4,5}|\d{13,}"
+)
 _SPANS = (("d", 86400), ("h", 3600), ("min", 60))
 
 
