@@ -13,8 +13,8 @@ import pytest
 import yaml
 from fastapi.testclient import TestClient
 from playwright.sync_api import expect, sync_playwright
+from replicas import running_postgres
 from support import BIN, call, edit, eventually, needs, records, serving
-from test_databases import PASSWORD, server  # noqa: F401
 
 from fraudops import InputError
 from fraudops.desk import app, cases, store, wording
@@ -53,6 +53,12 @@ def chromium():
     needs(path := shutil.which("chromium"), "Chromium is not installed")
     with sync_playwright() as driver:
         yield driver.chromium.launch(executable_path=path, args=OPTIONS)
+
+
+@pytest.fixture
+def database():
+    with running_postgres() as postgres:
+        yield postgres.new_database()
 
 
 @contextmanager
@@ -230,8 +236,7 @@ def test_the_queue_and_its_verdicts(workspace, morning, home, request, monkeypat
     one, two = (payment["id"] for payment in queue[0]["payments"])
     alerts.give(one, "fraud", by="Ana", note="first", list="stolen")
     if home == "PostgreSQL":
-        monkeypatch.setenv("PGPASSWORD", PASSWORD)
-        monkeypatch.setenv("FRAUDOPS_TEAM_DECISIONS_DATABASE", request.getfixturevalue("server"))
+        monkeypatch.setenv("FRAUDOPS_TEAM_DECISIONS_DATABASE", request.getfixturevalue("database"))
 
     assert alerts.add(morning[::-1]) == counts
     assert counts["reviews"] == sum(len(case["payments"]) for case in queue)
