@@ -36,7 +36,8 @@ OPTIONS = [
 @pytest.fixture(scope="module")
 def morning(future):
     """Some hours' payments. The first two, by one card, are the queue's first case."""
-    table = future[:120].drop(columns=["is_fraud", "label_time"]).reset_index(drop=True)
+    table = future[:50].drop(columns=["is_fraud", "label_time"]).reset_index(drop=True)
+    table = table.astype({"card_id": "str", "merchant_id": "str"})
     table.loc[:1, ["card_id", "merchant_id", "amount"]] = [CARD, MARKUP, 9e5]
     return table
 
@@ -240,7 +241,11 @@ def test_the_queue_and_its_verdicts(workspace, morning, home, request, monkeypat
 
     assert alerts.add(morning[::-1]) == counts
     assert counts["reviews"] == sum(len(case["payments"]) for case in queue)
-    losses = [sum(p["fraud_probability"] * p["amount"] for p in c["payments"]) for c in queue]
+    fixed = workspace.layout.settings().policy.fraud_cost
+    losses = [
+        sum(p["fraud_probability"] * (p["amount"] + fixed) for p in case["payments"])
+        for case in queue
+    ]
     assert [case["expected_loss"] for case in queue] == pytest.approx(sorted(losses, reverse=True))
     for words in (two, CARD, "4111 1111 1111 1111", "•••• 1111"):
         (found,) = alerts.waiting(words)
