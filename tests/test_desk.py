@@ -37,7 +37,7 @@ OPTIONS = [
 def morning(future):
     """Some hours' payments. The first two, by one card, are the queue's first case."""
     table = future[:50].drop(columns=["is_fraud", "label_time"]).reset_index(drop=True)
-    table = table.astype({"card_id": "str", "merchant_id": "str"})
+    table = table.astype(dict.fromkeys(["transaction_id", "card_id", "merchant_id"], "str"))
     table.loc[:1, ["card_id", "merchant_id", "amount"]] = [CARD, MARKUP, 9e5]
     return table
 
@@ -113,17 +113,19 @@ def logged_labels(workspace):
         return [(label.id, label.label) for label in log.since(Watermark()).labels]
 
 
-def test_a_morning_by_keyboard_survives_a_kill_and_teaches_the_scorer(workspace, morning, chromium):
+def test_a_morning_by_keyboard_survives_a_kill_and_teaches_the_scorer(
+    workspace, morning, future, chromium
+):
     with serving(workspace) as scorer:
         scorer.post("/score", json=records(morning)).raise_for_status()
         queue = workspace.alerts.waiting()
         ids = [[payment["id"] for payment in case["payments"]] for case in queue]
         assert len(ids) >= 4
-        again = morning[morning["transaction_id"] == ids[1][0]].assign(
-            transaction_id="again", time=morning["time"].max() + pd.Timedelta("1min")
-        )
+        later = future[len(morning) :].drop(columns=["is_fraud", "label_time"])
+        defrauded = later["card_id"].isin([case["card"] for case in queue[1:-1]])
+        following = later[defrauded].drop_duplicates("card_id")
         draining.drain_if_free(workspace.layout, roles := workspace.layout.settings().data)
-        untaught = workspace.score(again)["fraud_probability"].item()
+        untaught = workspace.score(following)["fraud_probability"].to_numpy()
 
         with running(workspace) as address:
             laptop = sign_in(chromium, address, "Ana", 1280)
@@ -149,23 +151,25 @@ def test_a_morning_by_keyboard_survives_a_kill_and_teaches_the_scorer(workspace,
             for expected in ids[2:]:
                 assert on_page(phone) == expected
                 expect(phone.get_by_role("button", name="Legitimate")).to_be_in_viewport()
-                press(phone, "l")
+                press(phone, "l" if expected == ids[-1] else "f")
             expect(phone.locator("h1")).to_have_text("No case is waiting")
 
         with running(workspace, address.rpartition(":")[2]):
-            labels = [(id, 1) for id in ids[1]] + [(id, 0) for own in ids[2:] for id in own]
+            labels = [(id, int(own != ids[-1])) for own in ids[1:] for id in own]
             eventually(lambda: logged_labels(workspace) == labels)
             press(phone, "t")
             expect(phone.locator(".figures")).to_contain_text(
-                f"{len(ids[1])} fraud, {len(labels) - len(ids[1])} legitimate and 2 unclear"
+                f"{len(labels) - len(ids[-1])} fraud, {len(ids[-1])} legitimate and 2 unclear"
             )
             expect(phone.locator("main")).to_contain_text("Version 1 is live")
             phone.keyboard.type("/1111")
             press(phone, "Enter")
             expect(phone.locator(".note").first).to_have_text(f"{MARKUP} flc •••• 1111")
-        taught = scorer.post("/score", json=records(again)[0]).json()["fraud_probability"]
+        answers = scorer.post("/score", json=records(following)).json()
 
-    assert taught > untaught
+    # Trees need not rise with every feature, so a card's score may fall a little.
+    rise = [answer["fraud_probability"] for answer in answers] / untaught
+    assert (rise > 1.01).mean() > 0.5, rise
     assert given(workspace, ids[0][0]) == [("fraud", "Ana", "Ana"), ("unsure", "Ana", None)]
     assert [e["value"] for e in workspace.lists.show("stolen")["entries"]] == [queue[1]["card"]]
     history = Ledger(workspace.layout.ledger).history(roles)
@@ -266,7 +270,7 @@ def test_the_queue_and_its_verdicts(workspace, morning, home, request, monkeypat
 
     def take(name):
         with closing(Desk(workspace.layout)) as desk, desk.writing() as db:
-            return cases.take_next(db, name).key
+            return cases.take_next(db, name).alerts[0].id
 
     with monkeypatch.context() as patch:
         patch.setattr(cases, "CLAIM_SECONDS", 0)
@@ -276,7 +280,7 @@ def test_the_queue_and_its_verdicts(workspace, morning, home, request, monkeypat
     assert len(taken) == 4
     assert abandoned in taken
     with pytest.raises(InputError, match="is working on this case"):
-        alerts.give(two, "fraud", by="Eve")
+        alerts.give(abandoned, "fraud", by="Eve")
     with client_of(workspace) as client:
         assert "legitimate" in client.get("/cases/2").text
         assert "1 legitimate" in client.get("/today").text

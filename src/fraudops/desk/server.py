@@ -33,7 +33,7 @@ def serve(layout: Layout, host: str, port: int, user_header: str | None, proxy: 
     with listener, closing(Desk(layout)) as desk:
         desk.follow()
         desk.reload()
-        os.nice(10)
+        os.nice(5)
         pa.set_cpu_count(1)
         config = uvicorn.Config(
             app.create(desk, access),
