@@ -8,7 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 
 import httpx
-import pandas as pd
 import pytest
 import yaml
 from fastapi.testclient import TestClient

@@ -48,7 +48,8 @@ class Alerts:
     ) -> dict[str, Any]:
         """Record "fraud", "legitimate" or "unsure" for one payment.
 
-        The first two are labels at once. `by` names the investigator, and `list` a list to put the card on.
+        The first two are labels at once. `by` names the investigator, and `list` a list to put the
+        card on.
         """
         from fraudops.desk import cases, verdicts
 
