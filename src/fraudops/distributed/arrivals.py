@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fraudops.config.layout import read_json, write_json
-from fraudops.reading.files import UNFINISHED, _is_data, settled
+from fraudops.reading.files import UNFINISHED, is_data, settled
 
 
 class Incoming(NamedTuple):
@@ -32,9 +32,10 @@ class Arrivals:
         self._notes = home / "arrivals.json"
         for needed in (folder, self._waiting, self.tickets):
             needed.mkdir(parents=True, exist_ok=True)
-        notes = read_json(self._notes) if self._notes.exists() else {"sets": 0, "files": {}}
-        self._sets: int = notes["sets"]
-        self._seen: dict[str, dict[str, str]] = notes["files"]  # by name: its stamp and its digest
+        notes = read_json(self._notes) if self._notes.exists() else {}
+        self._sets: int = notes.get("sets", 0)
+        # Each file's stamp and digest, by its name.
+        self._seen: dict[str, dict[str, str]] = notes.get("files", {})
         shutil.rmtree(self._waiting / _name(self._sets + 1), ignore_errors=True)  # half copied
         for copies in sorted(self._waiting.iterdir()):
             self._issue(copies.name)
@@ -90,7 +91,7 @@ class Arrivals:
         for path in self._folder.rglob("*"):
             name = path.relative_to(self._folder)
             unfinished = any(Path(part).suffix.lower() in UNFINISHED for part in name.parts)
-            if _is_data(str(name)) and not unfinished and fnmatch(path.name, self._pattern):
+            if is_data(str(name)) and not unfinished and fnmatch(path.name, self._pattern):
                 with suppress(FileNotFoundError):
                     if path.is_file() and path.stat().st_size:
                         yield str(name), _stamp(path)
