@@ -20,13 +20,18 @@ $(BIN)/uv:
 	touch $@
 
 # A short search. The flow trains; `run` then finds its work up to date, and prints the leaderboard.
+# The newest payments are kept out of training, and fill the desk's queue.
 demo: .venv/core
 	rm -rf $(DEMO) && mkdir -p $(DEMO)
 	$(BIN)/fraudops simulate -o $(DEMO)/transactions.csv --rows 30000 --fraud-rate 0.03
-	$(BIN)/fraudops init $(DEMO) --data $(DEMO)/transactions.csv
+	head -n -500 $(DEMO)/transactions.csv > $(DEMO)/past.csv
+	(head -n 1 $(DEMO)/transactions.csv; tail -n 500 $(DEMO)/transactions.csv) > $(DEMO)/new.csv
+	$(BIN)/fraudops init $(DEMO) --data $(DEMO)/past.csv
 	sed -i 's/trials: null/trials: 3/' $(DEMO)/params.yaml
 	$(BIN)/python $(DEMO)/flows/train.py
 	$(BIN)/fraudops -C $(DEMO) run
+	$(BIN)/fraudops -C $(DEMO) alerts add $(DEMO)/new.csv
+	@echo "The reviews are waiting. Open the desk with: $(BIN)/fraudops -C $(DEMO) desk"
 
 test: install
 	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder

@@ -301,13 +301,13 @@ class Workspace:
         serve(self.layout, host, port, user_header, proxy)
 
     def up(
-        self, prefect_port: int = 4200, mlflow_port: int = 5000
+        self, prefect_port: int = 4200, mlflow_port: int = 5000, desk_port: int | None = None
     ) -> AbstractContextManager[Services]:
-        """Prefect's server, the deployments and MLflow's UI, for the length of a `with` block."""
+        """Prefect's server, the deployments, MLflow's UI and the desk, for a `with` block."""
         from fraudops.lifecycle.services import running
 
         self.layout.settings()
-        return running(self.layout, prefect_port, mlflow_port)
+        return running(self.layout, prefect_port, mlflow_port, desk_port)
 
     def _located(
         self,

@@ -178,9 +178,10 @@ def parser() -> argparse.ArgumentParser:
     desk.add_desk_options(command("desk", "Serve the investigators' pages.", reports=False))
     desk.add_alerts_options(command("alerts", "Show the waiting reviews, or give a verdict."))
 
-    up = command("up", "Start Prefect's server, the deployments and MLflow's UI.", reports=False)
+    up = command("up", "Start Prefect, the deployments, MLflow and the desk.", reports=False)
     up.add_argument("--prefect-port", type=int, metavar="4200", help="for Prefect's UI and API")
     up.add_argument("--mlflow-port", type=int, metavar="5000", help="for MLflow's UI and API")
+    up.add_argument("--desk-port", type=int, metavar="N", help="(default: 8100, or any free one)")
 
     simulate = command("simulate", "Write simulated card transactions.", reports=False)
     simulate.add_argument("-o", dest="out", required=True, type=Path, help="CSV or Parquet")

@@ -115,9 +115,10 @@ def _stream(workspace: api.Workspace, **options: Any) -> None:
 
 
 def _up(workspace: api.Workspace, **ports: int) -> None:
-    log.info("Starting Prefect and MLflow...")
+    log.info("Starting Prefect, MLflow and the desk...")
     with _until_stopped(), workspace.up(**ports) as services:
-        print(f"Prefect: {services.prefect}\nMLflow:  {services.runs}\nTrain with:")
+        print(f"Prefect: {services.prefect}\nMLflow:  {services.runs}")
+        print(f"Desk:    {services.desk}\nTrain with:")
         prefect = shlex.quote(str(Path(sysconfig.get_path("scripts"), "prefect")))
         command = f"{prefect} deployment run {services.deployment}"
         print(f"  PREFECT_API_URL={services.prefect}/api {command}")

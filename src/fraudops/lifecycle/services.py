@@ -1,4 +1,4 @@
-"""`fraudops up`: Prefect's server, the deployments and MLflow's UI, all on loopback.
+"""`fraudops up`: Prefect's server, the deployments, MLflow's UI and the desk, all on loopback.
 
 A server that the team runs elsewhere is used, and not started. Monitoring goes on without MLflow.
 """
@@ -25,6 +25,7 @@ from fraudops.tracking import databases, store, updates
 log = logging.getLogger(__name__)
 _HOST = "127.0.0.1"
 _STARTUP_SECONDS = 240
+_DESK_PORT = 8100
 _LOOK_SECONDS, _RETRY_SECONDS = 2, 15  # between looks at MLflow's aliases
 
 
@@ -34,6 +35,7 @@ class Services:
 
     prefect: str
     mlflow: str
+    desk: str
     deployment: str
     layout: Layout
     processes: Processes
@@ -53,12 +55,13 @@ class Services:
 
     def wait(self) -> None:
         """Block until interrupted, or until the flows can no longer run."""
-        told = False
+        told = set()
         while True:
             self.check()
-            if not told and (words := self.processes.stopped("mlflow")):
-                log.warning("%s The flows go on without its pages.", words)
-                told = True
+            for name in ("mlflow", "desk"):
+                if name not in told and (words := self.processes.stopped(name)):
+                    log.warning("%s The flows go on without its pages.", words)
+                    told.add(name)
             time.sleep(0.5)
 
     def _await(self, ready: Callable[[], object], what: str) -> None:
@@ -72,7 +75,9 @@ class Services:
 
 
 @contextmanager
-def running(layout: Layout, prefect_port: int, mlflow_port: int) -> Iterator[Services]:
+def running(
+    layout: Layout, prefect_port: int, mlflow_port: int, desk_port: int | None
+) -> Iterator[Services]:
     """The services, once the deployments are being served."""
     team = layout.settings().team
     own = {"prefect": prefect_port} if team.prefect_database or not team.prefect else {}
@@ -95,10 +100,13 @@ def running(layout: Layout, prefect_port: int, mlflow_port: int) -> Iterator[Ser
         raise FraudopsError(f"team.prefect: no Prefect server answers at {team.prefect}.")
     git.mend(layout.root)
     with supervising(layout) as processes:
+        own["desk"] = desk_port = desk_port or _port_for_desk(list(own.values()))
         _require_free({f"--{name}-port": port for name, port in own.items()})
+        desk = f"http://{_HOST}:{desk_port}"
         services = Services(
-            urls["prefect"], urls["mlflow"], f"train/{team.name}", layout, processes
+            urls["prefect"], urls["mlflow"], desk, f"train/{team.name}", layout, processes
         )
+        processes.start("desk", ["-m", "fraudops", "desk", f"--port={desk_port}"], environment)
         if "prefect" in own:
             address = ["--host", _HOST, "--port", str(prefect_port)]
             processes.start("prefect", ["-m", "prefect", "server", "start", *address], environment)
@@ -112,6 +120,7 @@ def running(layout: Layout, prefect_port: int, mlflow_port: int) -> Iterator[Ser
         if "prefect" in own:
             services._await(lambda: _answers(f"{api}/health"), "Prefect")
         _start_deployments(services, team, environment)
+        services._await(lambda: processes.stopped("desk") or _answers(f"{desk}/name"), "The desk")
         with _following_mlflow(layout):
             yield services
 
@@ -181,6 +190,15 @@ def _answers(url: str, elsewhere: bool = False) -> bool:
     ):
         return True
     return False
+
+
+def _port_for_desk(reserved: list[int]) -> int:
+    """The usual one or, if another workspace's desk has that, any that is free."""
+    if _DESK_PORT not in reserved:
+        with suppress(OSError), socket.create_server((_HOST, _DESK_PORT)):
+            return _DESK_PORT
+    with socket.create_server((_HOST, 0)) as free:
+        return free.getsockname()[1]
 
 
 def _require_free(ports: dict[str, int]) -> None:
