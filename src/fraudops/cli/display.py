@@ -101,6 +101,24 @@ def share(result: Result) -> None:
     )
 
 
+def backup(result: Result) -> None:
+    print("Wrote {files:,} files to {file}: {bytes:,} bytes.".format(**result))
+
+
+def erase(result: Result) -> None:
+    print(
+        "Erased {payments:,} payments, {decisions:,} recorded decisions, {list_entries:,} list "
+        "entries and {side_rows:,} rows of side tables, and rewrote {files:,} files.".format(
+            **result
+        )
+    )
+    if result["still_in"]:
+        print("These files still hold the customer:", *result["still_in"], sep="\n  ")
+    if not result["searched"]:
+        print("A value is too short to search the workspace's other files for.")
+    print("Beyond its reach are:", *result["beyond_reach"], sep="\n  ")
+
+
 def ingest(result: Result) -> None:
     if result["side_table"]:
         print(

@@ -93,6 +93,10 @@ def _simulate(_: api.Workspace, out: Path, **options: Any) -> None:
     log.info(f"Wrote {len(table):,} transactions, {table['is_fraud'].sum():,} of them fraud.")
 
 
+def _restore(_: api.Workspace, file: str, folder: str) -> None:
+    log.info("Restored the workspace to %s.", api.restore(file, folder).layout.root)
+
+
 def _until_stopped() -> AbstractContextManager[None]:
     for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(stop, signal.default_int_handler)
@@ -125,6 +129,8 @@ _COMMANDS: dict[str, Any] = {
     "init": init.run,
     "rules": rules.run_rules,
     "list": rules.run_list,
+    "restore": _restore,
+    "erase": lambda workspace, column, values, **force: workspace.erase(column, *values, **force),
     "score": _score,
     "serve": _serve,
     "stream": _stream,

@@ -85,7 +85,13 @@ class Layout:
         return recipe.model_copy(update={"estimator": f"{own}:{attribute}"})
 
     def batches(self) -> int:
-        return len(list(self.ledger.glob(self.BATCHES)))
+        return max((self.batches_in(f)[-1] for f in self.ledger.glob(self.BATCHES)), default=0)
+
+    @staticmethod
+    def batches_in(segment: Path) -> range:
+        """The numbers of the batches in one of the ledger's folders."""
+        first, _, last = segment.name.partition("-")
+        return range(int(first), int(last or first) + 1)
 
     def stamp(self, roles: Roles) -> str:
         """Changes whenever more becomes known: with each batch of the ledger, and with "now"."""

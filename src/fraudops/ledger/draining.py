@@ -108,6 +108,13 @@ def as_decided(entries: Sequence[Decision]) -> np.ndarray:
     return np.array([*map(fields, entries)], decided.DECIDED)
 
 
+def ids_of(ledger: Ledger, roles: Roles, rows: np.ndarray) -> pd.Series:
+    """What the log calls these rows. Without an id column, only served ones have a name."""
+    if roles.id:
+        return ledger.fetch(roles, [roles.id], rows)[roles.id]
+    return _ids(ledger, roles).iloc[rows]
+
+
 def _ids(ledger: Ledger, roles: Roles) -> pd.Series:
     if roles.id:
         return ledger.transactions(roles, [roles.id], [range(ledger.rows)])[roles.id]

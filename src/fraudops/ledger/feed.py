@@ -31,8 +31,9 @@ class Faults:
 
 
 def inspect(ledger: Ledger, history: History, roles: Roles, rules: Path) -> Faults:
-    faults = Faults(np.zeros(len(history), bool))
-    rows = np.flatnonzero(ledger.is_served(history.arrival))
+    """Erased rows are blank, so they count as broken, though as no fault of the feed."""
+    faults = Faults(np.isin(history.arrival, ledger.erased))
+    rows = np.flatnonzero(ledger.is_served(history.arrival) & ~faults.broken)
     if not len(rows):
         return faults
     rows = rows[history.arrival[rows].argsort()]

@@ -1,15 +1,15 @@
 """The append-only record of transactions, labels and decisions.
 
-Each batch is a numbered folder of Parquet files. A label or a decision points at its transaction by
-that row's number in the whole ledger, which never changes. Transactions are stored as they came:
-derived columns and those of side tables are added as they are read.
+It grows by numbered batches, which `ledger.segments` keeps as Parquet files. A label or a decision
+points at its transaction by that row's number in the whole ledger, which never changes. Transactions
+are stored as they came: derived columns and those of side tables are added as they are read.
 """
 
-import os
+import logging
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from copy import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Self
@@ -17,27 +17,27 @@ from typing import Self
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from fraudops.config.formats import Format
-from fraudops.config.layout import Layout, read_json, write_json
+from fraudops.config.layout import read_json, write_json
 from fraudops.config.settings import Roles, Strict
 from fraudops.errors import InputError
-from fraudops.ledger import decided
+from fraudops.ledger import compaction, decided, segments
 from fraudops.ledger import labels as label_rules
 from fraudops.ledger.history import History
 from fraudops.ledger.labels import Labels
 from fraudops.ledger.records import Records
+from fraudops.ledger.segments import ROW_GROUP, Receipt
+from fraudops.ledger.stored import Stored
 from fraudops.reading import derivation
 from fraudops.reading.derivation import Derivation
-from fraudops.reading.formats import read_rows
 from fraudops.reading.schema import Kind
 from fraudops.reading.side_tables import Lookup
 
+log = logging.getLogger(__name__)
 FORMAT = Format("The ledger", 2)
 _OUTCOMES = ("label", "label_time", "decision")
 _FIXED_ROLES = {*_OUTCOMES, "id"}  # what the stored rows were parted and checked by
-_ROW_GROUP = 125_000  # the least that is read to get at any one row
 
 
 class Header(Strict):
@@ -49,18 +49,6 @@ class Header(Strict):
     only_frauds_dated: bool  # settled once, as a change would alter every past feature
     format_1_batches: int = 0
     derived: dict[str, str] = {}  # the SQL of those columns that were stored as it made them
-
-
-class Receipt(Strict):
-    """batch.json: what a batch holds, and where it came from."""
-
-    transactions: int
-    labels: int
-    decisions: int = 0
-    side_tables: tuple[str, ...] = ()  # that it has rows for
-    digest: str | None = None  # of the table that was ingested
-    journal: tuple[int, int] | None = None  # the last decision and label taken from the log
-    absent: tuple[str, ...] = ()  # columns that its transactions came without
 
 
 @dataclass(frozen=True)
@@ -86,8 +74,12 @@ class Batch:
         )
 
     @classmethod
+    def empty(cls) -> Self:
+        return cls(pd.DataFrame(), Labels.of([]), np.arange(0), decided.undecided(0))
+
+    @classmethod
     def for_side_table(cls, name: str, rows: pd.DataFrame) -> Self:
-        return cls(pd.DataFrame(), Labels.of([]), np.arange(0), decided.undecided(0), {name: rows})
+        return replace(cls.empty(), side_tables={name: rows})
 
     def __bool__(self) -> bool:
         return bool(len(self.transactions) or len(self.labels) or len(self.decisions))
@@ -108,12 +100,18 @@ class Ledger:
             raise InputError("This workspace has no data. Run `fraudops init DIR --data FILE`.")
         self.folder = folder
         # Listed first, so that a batch of a later format is never met under an earlier header.
-        batches = sorted(folder.glob(Layout.BATCHES))
+        self.files = self._opened()
         stored = read_json(folder / "ledger.json")
         FORMAT.check(stored["format"])
-        self.batches = {batch: Receipt(**read_json(batch / "batch.json")) for batch in batches}
-        self.header = self._migrated(stored) if stored["format"] == 1 else Header(**stored)
         self._unwritten: dict[str, pd.DataFrame] = {}
+        self.header = self._migrated(stored) if stored["format"] == 1 else Header(**stored)
+
+    def _opened(self) -> Stored:
+        try:
+            return Stored(self.folder)
+        except ValueError:  # a later release's receipts
+            FORMAT.check(read_json(self.folder / "ledger.json")["format"])
+            raise
 
     @classmethod
     def create(
@@ -142,7 +140,7 @@ class Ledger:
     def start(cls, folder: Path, header: Header, first: Batch) -> Self:
         """The header is written last, and makes the ledger exist."""
         shutil.rmtree(folder, ignore_errors=True)
-        _write_batch(folder / f"{1:08d}", first, header)
+        _write_batch(folder, 1, first, header)
         write_json(folder / "ledger.json", header.model_dump())
         return cls(folder)
 
@@ -150,19 +148,35 @@ class Ledger:
         """Only the workspace's writer may call this."""
         if self.in_format_1:
             write_json(self.folder / "ledger.json", self.header.model_dump())
-        folder = self.folder / f"{len(self.batches) + 1:08d}"
         apart = [self.header.roles[role] for role in _OUTCOMES]
         absent = [n for n in self.stored_kinds if n not in batch.transactions and n not in apart]
         absent = absent if len(batch.transactions) else []
-        self.batches[folder] = _write_batch(folder, batch, self.header, absent=absent, **origin)
+        number = len(self.batches) + 1
+        self.files.add(
+            _write_batch(self.folder, number, batch, self.header, absent=absent, **origin)
+        )
         if batch.side_tables:
             vars(self).pop("lookups", None)
+        try:
+            compaction.compact(self.folder, self.batches)
+        except OSError as error:  # the batch is in, and the next one will try again
+            log.warning("The ledger will be compacted later: %s", error.strerror or error)
 
     def including(self, batch: Batch) -> Self:
         """A view of the ledger as it will read once this batch is appended."""
         view = copy(self)
         view._unwritten = {name: table for name, table in batch.tables().items() if len(table)}
         return view
+
+    @property
+    def batches(self) -> dict[int, Receipt]:
+        """By their numbers, which begin at 1."""
+        return self.files.receipts
+
+    @property
+    def erased(self) -> np.ndarray:
+        """The rows that `erase` has blanked."""
+        return np.array([row for r in self.batches.values() for row in r.erased], np.int64)
 
     @property
     def stored_kinds(self) -> dict[str, Kind]:
@@ -175,8 +189,7 @@ class Ledger:
 
     @property
     def rows(self) -> int:
-        written = sum(receipt.transactions for receipt in self.batches.values())
-        return written + len(self._unwritten.get("transactions", ()))
+        return self.files.starts("transactions")[-1] + len(self._unwritten.get("transactions", ()))
 
     def is_served(self, numbers: np.ndarray) -> np.ndarray:
         """Whether each of these rows came from the decision log, and so met no validation."""
@@ -248,16 +261,10 @@ class Ledger:
         return made.complete(stored, wanted, self.lookups)[wanted]
 
     def _stored(self, columns: Iterable[str], runs: list[range]) -> pd.DataFrame:
-        wanted, tables, first = list(dict.fromkeys(columns)), [], 0
+        wanted, first = list(dict.fromkeys(columns)), self.files.starts("transactions")[-1]
         if not wanted:
             return pd.DataFrame(index=range(sum(map(len, runs))))
-        for batch, receipt in self.batches.items():
-            for own in _within(runs, first, receipt.transactions) or [range(0)] * (not first):
-                # The first batch is always opened, as it has every column.
-                tables.append(
-                    read_rows(pq.ParquetFile(batch / "transactions.parquet"), own, wanted)
-                )
-            first += receipt.transactions
+        tables = self.files.transactions(wanted, runs)
         for own in _within(runs, first, self.rows - first):
             table = self._unwritten["transactions"].filter(wanted).iloc[own.start : own.stop]
             tables.append(pa.Table.from_pandas(table, preserve_index=False))
@@ -268,7 +275,7 @@ class Ledger:
     ) -> pd.DataFrame:
         """These columns of a few rows, from anywhere in the ledger. Without roles, as stored."""
         ordered = np.unique(numbers)
-        near = np.split(ordered, np.flatnonzero(np.diff(ordered) > _ROW_GROUP) + 1)
+        near = np.split(ordered, np.flatnonzero(np.diff(ordered) > ROW_GROUP) + 1)
         runs = [range(rows[0], rows[-1] + 1) for rows in near if len(rows)]
         read = np.concatenate([ordered[:0], *(np.arange(run.start, run.stop) for run in runs)])
         table = self.transactions(roles, columns, runs) if roles else self._stored(columns, runs)
@@ -280,8 +287,7 @@ class Ledger:
 
     def side_table(self, name: str) -> pd.DataFrame:
         """Its rows, in the order they arrived."""
-        batches = (batch for batch, receipt in self.batches.items() if name in receipt.side_tables)
-        parts = [pd.read_parquet(batch / f"side-{name}.parquet") for batch in batches]
+        parts = [table.to_pandas() for table in self.files.side_table(name)]
         return pd.concat(parts, ignore_index=True)
 
     @property
@@ -313,12 +319,8 @@ class Ledger:
     def _about(
         self, what: str, rows: range, batches: slice = slice(None)
     ) -> Iterator[dict[str, np.ndarray]]:
-        """The `labels` or the `decisions` of these rows, a batch at a time."""
-        tables = [
-            _row_groups_about(rows, pq.ParquetFile(batch / f"{what}.parquet"))
-            for batch, receipt in list(self.batches.items())[batches]
-            if getattr(receipt, what)
-        ]
+        """The `labels` or the `decisions` of these rows, in the order they arrived."""
+        tables = self.files.about(what, rows, batches)
         if batches.stop is None and what in self._unwritten:
             tables.append(pa.Table.from_pandas(self._unwritten[what], preserve_index=False))
         for table in tables:
@@ -347,34 +349,21 @@ def _within(runs: list[range], first: int, count: int) -> list[range]:
     return [part for part in parts if part]
 
 
-def _row_groups_about(rows: range, file: pq.ParquetFile) -> pa.Table:
-    """The file's row groups that may say something of these rows."""
-    column = file.schema_arrow.get_field_index("row")
-    spans = (file.metadata.row_group(n).column(column) for n in range(file.num_row_groups))
-    near = [
-        number
-        for number, span in enumerate(spans)
-        if span.statistics.max >= rows.start and span.statistics.min < rows.stop
-    ]
-    return file.read_row_groups(near)
-
-
-def _write_batch(folder: Path, batch: Batch, header: Header, **origin: object) -> Receipt:
-    """The batch appears whole or not at all. Its draft lies outside what DVC hashes."""
-    draft, tables = folder.parent.with_name(".ledger-draft"), batch.tables()
-    shutil.rmtree(draft, ignore_errors=True)
-    sizes = {name: len(table) for name, table in tables.items()}
-    receipt = Receipt.model_validate(sizes | origin | {"side_tables": list(batch.side_tables)})
+def _write_batch(
+    ledger: Path, number: int, batch: Batch, header: Header, **origin: object
+) -> Receipt:
+    """The batch appears whole or not at all."""
+    tables = batch.tables()
+    facts = {name: len(table) for name, table in tables.items()} | origin
     stored = [name for name in batch.transactions if name in header.columns]
     tables["transactions"] = batch.transactions[stored]
     tables |= {f"side-{name}": rows for name, rows in batch.side_tables.items()}
-    write_json(draft / "batch.json", receipt.model_dump())
-    for name, table in tables.items():
-        if len(table):
-            with (draft / f"{name}.parquet").open("wb") as file:
-                table.to_parquet(file, index=False, row_group_size=_ROW_GROUP)
-                file.flush()
-                os.fsync(file.fileno())
-    folder.parent.mkdir(exist_ok=True)
-    draft.rename(folder)
+    with segments.drafting(ledger) as draft:
+        for name, table in tables.items():
+            if len(table):
+                segments.write(draft, {name: pa.Table.from_pandas(table, preserve_index=False)})
+        facts |= {"side_tables": list(batch.side_tables), "checksum": segments.checksum(draft)}
+        receipt = Receipt.model_validate(facts)
+        write_json(draft / segments.RECEIPTS, receipt.model_dump())
+        segments.publish(draft, ledger / segments.name(range(number, number + 1)))
     return receipt

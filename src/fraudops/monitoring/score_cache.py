@@ -22,12 +22,14 @@ from fraudops.registry.versions import Registry, Version
 class ScoreCache:
     def __init__(self, layout: Layout, roles: Roles, ledger: Ledger, history: History) -> None:
         self._layout, self._folder = layout, layout.local / "scores"
-        # A batch never changes, so its file and a number stand for a row's values.
+        # Only an erasure changes a batch, so its checksum and a number stand for a row's values.
         settled = roles.model_dump_json(exclude={"now"}) + fingerprint("fraudops.detector.scoring")
-        held = {b: receipt.transactions for b, receipt in ledger.batches.items()}
-        files = [(batch / "transactions.parquet").stat() for batch, count in held.items() if count]
-        origins = [zlib.crc32(f"{settled} {f.st_size} {f.st_mtime_ns}".encode()) for f in files]
-        rows = (np.repeat(origins, [*filter(None, held.values())]) << 31)[history.arrival]
+        seed, receipts = (
+            zlib.crc32(f"{settled} {len(ledger.erased)}".encode()),
+            ledger.batches.values(),
+        )
+        origins = [zlib.crc32(str(receipt.checksum).encode(), seed) for receipt in receipts]
+        rows = (np.repeat(origins, [r.transactions for r in receipts]) << 31)[history.arrival]
         rows += history.arrival
         row, label, self._known_at = (
             history.labels.row,

@@ -1,0 +1,117 @@
+"""Reading the ledger's tables from whichever segments hold them."""
+
+from collections.abc import Callable, Iterator
+from itertools import accumulate
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from fraudops.ledger import segments
+from fraudops.ledger.segments import Receipt, Segment
+from fraudops.reading.formats import read_rows
+
+Result = TypeVar("Result")
+
+
+class Part(NamedTuple):
+    """A file's share of a table. Rows are counted through the whole table."""
+
+    path: Path
+    first: int  # the file's first row
+    rows: range  # those that are to be read from it
+
+    def own(self, rows: range) -> range:
+        """Those of these rows that it has, by their positions in the file."""
+        start, stop = max(rows.start, self.rows.start), min(rows.stop, self.rows.stop)
+        return range(start - self.first, max(start, stop) - self.first)
+
+
+class Stored:
+    """The batches that were there when it was opened. It finds them again after a compaction."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._segments, self.receipts = segments.opened(folder)
+        self._starts: dict[str, list[int]] = {}
+
+    def add(self, receipt: Receipt) -> None:
+        """Take in the next batch, which has just been written."""
+        self.receipts[len(self.receipts) + 1] = receipt
+        self._segments, self._starts = segments.listed(self._folder), {}
+
+    def starts(self, table: str) -> list[int]:
+        """How many of a table's rows come before each batch, and then how many it has."""
+        if table not in self._starts:
+            sizes = (getattr(receipt, table) for receipt in self.receipts.values())
+            self._starts[table] = list(accumulate(sizes, initial=0))
+        return self._starts[table]
+
+    def parts(self, table: str) -> Iterator[Part]:
+        starts = self.starts(table)
+        for segment in self._visible():
+            stop = min(segment.used.stop, len(starts))
+            if rows := range(starts[segment.used.start - 1], starts[stop - 1]):
+                yield Part(segment.file(table), starts[segment.held.start - 1], rows)
+
+    def transactions(self, columns: list[str], runs: list[range]) -> list[pa.Table]:
+        """The first batch is always among them, if with no rows, as it has every column."""
+
+        def read() -> Iterator[pa.Table]:
+            for part in self.parts("transactions"):
+                wanted = [*filter(None, map(part.own, runs))] or [range(0)] * (not part.first)
+                for rows in wanted:
+                    yield read_rows(pq.ParquetFile(part.path), rows, columns)
+
+        return self._whole(read)
+
+    def about(self, table: str, rows: range, batches: slice) -> list[pa.Table]:
+        """Those of these batches' `labels` or `decisions` that may be about these payments."""
+        first, stop, _ = batches.indices(len(self.receipts))
+        given = range(self.starts(table)[first], self.starts(table)[stop])
+
+        def read() -> Iterator[pa.Table]:
+            for part in self.parts(table):
+                if own := part.own(given):
+                    file = pq.ParquetFile(part.path)
+                    for group in _groups_between(file, "row", rows.start, rows.stop - 1):
+                        if shared := range(max(group.start, own.start), min(group.stop, own.stop)):
+                            yield read_rows(file, shared)
+
+        return self._whole(read)
+
+    def side_table(self, name: str) -> list[pa.Table]:
+        batches = [n for n, receipt in self.receipts.items() if name in receipt.side_tables]
+
+        def read() -> Iterator[pa.Table]:
+            for segment in self._visible():
+                if any(number in segment.used for number in batches):
+                    yield segment.side_table(name, batches[-1]).drop_columns(segments.BATCH)
+
+        return self._whole(read)
+
+    def _visible(self) -> list[Segment]:
+        return [s for s in self._segments if s.used.start <= len(self.receipts)]
+
+    def _whole(self, read: Callable[[], Iterator[Result]]) -> list[Result]:
+        while True:
+            before = self._segments
+            try:
+                return list(read())
+            except FileNotFoundError:
+                self._segments = segments.listed(self._folder)
+                held = self._segments[-1].used[-1] if self._segments else 0
+                if self._segments == before or held < len(self.receipts):
+                    self._segments = before
+                    raise
+
+
+def _groups_between(file: pq.ParquetFile, column: str, low: int, high: int) -> Iterator[range]:
+    """The rows of each row group that may have a value from `low` to `high` in this column."""
+    index, first = file.schema_arrow.get_field_index(column), 0
+    for group in map(file.metadata.row_group, range(file.num_row_groups)):
+        span = group.column(index).statistics
+        if span.max >= low and span.min <= high:
+            yield range(first, first + group.num_rows)
+        first += group.num_rows

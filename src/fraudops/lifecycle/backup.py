@@ -1,0 +1,165 @@
+"""`backup` and `restore`: the workspace as one tar file, consistent while it serves.
+
+The writer's lock holds the ledger still. The scorer and the stream go on, so each SQLite file is
+copied by SQLite itself, after the ledger: the log is never behind what the ledger took from it.
+"""
+
+import hashlib
+import io
+import json
+import os
+import shutil
+import sqlite3
+import tarfile
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+from typing import Any
+
+from fraudops.config import git
+from fraudops.config.formats import Format
+from fraudops.config.layout import Layout, read_json, replacing, timestamp
+from fraudops.errors import FraudopsError, InputError
+from fraudops.lifecycle import workspace_files
+from fraudops.tracking.store import relocate
+
+FORMAT = Format("The backup", 1)
+_MANIFEST = "backup.json"
+# What a run makes again, what belongs to this machine, and what may hold a remote's password.
+_LEFT_OUT = (
+    *(".fraudops", ".dvc/cache", ".dvc/tmp", ".dvc/config.local", "data/.ledger-draft"),
+    *("data/plan", "data/snapshot", "data/preprocess", "data/resample", "data/train"),
+    *("data/studies", "data/shared"),
+)
+_CHECKPOINT = "data/stream/checkpoint"
+_TRIES = 100
+
+
+def backup(layout: Layout, target: Path) -> dict[str, Any]:
+    """Write the workspace to `target`, which appears whole or not at all."""
+    layout.settings()
+    if target.is_relative_to(layout.root):
+        raise InputError("A backup inside the workspace would be lost with it. Name another place.")
+    if target.exists():
+        raise InputError(f"{target} exists already. Give the backup a new name.")
+    if not target.parent.is_dir():
+        raise InputError(f"There is no folder {target.parent}.")
+    with layout.writing(wait=True), layout.scratch() as scratch, replacing(target) as draft:
+        draft.touch(0o600)  # it holds card data
+        with tarfile.open(draft, "w") as archive:
+            added = ((name, _add(archive, name, path)) for name, path in _files(layout, scratch))
+            digests = {name: digest for name, digest in added if digest}
+            manifest = {"format": FORMAT.number, "time": timestamp(), "sha256": digests}
+            content, entry = json.dumps(manifest).encode(), tarfile.TarInfo(_MANIFEST)
+            entry.size = len(content)
+            archive.addfile(entry, io.BytesIO(content))
+    return {"file": str(target), "files": len(digests), "bytes": target.stat().st_size}
+
+
+def restore(source: Path, layout: Layout) -> None:
+    """Make a new workspace from a backup. It appears whole or not at all."""
+    if layout.root.exists():
+        raise InputError(f"{layout.root} exists already. A backup is restored to a new folder.")
+    if not source.is_file():
+        raise InputError(f"There is no file {source}.")
+    draft = layout.root.with_name(f".{layout.root.name}.restoring")
+    shutil.rmtree(draft, ignore_errors=True)
+    try:
+        _unpack(source, draft)
+        os.sync()
+        draft.rename(layout.root)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+    git.start(layout.root)
+    relocate(layout)
+
+
+def _unpack(source: Path, folder: Path) -> None:
+    damaged = InputError(f"{source} is damaged, or is not a backup. Nothing was restored.")
+    try:
+        with tarfile.open(source) as archive:
+            archive.extractall(folder, filter="data")
+        manifest = read_json(folder / _MANIFEST)
+        FORMAT.check(manifest["format"])
+        (folder / _MANIFEST).unlink()
+        found = {}
+        for name, path in workspace_files.walk(folder):
+            with path.open("rb") as file:
+                found[name] = hashlib.file_digest(file, "sha256").hexdigest()
+        if found != manifest["sha256"]:
+            raise damaged
+    except InputError:
+        raise
+    except (tarfile.TarError, EOFError, FileNotFoundError, KeyError, ValueError):
+        raise damaged from None
+
+
+def _files(layout: Layout, scratch: Path) -> Iterator[tuple[str, Path]]:
+    """Each file's name in the backup, and where to read it."""
+    found = dict(workspace_files.walk(layout.root, (*_LEFT_OUT, _CHECKPOINT, _MANIFEST)))
+    databases = {name: path for name, path in found.items() if workspace_files.is_sqlite(path)}
+    with ExitStack() as stack:
+        opened = {
+            name: stack.enter_context(closing(workspace_files.connect(path)))
+            for name, path in databases.items()
+        }
+        _pin(layout, opened.get(str(layout.decision_log.relative_to(layout.root))), scratch)
+        for name, database in opened.items():
+            (scratch / name).parent.mkdir(parents=True, exist_ok=True)
+            with closing(sqlite3.connect(scratch / name)) as copy:
+                database.backup(copy)
+            database.close()
+    yield from workspace_files.walk(scratch)
+    # Listed again, as the stream has written the scores of all that the log's copy holds.
+    for name, path in workspace_files.walk(layout.root, (*_LEFT_OUT, _CHECKPOINT, _MANIFEST)):
+        journal = name.endswith(("-wal", "-shm", "-journal")) and name.rpartition("-")[0]
+        if name not in databases and journal not in databases:
+            yield name, path
+
+
+def _pin(layout: Layout, log: sqlite3.Connection | None, scratch: Path) -> None:
+    """Copy the stream's checkpoint, and hold the log's view at the same moment.
+
+    Were the two of different moments, the restored stream would skip payments.
+    """
+    checkpoint, copy = layout.root / _CHECKPOINT, scratch / _CHECKPOINT
+    for _ in range(_TRIES):
+        before = dict(workspace_files.walk(checkpoint))
+        if log:
+            log.rollback()
+            log.execute("BEGIN")
+            log.execute("SELECT count(*) FROM sqlite_master").fetchall()
+        if before != dict(workspace_files.walk(checkpoint)):
+            continue
+        shutil.rmtree(copy, ignore_errors=True)
+        with suppress(FileNotFoundError):  # Spark has just renamed or removed one
+            for name, path in before.items():
+                (copy / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy2(path, copy / name)
+            return
+    raise FraudopsError("The stream's checkpoint never stood still. Try again.")
+
+
+def _add(archive: tarfile.TarFile, name: str, path: Path) -> str | None:
+    """The file's digest, or None if it has gone since it was listed, as a draft does."""
+    try:
+        file = path.open("rb")
+    except FileNotFoundError:
+        return None
+    with file:
+        stat, entry = os.fstat(file.fileno()), tarfile.TarInfo(name)
+        entry.size, entry.mtime, entry.mode = stat.st_size, stat.st_mtime, stat.st_mode & 0o777
+        reader = _Digesting(file)
+        archive.addfile(entry, reader)
+        return reader.digest.hexdigest()
+
+
+class _Digesting:
+    """A file that is hashed as it is read, since one in the inbox may still be growing."""
+
+    def __init__(self, file: io.BufferedReader) -> None:
+        self._file, self.digest = file, hashlib.sha256()
+
+    def read(self, size: int, /) -> bytes:
+        self.digest.update(block := self._file.read(size))
+        return block

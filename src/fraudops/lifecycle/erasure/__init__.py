@@ -1,0 +1,1 @@
+"""`erase`: one customer, out of every copy in the workspace."""

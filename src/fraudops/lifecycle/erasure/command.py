@@ -1,0 +1,99 @@
+"""The steps of an erasure. The ledger goes last, so that after a kill it still names what is left."""
+
+import shutil
+from collections.abc import Sequence
+from typing import Any
+
+from fraudops.config.layout import Layout
+from fraudops.config.settings import Roles
+from fraudops.errors import InputError
+from fraudops.ledger import blanking, draining, unmatched
+from fraudops.ledger.store import Ledger
+from fraudops.lifecycle import outputs
+from fraudops.lifecycle.erasure import copies, databases
+from fraudops.lifecycle.erasure.customer import Customer
+from fraudops.reading import schema
+from fraudops.reading.cells import text_of
+from fraudops.registry import sharing
+
+_MANY_PAYMENTS, _LARGE_SHARE = 1000, 0.01  # above both, it is more likely a merchant or a category
+_BEYOND_REACH = (
+    "backups",
+    "DVC remotes, and a DVC cache outside the workspace",
+    "other copies of the workspace, and git's history",
+    "files and databases outside the workspace, such as the sources and what `score` wrote",
+    "what the detectors have learnt, until they are retrained",
+)
+
+
+def erase(layout: Layout, column: str, given: Sequence[object], force: bool) -> dict[str, Any]:
+    """Remove the payments, list entries and side tables' rows that have these values."""
+    settings, values = layout.settings(), _values(given)
+    roles = settings.data
+    with layout.writing(wait=True), layout.scratch():  # which clears what killed runs left
+        sharing.require_adopted(layout)
+        draining.drain(layout, roles)
+        ledger = Ledger(layout.ledger)
+        column = _column(ledger, roles, column)
+        rows = blanking.rows_with(ledger, roles, column, values)
+        if not force and len(rows) > max(_MANY_PAYMENTS, _LARGE_SHARE * ledger.rows):
+            raise InputError(
+                f"That would erase {len(rows):,} of {ledger.rows:,} payments, for good. "
+                "If you mean it, add --force."
+            )
+        ids = frozenset(draining.ids_of(ledger, roles, rows).dropna())
+        customer = Customer(roles, column, values, ids)
+        side_rows = sum(
+            int(blanking.in_side_table(ledger.side_table(n), n, roles, column, values).sum())
+            for n in roles.join
+        )
+        files, left = copies.erase(layout, settings, customer)
+        waiting = unmatched.load(layout)
+        unmatched.save(layout, waiting[~waiting["id"].isin(values if column == roles.id else ids)])
+        entries = databases.from_lists(layout, customer)
+        kept, through = blanking.kept_columns(ledger, roles), draining.drained(ledger).decision
+        decisions = databases.from_log(layout, customer, through, kept)
+        if len(rows) or side_rows:
+            _remove_outputs(layout)
+            blanking.blank(ledger, roles, rows, column, values)
+        still_in = sorted({*left, *copies.search(layout, customer)})
+    return {
+        "payments": len(rows),
+        "decisions": decisions,
+        "list_entries": entries,
+        "side_rows": side_rows,
+        "files": files,
+        "still_in": still_in,
+        "searched": len(customer.telling) == len(values),
+        "beyond_reach": list(_BEYOND_REACH),
+    }
+
+
+def _values(given: Sequence[object]) -> frozenset[str]:
+    try:
+        values = [None if value is None else text_of(value) for value in given]
+    except ValueError as error:
+        raise InputError(f"A value {error}.") from None
+    if not (values and all(values)):
+        raise InputError("Name at least one value to erase, and no empty one.")
+    return frozenset(map(str, values))
+
+
+def _column(ledger: Ledger, roles: Roles, name: str) -> str:
+    column = schema.require_column(name, ledger.columns(roles))
+    if ledger.kinds(roles)[column] != "text":
+        raise InputError(
+            f"Column {column!r} holds numbers or dates. Name one of ids, such as the card's."
+        )
+    if column in blanking.kept_columns(ledger, roles):
+        raise InputError(f"Column {column!r} can't be erased, as the time or weight is made of it.")
+    return column
+
+
+def _remove_outputs(layout: Layout) -> None:
+    """The next run or `share` makes them again."""
+    outputs.remove_payments(layout)
+    sharing.withdraw(layout)
+    for name in outputs.WITH_PAYMENTS:
+        if (layout.data / name).exists():
+            shutil.rmtree(layout.data / name)
