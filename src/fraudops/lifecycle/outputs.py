@@ -6,26 +6,27 @@ that DVC was told to keep elsewhere may serve other projects, and is left alone.
 
 import logging
 import re
+import shutil
 from collections.abc import Collection
 from pathlib import Path
 
 from fraudops.config import git_history
 from fraudops.config.layout import Layout, read_json
 from fraudops.lifecycle import workspace_files
-from fraudops.registry import experiments
+from fraudops.registry import experiments, sharing
 from fraudops.registry.versions import Registry
 
 log = logging.getLogger(__name__)
 # The files by which each kind of output is known.
 _MARKS = {
     "snapshot": {"snapshot.json", "transactions.parquet", "labels.parquet"},
-    "shared": {"sizes.json", "ledger.json", "batch.json"},
+    "shared": {"ledger.json", "batch.json"},  # DVC lists the ledger itself too, as a dependency
     "preprocess": {"dataset.json", "numbers.npy", "time.npy"},
     "resample": {"result.json", "x.npy", "fraud_weight.npy"},
     "train": {"result.json", "member.json", "validation.npy"},
     "evaluate": {"summary.json", "detector.json", "best_trials.json"},
 }
-WITH_PAYMENTS = ("snapshot", "shared", "preprocess", "resample")
+_WITH_PAYMENTS = ("snapshot", "shared", "preprocess", "resample")
 _HASH = re.compile(rb"\b[0-9a-f]{32}(?:\.dir)?")
 
 
@@ -52,9 +53,8 @@ class _Cache:
 
 def free(layout: Layout) -> None:
     """Remove the outputs that no commit, version or experiment needs, nor the workspace itself."""
-    if any((layout.root / ".dvc" / "tmp" / "exps").glob("*/tmp*/")) or any(
-        (layout.root / ".dvc" / "tmp" / "exps").glob("tmp*/")
-    ):
+    copies = layout.root / ".dvc" / "tmp" / "exps"
+    if [*copies.glob("tmp*/"), *copies.glob("*/tmp*/")]:
         return  # an experiment is running in a copy, which shares the cache
     try:
         cache, needed = _Cache(layout), _in_workspace(layout)
@@ -68,10 +68,13 @@ def free(layout: Layout) -> None:
 
 
 def remove_payments(layout: Layout) -> None:
-    """Remove every output that holds payments, even one that a commit needs."""
+    """Remove every output that holds payments, from data/ and the cache, even if a commit needs it."""
     cache = _Cache(layout)
-    if folders := [folder for folder, kind in cache.kinds.items() if kind in WITH_PAYMENTS]:
+    if folders := [folder for folder, kind in cache.kinds.items() if kind in _WITH_PAYMENTS]:
         cache.remove(folders, _in_workspace(layout) | _in_git(layout))
+    sharing.withdraw(layout)
+    for folder in filter(Path.exists, (layout.data / name for name in _WITH_PAYMENTS)):
+        shutil.rmtree(folder)
 
 
 def _is_pointer(name: str) -> bool:

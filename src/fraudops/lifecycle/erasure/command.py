@@ -1,6 +1,5 @@
 """The steps of an erasure. The ledger goes last, so that after a kill it still names what is left."""
 
-import shutil
 from collections.abc import Sequence
 from typing import Any
 
@@ -54,7 +53,7 @@ def erase(layout: Layout, column: str, given: Sequence[object], force: bool) -> 
         kept, through = blanking.kept_columns(ledger, roles), draining.drained(ledger).decision
         decisions = databases.from_log(layout, customer, through, kept)
         if len(rows) or side_rows:
-            _remove_outputs(layout)
+            outputs.remove_payments(layout)
             blanking.blank(ledger, roles, rows, column, values)
         still_in = sorted({*left, *copies.search(layout, customer)})
     return {
@@ -88,12 +87,3 @@ def _column(ledger: Ledger, roles: Roles, name: str) -> str:
     if column in blanking.kept_columns(ledger, roles):
         raise InputError(f"Column {column!r} can't be erased, as the time or weight is made of it.")
     return column
-
-
-def _remove_outputs(layout: Layout) -> None:
-    """The next run or `share` makes them again."""
-    outputs.remove_payments(layout)
-    sharing.withdraw(layout)
-    for name in outputs.WITH_PAYMENTS:
-        if (layout.data / name).exists():
-            shutil.rmtree(layout.data / name)
