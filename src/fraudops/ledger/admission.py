@@ -50,16 +50,19 @@ def admit(
         decisions: One for each row, in place of those in the table's own column.
     """
     compared = [name for name in needed if name in table]
-    past = ledger.read(roles, [*compared, *filter(None, [roles.time])])
-    numbers, new = _number(past, ledger.retyped(table, roles), roles, needed)
+    retyped = ledger.retyped(table, roles)
+    start, newest = _survey(ledger, retyped, roles)
+    # From here on, rows are numbered from `start`.
+    past = ledger.read(roles, [*compared, *filter(None, [roles.time])], range(start, ledger.rows))
+    numbers, new = _number(past, retyped, roles, needed)
     time = schema.event_times(past.table, roles)
     if new.any():
         schema.check_roles(table[new], roles)
         arriving = schema.event_times(table[new], roles)
         if roles.time:
-            ahead = arriving > clock.latest_believable(clock.present(time))
+            ahead = arriving > clock.latest_believable(clock.present(newest))
             refuse(table[new][roles.time], ahead, "is in the future")
-        time = np.append(time, arriving)
+        time, newest = np.append(time, arriving), np.append(newest, arriving)
     first = Batch.of(Records.of(table[new], roles, ledger.header.only_frauds_dated, len(past)))
 
     given = decided.as_given(table, roles) if decisions is None else decisions
@@ -76,16 +79,40 @@ def admit(
         time,
         decided.is_declined(standing),
         roles,
-        clock.present(time),
+        clock.present(newest),
         resent=len(compared) == len(needed) > 1,
     )
+    labels = Labels.concat([first.labels, news.labels])
     batch = replace(
         first,
-        labels=Labels.concat([first.labels, news.labels]),
-        decided_rows=numbers[offered],
+        labels=labels.moved(start + labels.row),
+        decided_rows=start + numbers[offered],
         decisions=given[offered],
     )
-    return Admission(batch, numbers, new, news.reversals)
+    return Admission(batch, start + numbers, new, news.reversals)
+
+
+def _survey(ledger: Ledger, table: pd.DataFrame, roles: Roles) -> tuple[int, np.ndarray]:
+    """The first of the ledger's rows that the table may be about, and the ledger's newest times.
+
+    Only the rows from that one on have to be in memory together.
+    """
+    by_id, by_time = roles.id in table, roles.time in table and len(table) > 0
+    start = ledger.rows - 1 if by_id or by_time else 0
+    newest = np.zeros(0, np.int64)
+    for first, part in ledger.scan(roles, list(filter(None, [roles.id, roles.time]))):
+        times = schema.event_times(part, roles)
+        newest = clock.newest(np.append(newest, times))
+        if first >= start:
+            continue
+        if by_id:
+            rows = identity.positions(part[roles.id], table[roles.id])
+            rows = rows[rows >= 0]
+        else:
+            earliest, _ = identity.period([int(schema.event_times(table, roles).min())])
+            rows = np.flatnonzero(times >= earliest)
+        start = min(start, first + int(rows.min())) if len(rows) else start
+    return start, newest
 
 
 def _number(

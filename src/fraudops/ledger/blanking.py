@@ -20,10 +20,8 @@ from fraudops.config.settings import Roles
 from fraudops.ledger import segments
 from fraudops.ledger.store import Batch, Ledger
 from fraudops.reading import side_tables
-from fraudops.reading.files import ranges
 
 _ERASED = re.compile("erased-[0-9a-f]{32}")
-_ROWS_AT_ONCE = 1_000_000
 
 
 def erased_id(id: str) -> str:
@@ -46,11 +44,8 @@ def kept_columns(ledger: Ledger, roles: Roles) -> list[str]:
 
 
 def rows_with(ledger: Ledger, roles: Roles, column: str, values: Collection[str]) -> np.ndarray:
-    found = (
-        run.start + np.flatnonzero(ledger.transactions(roles, [column], [run])[column].isin(values))
-        for run in ranges(ledger.rows, _ROWS_AT_ONCE)
-    )
-    return np.concatenate(list(found))
+    pieces = ledger.scan(roles, [column])
+    return np.concatenate([n + np.flatnonzero(part[column].isin(values)) for n, part in pieces])
 
 
 def in_side_table(

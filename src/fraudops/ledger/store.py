@@ -36,6 +36,7 @@ from fraudops.reading.side_tables import Lookup
 
 log = logging.getLogger(__name__)
 FORMAT = Format("The ledger", 2)
+_SCANNED_AT_ONCE = 8 * ROW_GROUP
 _OUTCOMES = ("label", "label_time", "decision")
 _FIXED_ROLES = {*_OUTCOMES, "id"}  # what the stored rows were parted and checked by
 
@@ -259,6 +260,12 @@ class Ledger:
         made, wanted = self.derivation(roles), list(dict.fromkeys(columns))
         stored = self._stored(made.sources(wanted, self.stored_kinds), runs)
         return made.complete(stored, wanted, self.lookups)[wanted]
+
+    def scan(self, roles: Roles, columns: list[str]) -> Iterator[tuple[int, pd.DataFrame]]:
+        """These columns of every row, a piece at a time, each with its first row's number."""
+        for first in range(0, self.rows, _SCANNED_AT_ONCE):
+            run = range(first, min(first + _SCANNED_AT_ONCE, self.rows))
+            yield first, self.transactions(roles, columns, [run])
 
     def _stored(self, columns: Iterable[str], runs: list[range]) -> pd.DataFrame:
         wanted, first = list(dict.fromkeys(columns)), self.files.starts("transactions")[-1]

@@ -14,6 +14,7 @@ from fraudops.config.settings import DAY, FileOptions, Query, Settings
 from fraudops.errors import InputError
 from fraudops.ledger import (
     admission,
+    blanking,
     clock,
     decided,
     decision_log,
@@ -185,6 +186,9 @@ class Delivery:
         ledger, roles = self.ledger, self.roles
         made = [name for name in ledger.derivation(roles).made if name not in ledger.stored_kinds]
         digest = _digest(table.drop(columns=made, errors="ignore"), decisions)
+        if (erased := blanking.were_erased(ledger, roles, table)).any():
+            log.warning(f"{erased.sum():,} rows are about erased payments, and are left out.")
+            table, decisions = table[~erased], None if decisions is None else decisions[~erased]
         strangers = table[:0]
         if (
             decisions is None
@@ -229,9 +233,10 @@ class Delivery:
         )
 
     def _holds(self, ids: pd.Series) -> np.ndarray:
-        name, ledger = str(self.roles.id), self.ledger
-        known = ledger.transactions(self.roles, [name], [range(ledger.rows)])[name]
-        return identity.positions(known, ids) >= 0
+        name, held = str(self.roles.id), np.zeros(len(ids), bool)
+        for _, known in self.ledger.scan(self.roles, [name]):
+            held |= identity.positions(known[name], ids) >= 0
+        return held
 
     def _take_waiting_labels(self) -> int:
         """Those that were kept aside, and whose payments have come since."""

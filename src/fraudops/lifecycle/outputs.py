@@ -17,10 +17,10 @@ from fraudops.registry import experiments, sharing
 from fraudops.registry.versions import Registry
 
 log = logging.getLogger(__name__)
-# The files by which each kind of output is known.
+# The files by which each kind of output is known. The first that fits counts.
 _MARKS = {
     "snapshot": {"snapshot.json", "transactions.parquet", "labels.parquet"},
-    "shared": {"ledger.json", "batch.json"},  # DVC lists the ledger itself too, as a dependency
+    "shared": {"sizes.json", "ledger.json", "batch.json"},
     "preprocess": {"dataset.json", "numbers.npy", "time.npy"},
     "resample": {"result.json", "x.npy", "fraud_weight.npy"},
     "train": {"result.json", "member.json", "validation.npy"},
@@ -41,7 +41,8 @@ class _Cache:
             folder, entries = path.parent.name + path.name, read_json(path)
             self.files[folder] = {entry["md5"] for entry in entries}
             names = {Path(entry["relpath"]).name for entry in entries}
-            self.kinds |= {folder: kind for kind, marks in _MARKS.items() if marks <= names}
+            if kind := next((kind for kind, marks in _MARKS.items() if marks <= names), None):
+                self.kinds[folder] = kind
 
     def remove(self, folders: Collection[str], needed: Collection[str]) -> None:
         """Remove these folders, but no file that is `needed` or is in another folder."""

@@ -134,6 +134,11 @@ def keys_of(columns: Sequence[pd.Series]) -> pd.Series:
     return keys
 
 
+def part_of(keys: pd.Series, place: int) -> pd.Series:
+    """One of the columns that `keys_of` joined."""
+    return keys.str.split(_BETWEEN_KEYS).str[place]
+
+
 class Lookup:
     """A side table's stored rows, in the order they arrived, made ready to be looked up."""
 
