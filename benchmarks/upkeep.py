@@ -131,7 +131,9 @@ def length(scratch, rows="30000000"):
     workspace, turn = fraudops.init(scratch / "w", later(0)), 1
     for size in (int(rows) // 10, int(rows)):
         turns = range(turn, size // len(table))
-        append(workspace, (pd.concat(map(later, turns[n : n + 10])) for n in range(0, len(turns), 10)))
+        append(
+            workspace, (pd.concat(map(later, turns[n : n + 10])) for n in range(0, len(turns), 10))
+        )
         later(turns.stop)[:10_000].to_parquet(scratch / "day.parquet")
         turn, before = turns.stop + 1, resource.getrusage(resource.RUSAGE_CHILDREN)
         watch = [sys.executable, Path(__file__).with_name("stopwatch.py"), scratch / "took.json"]

@@ -14,7 +14,17 @@ import numpy as np
 import pandas as pd
 import pytest
 from dulwich import porcelain
-from support import assert_same_history, contents, history_of, make_small, records, serving, unpack
+from replicas import running_postgres
+from support import (
+    assert_same_history,
+    contents,
+    edit,
+    history_of,
+    make_small,
+    records,
+    serving,
+    unpack,
+)
 
 import fraudops
 from fraudops.cli.main import main
@@ -80,7 +90,9 @@ def cards(past):
 @pytest.fixture(scope="module")
 def small(tmp_path_factory, past, cards):
     """Trained, with a side table."""
-    workspace = make_small(tmp_path_factory.mktemp("small") / "w", past[-6000:], join={"cards": cards})
+    workspace = make_small(
+        tmp_path_factory.mktemp("small") / "w", past[-6000:], join={"cards": cards}
+    )
     workspace.run()
     return workspace
 
@@ -175,7 +187,9 @@ def test_a_run_frees_the_outputs_that_no_commit_or_version_needs(own, future):
 
     first = cached()
     porcelain.add(root, [root / "dvc.lock"])
-    commit = porcelain.commit(root, b"first", author=b"A <a@example.com>", committer=b"A <a@example.com>")
+    commit = porcelain.commit(
+        root, b"first", author=b"A <a@example.com>", committer=b"A <a@example.com>"
+    )
     porcelain.remove(root, [root / "dvc.lock"], cached=True)
     (cache / "ff").mkdir(exist_ok=True)
     (cache / "ff" / ("f" * 30 + ".dir")).write_text(f'[{{"md5": "{"f" * 32}", "relpath": "a"}}]')
@@ -229,6 +243,28 @@ def test_backups_under_load_hold_every_decision_answered_before_them(own, future
     assert len(history_of(restored)) > 6000 + len(before)
 
 
+def test_a_log_on_postgresql_is_backed_up_erased_and_restored(own, future, tmp_path):
+    sent = future.drop(columns=LABELS[1:])[:30]
+    id, card = sent[["transaction_id", "card_id"]].iloc[0]
+    with running_postgres() as server:
+        edit(own.layout.root / "params.yaml", team={"decisions_database": server.new_database()})
+        own.lists.add("stolen", [card])
+        with serving(own) as client:
+            client.post("/score", json=records(sent)).raise_for_status()
+            own.backup(tmp_path / "b.tar")
+        decision, stolen = own.audit(id), own.lists.show("stolen")
+        result = own.erase("card_id", card)
+        assert (result["decisions"], result["list_entries"]) == ((sent["card_id"] == card).sum(), 1)
+        own.backup(tmp_path / "erased.tar")
+        assert holding(fraudops.restore(tmp_path / "erased.tar", tmp_path / "erased"), card) == []
+
+        restored = fraudops.restore(tmp_path / "b.tar", tmp_path / "restored")
+        with pytest.raises(fraudops.InputError, match="empty database"):
+            restored.audit(id)
+        edit(tmp_path / "restored/params.yaml", team={"decisions_database": server.new_database()})
+        assert (restored.audit(id), restored.lists.show("stolen")) == (decision, stolen)
+
+
 def test_a_damaged_backup_or_a_taken_place_is_refused(own, tmp_path):
     file = tmp_path / "backup.tar"
     own.backup(file)
@@ -268,7 +304,16 @@ def test_erase_leaves_a_card_in_no_file_and_every_other_row_as_it_was(own, past,
         assert holding(own, card) == result["still_in"] == []
         other = future[-1:].assign(card_id="C1").drop(columns=LABELS[1:])
         assert client.post("/score", json=records(other)).status_code == 200
-    for place in ("ledger", "snapshot", "shared", "ingested", "rejected", "decisions", "lists", ".dvc"):
+    for place in (
+        "ledger",
+        "snapshot",
+        "shared",
+        "ingested",
+        "rejected",
+        "decisions",
+        "lists",
+        ".dvc",
+    ):
         assert any(place in name for name in places)
 
     after, was = history_of(own), (before.table["card_id"] == card).to_numpy()
@@ -288,7 +333,9 @@ def test_erase_leaves_a_card_in_no_file_and_every_other_row_as_it_was(own, past,
     assert holding(own, card) == []
 
 
-def test_erase_finishes_after_a_kill_and_names_what_it_must_leave(own, future, monkeypatch, tmp_path):
+def test_erase_finishes_after_a_kill_and_names_what_it_must_leave(
+    own, future, monkeypatch, tmp_path
+):
     card = future["card_id"][:300].mode()[0]
     own.ingest(future[:300])
     (own.layout.root / "notes.txt").write_text(f"Ask about {card}.")
@@ -301,7 +348,9 @@ def test_erase_finishes_after_a_kill_and_names_what_it_must_leave(own, future, m
         killed = cut_short(monkeypatch, step, cut.erase, "card_id", card)
         assert cut.erase("card_id", card)["still_in"] == ["notes.txt"]
         assert_same_history(history_of(cut), history_of(whole))
-        assert Ledger(cut.layout.ledger).erased.tolist() == Ledger(whole.layout.ledger).erased.tolist()
+        assert (
+            Ledger(cut.layout.ledger).erased.tolist() == Ledger(whole.layout.ledger).erased.tolist()
+        )
         if not killed:
             break
     assert step > 15

@@ -117,13 +117,13 @@ class Workspace:
         """Write the workspace to a new tar file, for `restore`. The scorer may be running."""
         from fraudops.lifecycle.backup import backup
 
-        return backup(self.layout, Path(file).expanduser().resolve())
+        return backup(self.layout, Path(file).expanduser().resolve(), {})
 
     def erase(self, column: str, *values: object, force: bool = False) -> dict[str, Any]:
         """Remove a customer from the workspace, for good, and say what it could not reach."""
         from fraudops.lifecycle.erasure.command import erase
 
-        return erase(self.layout, column, values, force)
+        return erase(self.layout, column, values, force, [])
 
     def score(
         self, data: Source, model: str | int = "champion", spark: str | None = None, **reading: Any

@@ -1,7 +1,7 @@
 """`backup` and `restore`: the workspace as one tar file, consistent while it serves.
 
-The writer's lock holds the ledger still. The scorer and the stream go on, so each SQLite file is
-copied by SQLite itself, after the ledger: the log is never behind what the ledger took from it.
+The writer's lock holds the ledger still, while the scorers and the stream go on. So the decision
+log's copy is never behind what the ledger took from it.
 """
 
 import hashlib
@@ -9,18 +9,19 @@ import io
 import json
 import os
 import shutil
-import sqlite3
 import tarfile
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from fraudops.config import git
 from fraudops.config.formats import Format
 from fraudops.config.layout import Layout, read_json, replacing, timestamp
-from fraudops.errors import FraudopsError, InputError
-from fraudops.lifecycle import workspace_files
+from fraudops.decisions import lists
+from fraudops.errors import InputError
+from fraudops.ledger import decision_log
+from fraudops.ledger.homes import Store
+from fraudops.lifecycle import database_copies, workspace_files
 from fraudops.tracking.store import relocate
 
 FORMAT = Format("The backup", 1)
@@ -31,12 +32,14 @@ _LEFT_OUT = (
     *("data/plan", "data/snapshot", "data/preprocess", "data/resample", "data/train"),
     *("data/studies", "data/shared"),
 )
-_CHECKPOINT = "data/stream/checkpoint"
-_TRIES = 100
+_OF_A_DATABASE = (".db-wal", ".db-shm", ".db-journal", ".db-host", ".moved")
 
 
-def backup(layout: Layout, target: Path) -> dict[str, Any]:
-    """Write the workspace to `target`, which appears whole or not at all."""
+def backup(layout: Layout, target: Path, others: Mapping[Path, Store]) -> dict[str, Any]:
+    """Write the workspace to `target`, which appears whole or not at all.
+
+    `others` are the stores beside the log and the lists, by the files that they have in SQLite.
+    """
     layout.settings()
     if target.is_relative_to(layout.root):
         raise InputError("A backup inside the workspace would be lost with it. Name another place.")
@@ -45,6 +48,8 @@ def backup(layout: Layout, target: Path) -> dict[str, Any]:
     if not target.parent.is_dir():
         raise InputError(f"There is no folder {target.parent}.")
     with layout.writing(wait=True), layout.scratch() as scratch, replacing(target) as draft:
+        stores = {layout.decision_log: decision_log.STORE, layout.lists: lists.STORE, **others}
+        database_copies.make(layout, stores, scratch)
         draft.touch(0o600)  # it holds card data
         with tarfile.open(draft, "w") as archive:
             added = ((name, _add(archive, name, path)) for name, path in _files(layout, scratch))
@@ -96,48 +101,12 @@ def _unpack(source: Path, folder: Path) -> None:
 
 def _files(layout: Layout, scratch: Path) -> Iterator[tuple[str, Path]]:
     """Each file's name in the backup, and where to read it."""
-    found = dict(workspace_files.walk(layout.root, (*_LEFT_OUT, _CHECKPOINT, _MANIFEST)))
-    databases = {name: path for name, path in found.items() if workspace_files.is_sqlite(path)}
-    with ExitStack() as stack:
-        opened = {
-            name: stack.enter_context(closing(workspace_files.connect(path)))
-            for name, path in databases.items()
-        }
-        _pin(layout, opened.get(str(layout.decision_log.relative_to(layout.root))), scratch)
-        for name, database in opened.items():
-            (scratch / name).parent.mkdir(parents=True, exist_ok=True)
-            with closing(sqlite3.connect(scratch / name)) as copy:
-                database.backup(copy)
-            database.close()
-    yield from workspace_files.walk(scratch)
-    # Listed again, as the stream has written the scores of all that the log's copy holds.
-    for name, path in workspace_files.walk(layout.root, (*_LEFT_OUT, _CHECKPOINT, _MANIFEST)):
-        journal = name.endswith(("-wal", "-shm", "-journal")) and name.rpartition("-")[0]
-        if name not in databases and journal not in databases:
+    copied = dict(workspace_files.walk(scratch))
+    yield from copied.items()
+    left_out = {*_LEFT_OUT, *copied, _MANIFEST, database_copies.CHECKPOINT}
+    for name, path in workspace_files.walk(layout.root, left_out):
+        if not (workspace_files.is_sqlite(path) or name.endswith(_OF_A_DATABASE)):
             yield name, path
-
-
-def _pin(layout: Layout, log: sqlite3.Connection | None, scratch: Path) -> None:
-    """Copy the stream's checkpoint, and hold the log's view at the same moment.
-
-    Were the two of different moments, the restored stream would skip payments.
-    """
-    checkpoint, copy = layout.root / _CHECKPOINT, scratch / _CHECKPOINT
-    for _ in range(_TRIES):
-        before = dict(workspace_files.walk(checkpoint))
-        if log:
-            log.rollback()
-            log.execute("BEGIN")
-            log.execute("SELECT count(*) FROM sqlite_master").fetchall()
-        if before != dict(workspace_files.walk(checkpoint)):
-            continue
-        shutil.rmtree(copy, ignore_errors=True)
-        with suppress(FileNotFoundError):  # Spark has just renamed or removed one
-            for name, path in before.items():
-                (copy / name).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy2(path, copy / name)
-            return
-    raise FraudopsError("The stream's checkpoint never stood still. Try again.")
 
 
 def _add(archive: tarfile.TarFile, name: str, path: Path) -> str | None:

@@ -32,7 +32,7 @@ def walk(root: Path, left_out: Collection[str] = ()) -> Iterator[tuple[str, Path
 
 def is_sqlite(path: Path) -> bool:
     """By its name. To open and close the file would drop this process's locks on it."""
-    return path.suffix == ".db" and path.parent.name in _OURS
+    return path.suffix == ".db" and path.parent.name in (*_OURS, "spool")
 
 
 def connect(path: Path) -> sqlite3.Connection:

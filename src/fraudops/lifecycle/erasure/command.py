@@ -1,6 +1,6 @@
 """The steps of an erasure. The ledger goes last, so that after a kill it still names what is left."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from fraudops.config.layout import Layout
@@ -16,6 +16,7 @@ from fraudops.reading.cells import text_of
 from fraudops.registry import sharing
 
 _MANY_PAYMENTS, _LARGE_SHARE = 1000, 0.01  # above both, it is more likely a merchant or a category
+_DEAD_ROWS = "PostgreSQL's old row versions, until VACUUM FULL, and its WAL archive"
 _BEYOND_REACH = (
     "backups",
     "DVC remotes, and a DVC cache outside the workspace",
@@ -25,8 +26,17 @@ _BEYOND_REACH = (
 )
 
 
-def erase(layout: Layout, column: str, given: Sequence[object], force: bool) -> dict[str, Any]:
-    """Remove the payments, list entries and side tables' rows that have these values."""
+def erase(
+    layout: Layout,
+    column: str,
+    given: Sequence[object],
+    force: bool,
+    others: Sequence[Callable[[Layout, Collection[str]], None]],
+) -> dict[str, Any]:
+    """Remove the payments, list entries and side tables' rows that have these values.
+
+    Each of `others` erases from one more store, given the payments' ids.
+    """
     settings, values = layout.settings(), _values(given)
     roles = settings.data
     with layout.writing(wait=True), layout.scratch():  # which clears what killed runs left
@@ -49,13 +59,16 @@ def erase(layout: Layout, column: str, given: Sequence[object], force: bool) -> 
         files, left = copies.erase(layout, settings, customer)
         waiting = unmatched.load(layout)
         unmatched.save(layout, waiting[~waiting["id"].isin(values if column == roles.id else ids)])
-        entries = databases.from_lists(layout, customer)
-        kept, through = blanking.kept_columns(ledger, roles), draining.drained(ledger).decision
-        decisions = databases.from_log(layout, customer, through, kept)
+        entries = databases.from_lists(layout, settings, customer)
+        decisions = databases.from_log(layout, customer)
+        for erase_from_other in others:
+            erase_from_other(layout, ids)
+        databases.from_unused_space(layout, customer)
         if len(rows) or side_rows:
             outputs.remove_payments(layout)
             blanking.blank(ledger, roles, rows, column, values)
         still_in = sorted({*left, *copies.search(layout, customer)})
+    in_postgresql = [_DEAD_ROWS] if settings.team.decisions_database else []
     return {
         "payments": len(rows),
         "decisions": decisions,
@@ -64,7 +77,7 @@ def erase(layout: Layout, column: str, given: Sequence[object], force: bool) -> 
         "files": files,
         "still_in": still_in,
         "searched": len(customer.telling) == len(values),
-        "beyond_reach": list(_BEYOND_REACH),
+        "beyond_reach": [*_BEYOND_REACH, *in_postgresql],
     }
 
 
