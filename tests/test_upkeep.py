@@ -333,6 +333,27 @@ def test_erase_leaves_a_card_in_no_file_and_every_other_row_as_it_was(own, past,
     assert holding(own, card) == []
 
 
+def test_erase_reaches_what_the_first_release_stored(tmp_path):
+    stored = unpack("format-1.tar.xz", tmp_path)
+    card = pd.read_csv(stored.layout.stream / "alerts/0000000000.csv")["card_id"][0]
+    assert stored.erase("card_id", card)["still_in"] == holding(stored, card) == []
+    assert len(stored.score(tmp_path / "rows.csv")) == len(pd.read_csv(tmp_path / "rows.csv"))
+
+
+def test_a_delivery_is_matched_across_the_pieces_of_a_long_ledger(past, monkeypatch, tmp_path):
+    table = past[:3000].drop(columns="label_time")
+    for name, ids in (("with", []), ("without", ["transaction_id"])):
+        sent = table.drop(columns=ids)
+        whole = fraudops.init(tmp_path / name / "whole", sent)
+        parts = fraudops.init(tmp_path / name / "parts", sent[:2500])
+        monkeypatch.setattr("fraudops.ledger.store._SCANNED_AT_ONCE", 700)
+        assert parts.ingest(sent[1500:])["transactions"] == 500
+        assert_same_history(history_of(parts), history_of(whole))
+        assert parts.ingest(sent[800:801].assign(is_fraud=1))["reversed"] == 1
+        assert np.flatnonzero(history_of(parts).outcomes() != history_of(whole).outcomes()) == [800]
+        assert parts.erase("card_id", sent["card_id"].iloc[0])["still_in"] == []
+
+
 def test_erase_finishes_after_a_kill_and_names_what_it_must_leave(
     own, future, monkeypatch, tmp_path
 ):

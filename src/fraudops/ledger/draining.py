@@ -71,7 +71,8 @@ def pending(log: DecisionLog, ledger: Ledger, roles: Roles) -> Pending:
     """A payment that the ledger held already has only been scored again, which adds nothing."""
     entries, known = log.since(drained(ledger)), _ids(ledger, roles)
     ids = pd.Series([entry.id for entry in entries.decisions], dtype="str")
-    is_new = identity.positions(known, ids) < 0
+    erased = np.array([entry.inputs == b"{}" for entry in entries.decisions], bool)
+    is_new = (identity.positions(known, ids) < 0) & ~erased
     new = [entry for entry, fresh in zip(entries.decisions, is_new, strict=True) if fresh]
     inputs = [orjson.loads(entry.inputs) for entry in new]
     sent = set().union(*inputs)

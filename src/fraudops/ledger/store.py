@@ -1,8 +1,8 @@
 """The append-only record of transactions, labels and decisions.
 
 It grows by numbered batches, which `ledger.segments` keeps as Parquet files. A label or a decision
-points at its transaction by that row's number in the whole ledger, which never changes. Transactions
-are stored as they came: derived columns and those of side tables are added as they are read.
+points at its transaction by that row's number in the whole ledger, which never changes.
+Transactions are stored as they came: derived and joined columns are added as they are read.
 """
 
 import logging

@@ -69,7 +69,7 @@ def free(layout: Layout) -> None:
 
 
 def remove_payments(layout: Layout) -> None:
-    """Remove every output that holds payments, from data/ and the cache, even if a commit needs it."""
+    """Remove the outputs that hold payments from data/ and the cache, whatever needs them."""
     cache = _Cache(layout)
     if folders := [folder for folder, kind in cache.kinds.items() if kind in _WITH_PAYMENTS]:
         cache.remove(folders, _in_workspace(layout) | _in_git(layout))

@@ -1,4 +1,4 @@
-"""The steps of an erasure. The ledger goes last, so that after a kill it still names what is left."""
+"""The steps of an erasure. The ledger goes last, so after a kill it still names what is left."""
 
 from collections.abc import Callable, Collection, Sequence
 from typing import Any

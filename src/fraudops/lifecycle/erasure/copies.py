@@ -89,7 +89,7 @@ def _same_cells(one: pd.DataFrame, other: pd.DataFrame) -> bool:
 
 
 def _in_parquet(path: Path, customer: Customer) -> bool:
-    """Parquet is compressed, so its bytes don't show its values. In DVC's cache it has no ending."""
+    """Parquet's compression hides its values. In DVC's cache it has no ending."""
     with path.open("rb") as start:
         if not customer.telling or start.read(4) != b"PAR1":
             return False
