@@ -9,7 +9,7 @@ from typing import Any
 
 from fraudops.config import writer
 from fraudops.config.layout import replacing
-from fraudops.lifecycle import repository
+from fraudops.lifecycle import outputs, repository
 from fraudops.lifecycle.creation import link_command, quote_now
 from fraudops.stages import PER_PIPELINE, Run, plan
 
@@ -75,6 +75,8 @@ class Graph:
                 return False
             else:
                 self._reproduce(stage)
+        if name == "register":
+            outputs.free(self._run.layout)
         log.info("%s: %.1f s", name, time.monotonic() - started)
         return True
 
@@ -121,3 +123,5 @@ def run_alone(run: Run, name: str, *pipeline: str) -> None:
         closing(run.engine),
     ):
         run.stage(name, *pipeline)
+        if name == "register":
+            outputs.free(run.layout)

@@ -13,7 +13,7 @@ import yaml
 
 from fraudops.config.layout import Layout, read_json, write_json
 from fraudops.errors import InputError
-from fraudops.ledger import draining
+from fraudops.ledger import draining, segments
 from fraudops.registry.versions import Registry, model_folder
 
 log = logging.getLogger(__name__)
@@ -39,7 +39,7 @@ def is_ahead(layout: Layout) -> bool:
     return exists(layout) and (
         copy.batches() > layout.batches()
         or not Registry.load(layout).follows(Registry.load(copy).history)
-        or not _ledgers_agree(layout, "*/batch.json")
+        or not _ledgers_agree(layout)
     )
 
 
@@ -69,6 +69,11 @@ def publish(layout: Layout) -> None:
     write_json(copy.root / _SIZES, _sizes(copy))
 
 
+def withdraw(layout: Layout) -> None:
+    """Make the copy count for nothing, before it is deleted."""
+    (_copy(layout).root / _SIZES).unlink(missing_ok=True)
+
+
 def adopt(layout: Layout) -> None:
     """Take what the workspace lacks from the copy. Only the workspace's writer may call this."""
     copy = _copy(layout)
@@ -76,7 +81,7 @@ def adopt(layout: Layout) -> None:
         raise InputError("data/shared is incomplete. Run `dvc pull` again, or delete that folder.")
     if (layout.ledger / "ledger.json").exists():  # what was served here must count as ours
         draining.drain(layout, layout.settings().data)
-    if not _ledgers_agree(layout, "**/*"):
+    if not _ledgers_agree(layout):
         raise _diverged("ledger", "data/ledger")
     theirs = Registry.load(copy)
 
@@ -86,11 +91,7 @@ def adopt(layout: Layout) -> None:
         return ours if ours.follows(theirs.history) else theirs
 
     later(before := Registry.load(layout))
-    # The header goes last, as it makes the ledger exist.
-    parts = [*sorted(copy.ledger.glob(Layout.BATCHES)), copy.ledger / "ledger.json"]
-    new = [part for part in parts if not (layout.ledger / part.name).exists()]
-    for part in new:
-        _place(part, layout.ledger / part.name)
+    new = _take_batches(copy, layout)
     for version in theirs.versions:
         if version.folder(copy).exists() and not version.folder(layout).exists():
             _place(model_folder(copy, version.digest), model_folder(layout, version.digest))
@@ -101,18 +102,32 @@ def adopt(layout: Layout) -> None:
         log.info("Took what this workspace lacked of the ledger from data/shared.")
 
 
-def _ledgers_agree(layout: Layout, pattern: str) -> bool:
-    """Whether those of the ledger's files that both sides have are the same."""
-    theirs = _copy(layout).ledger
-    pairs = ((path, layout.ledger / path.relative_to(theirs)) for path in theirs.glob(pattern))
-    return all(_agrees(path, own) for path, own in pairs if own.is_file())
+def _take_batches(copy: Layout, layout: Layout) -> bool:
+    """Says whether there were any. Each side may have compacted the same batches in its own way."""
+    had, (found, receipts) = layout.batches(), segments.opened(copy.ledger)
+    header, own_header = (side.ledger / "ledger.json" for side in (copy, layout))
+    existed = own_header.exists()
+    if existed and read_json(header)["format"] > read_json(own_header)["format"]:
+        _place(header, own_header)  # or its batches would be taken for the earlier format's
+    for segment in found:
+        if segment.used[-1] > had:
+            _place(segment.folder, layout.ledger / segment.folder.name)
+    if not existed:  # last, as it makes the ledger exist
+        _place(header, own_header)
+    segments.sweep(layout.ledger)
+    if had and any(receipt.erased for number, receipt in receipts.items() if number > had):
+        log.warning("The other copy has erased a customer. Run the same `fraudops erase` here.")
+    return len(receipts) > had
 
 
-def _agrees(theirs: Path, ours: Path) -> bool:
-    """Whether two files of the ledger are the same. Only one header may have been migrated."""
-    if ours.name == "ledger.json":
-        return read_json(theirs)["columns"] == read_json(ours)["columns"]
-    return filecmp.cmp(theirs, ours)
+def _ledgers_agree(layout: Layout) -> bool:
+    """Whether the batches that both sides have are the same, by their receipts' checksums."""
+    ledgers = (layout.ledger, _copy(layout).ledger)
+    ours, theirs = (segments.opened(ledger)[1] for ledger in ledgers)
+    headers = filter(Path.exists, (ledger / "ledger.json" for ledger in ledgers))
+    columns = [read_json(header)["columns"] for header in headers]
+    same_batches = all(ours[number] == theirs[number] for number in ours.keys() & theirs.keys())
+    return same_batches and columns[:1] == columns[-1:]
 
 
 def _copy(layout: Layout) -> Layout:
