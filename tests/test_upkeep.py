@@ -25,6 +25,7 @@ from support import (
     serving,
     unpack,
 )
+from test_faults import small_disk  # noqa: F401
 
 import fraudops
 from fraudops.cli.main import main
@@ -291,9 +292,9 @@ def test_erase_leaves_a_card_in_no_file_and_every_other_row_as_it_was(own, past,
     cards.assign(credit=7.5).to_csv(data / "inbox/d.csv", index=False)
     for path in (data / "inbox").iterdir():
         os.utime(path, (0, 0))
-    own.ingest_inbox()
     with pytest.raises(fraudops.InputError, match="set aside"):
         own.ingest(future.assign(amount="much"))
+    own.ingest_inbox()
     own.lists.add("stolen", [card, "C1"])
     theirs = future[300:].query("card_id == @card").drop(columns=LABELS[1:])
     with serving(own) as client:
@@ -352,6 +353,26 @@ def test_a_delivery_is_matched_across_the_pieces_of_a_long_ledger(past, monkeypa
         assert parts.ingest(sent[800:801].assign(is_fraud=1))["reversed"] == 1
         assert np.flatnonzero(history_of(parts).outcomes() != history_of(whole).outcomes()) == [800]
         assert parts.erase("card_id", sent["card_id"].iloc[0])["still_in"] == []
+
+
+def test_a_full_disk_stops_no_more_than_a_compaction_an_erasure_or_a_backup(small_disk, past):  # noqa: F811
+    own = fraudops.init(small_disk / "w", past[:3000])
+    for first in range(3000, 10_000, 1000):
+        own.ingest(past[first : first + 1000])
+    with (small_disk / "filler").open("wb") as filler:
+        os.posix_fallocate(filler.fileno(), 0, shutil.disk_usage(small_disk).free - 60_000)
+    assert own.ingest(past[10_000:10_020])["transactions"] == 20
+    assert len(segments(own)) == 9
+    before, card = history_of(own), past["card_id"].iloc[0]
+    for command in (["backup", str(small_disk / "b.tar")], ["erase", "card_id", card]):
+        assert main(["-C", str(own.layout.root), *command]) == 1
+    assert {path.name for path in small_disk.iterdir()} == {"w", "filler"}
+
+    (small_disk / "filler").unlink()
+    assert own.erase("card_id", card)["still_in"] == holding(own, card) == []
+    others = (before.table["card_id"] != card).to_numpy()
+    assert_same_history(history_of(own).where(others), before.where(others))
+    assert len(segments(own)) < 9
 
 
 def test_erase_finishes_after_a_kill_and_names_what_it_must_leave(

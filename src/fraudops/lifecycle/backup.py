@@ -129,6 +129,6 @@ class _Digesting:
     def __init__(self, file: io.BufferedReader) -> None:
         self._file, self.digest = file, hashlib.sha256()
 
-    def read(self, size: int, /) -> bytes:
+    def read(self, size: int = -1, /) -> bytes:
         self.digest.update(block := self._file.read(size))
         return block
