@@ -11,6 +11,7 @@ from fraudops.config import writer
 from fraudops.config.layout import replacing
 from fraudops.lifecycle import outputs, repository
 from fraudops.lifecycle.creation import link_command, quote_now
+from fraudops.registry import sharing
 from fraudops.stages import PER_PIPELINE, Run, plan
 
 log = logging.getLogger(__name__)
@@ -70,6 +71,8 @@ class Graph:
         with repository.dvc_errors():
             if stage is None:
                 self._run.stage(*name.split("@"))
+            elif name == sharing.POINTER and not sharing.exists(self._run.layout):
+                return False  # the copy was deleted, and only `share` needs it
             elif stage.frozen or not stage.changed():
                 log.info("%s: up to date", name)
                 return False

@@ -17,7 +17,7 @@ from fraudops.ledger import draining, segments
 from fraudops.registry.versions import Registry, model_folder
 
 log = logging.getLogger(__name__)
-FOLDER = "data/shared"
+FOLDER, POINTER = "data/shared", "shared.dvc"
 _SIZES = "sizes.json"  # written last, so that half a copy is never taken for a whole one
 
 
