@@ -18,7 +18,7 @@ from fraudops.lifecycle.erasure.customer import Customer
 from fraudops.reading import formats
 from fraudops.reading.files import UNFINISHED, read_table, settled, write_table
 
-_ARCHIVES = ("data/ingested/", "data/rejected/", "data/stream/")  # nothing reads these again
+_ARCHIVES = ("data/ingested/", "data/rejected/", "data/stream/")
 _NO_TABLES = (".git", ".dvc", ".fraudops", "mlruns", "data/stream/checkpoint")
 
 
@@ -34,7 +34,8 @@ def erase(layout: Layout, settings: Settings, customer: Customer) -> tuple[int, 
         for options, table in _readings(path, settings.data.file_options):
             if (theirs := customer.in_table(table)).any():
                 whole = archived or (settled(path) and path.suffix not in UNFINISHED)
-                if whole and _rewrite(path, options, table, theirs, convert=archived):
+                convert = archived and not name.startswith("data/stream/waiting/")
+                if whole and _rewrite(path, options, table, theirs, convert):
                     changed += 1
                 else:
                     left.append(name)
