@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from fraudops import api
-from fraudops.cli import init, rules
+from fraudops.cli import desk, init, rules
 from fraudops.cli.arguments import parser
 from fraudops.errors import FraudopsError, InputError
 
@@ -108,15 +108,21 @@ def _serve(workspace: api.Workspace, **options: Any) -> None:
         workspace.serve(**options)
 
 
+def _desk(workspace: api.Workspace, **options: Any) -> None:
+    with _until_stopped():
+        workspace.desk(**options)
+
+
 def _stream(workspace: api.Workspace, **options: Any) -> None:
     with _until_stopped():
         workspace.stream(**options)
 
 
 def _up(workspace: api.Workspace, **ports: int) -> None:
-    log.info("Starting Prefect and MLflow...")
+    log.info("Starting Prefect, MLflow and the desk...")
     with _until_stopped(), workspace.up(**ports) as services:
-        print(f"Prefect: {services.prefect}\nMLflow:  {services.runs}\nTrain with:")
+        print(f"Prefect: {services.prefect}\nMLflow:  {services.runs}")
+        print(f"Desk:    {services.desk}\nTrain with:")
         prefect = shlex.quote(str(Path(sysconfig.get_path("scripts"), "prefect")))
         command = f"{prefect} deployment run {services.deployment}"
         print(f"  PREFECT_API_URL={services.prefect}/api {command}")
@@ -133,6 +139,8 @@ _COMMANDS: dict[str, Any] = {
     "erase": lambda workspace, column, values, **force: workspace.erase(column, *values, **force),
     "score": _score,
     "serve": _serve,
+    "desk": _desk,
+    "alerts": desk.run_alerts,
     "stream": _stream,
     "up": _up,
     "simulate": _simulate,
