@@ -29,6 +29,7 @@ from test_faults import small_disk  # noqa: F401
 
 import fraudops
 from fraudops.cli.main import main
+from fraudops.desk import store as desk
 from fraudops.ledger.store import Batch, Ledger
 from fraudops.lifecycle import outputs
 from fraudops.registry import sharing
@@ -250,6 +251,8 @@ def test_a_log_on_postgresql_is_backed_up_erased_and_restored(own, future, tmp_p
     with running_postgres() as server:
         edit(own.layout.root / "params.yaml", team={"decisions_database": server.new_database()})
         own.lists.add("stolen", [card])
+        with closing(desk.connect(own.layout)) as db, db.transaction():
+            db.insert("desk_alerts", [(1, str(id), card, f"card:{card}", *[None] * 8)])
         with serving(own) as client:
             client.post("/score", json=records(sent)).raise_for_status()
             own.backup(tmp_path / "b.tar")
@@ -264,6 +267,8 @@ def test_a_log_on_postgresql_is_backed_up_erased_and_restored(own, future, tmp_p
             restored.audit(id)
         edit(tmp_path / "restored/params.yaml", team={"decisions_database": server.new_database()})
         assert (restored.audit(id), restored.lists.show("stolen")) == (decision, stolen)
+        with closing(desk.connect(restored.layout)) as db:
+            assert db.execute("SELECT card FROM desk_alerts") == [(card,)]
 
 
 def test_a_damaged_backup_or_a_taken_place_is_refused(own, tmp_path):

@@ -117,15 +117,18 @@ class Workspace:
 
     def backup(self, file: str | Path) -> dict[str, Any]:
         """Write the workspace to a new tar file, for `restore`. The scorer may be running."""
+        from fraudops.desk import store
         from fraudops.lifecycle.backup import backup
 
-        return backup(self.layout, Path(file).expanduser().resolve(), {})
+        target = Path(file).expanduser().resolve()
+        return backup(self.layout, target, {self.layout.desk: store.STORE})
 
     def erase(self, column: str, *values: object, force: bool = False) -> dict[str, Any]:
         """Remove a customer from the workspace, for good, and say what it could not reach."""
+        from fraudops.desk import store
         from fraudops.lifecycle.erasure.command import erase
 
-        return erase(self.layout, column, values, force, [])
+        return erase(self.layout, column, values, force, [store.erase])
 
     def score(
         self, data: Source, model: str | int = "champion", spark: str | None = None, **reading: Any
