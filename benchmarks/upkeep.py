@@ -84,7 +84,7 @@ def retrainings(scratch):
 
 
 def backups(scratch):
-    table = fraudops.simulate(30_000, fraud_rate=0.03)
+    table = fraudops.simulate(30_000, days=450, fraud_rate=0.05)
     workspace, answered, stop = trained(scratch / "w", table[:6000]), [], threading.Event()
     rows = table[6000:].drop(columns=OUTCOMES).astype({"time": str}).to_dict("records")
     command = [sys.executable, "-m", "fraudops", "-C", scratch / "w", "serve", "--port=0"]
