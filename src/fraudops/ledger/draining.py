@@ -71,7 +71,8 @@ def pending(log: DecisionLog, ledger: Ledger, roles: Roles) -> Pending:
     """A payment that the ledger held already has only been scored again, which adds nothing."""
     entries, known = log.since(drained(ledger)), _ids(ledger, roles)
     ids = pd.Series([entry.id for entry in entries.decisions], dtype="str")
-    is_new = identity.positions(known, ids) < 0
+    erased = np.array([entry.inputs == b"{}" for entry in entries.decisions], bool)
+    is_new = (identity.positions(known, ids) < 0) & ~erased
     new = [entry for entry, fresh in zip(entries.decisions, is_new, strict=True) if fresh]
     inputs = [orjson.loads(entry.inputs) for entry in new]
     sent = set().union(*inputs)
@@ -106,6 +107,13 @@ def as_decided(entries: Sequence[Decision]) -> np.ndarray:
 
     causes, versions = cache(decided.cause_from_words), cache(decided.version_number)
     return np.array([*map(fields, entries)], decided.DECIDED)
+
+
+def ids_of(ledger: Ledger, roles: Roles, rows: np.ndarray) -> pd.Series:
+    """What the log calls these rows. Without an id column, only served ones have a name."""
+    if roles.id:
+        return ledger.fetch(roles, [roles.id], rows)[roles.id]
+    return _ids(ledger, roles).iloc[rows]
 
 
 def _ids(ledger: Ledger, roles: Roles) -> pd.Series:

@@ -9,8 +9,9 @@ from typing import Any
 
 from fraudops.config import writer
 from fraudops.config.layout import replacing
-from fraudops.lifecycle import repository
+from fraudops.lifecycle import outputs, repository
 from fraudops.lifecycle.creation import link_command, quote_now
+from fraudops.registry import sharing
 from fraudops.stages import PER_PIPELINE, Run, plan
 
 log = logging.getLogger(__name__)
@@ -70,11 +71,15 @@ class Graph:
         with repository.dvc_errors():
             if stage is None:
                 self._run.stage(*name.split("@"))
+            elif name == sharing.POINTER and not sharing.exists(self._run.layout):
+                return False  # the copy was deleted, and only `share` needs it
             elif stage.frozen or not stage.changed():
                 log.info("%s: up to date", name)
                 return False
             else:
                 self._reproduce(stage)
+        if name == "register":
+            outputs.free(self._run.layout)
         log.info("%s: %.1f s", name, time.monotonic() - started)
         return True
 
@@ -121,3 +126,5 @@ def run_alone(run: Run, name: str, *pipeline: str) -> None:
         closing(run.engine),
     ):
         run.stage(name, *pipeline)
+        if name == "register":
+            outputs.free(run.layout)
