@@ -138,8 +138,9 @@ def _objection(column: pd.Series, kind: Kind, time: np.ndarray, label: np.ndarra
         return _CARDS
     whole = kind == "text" or (kind == "number" and (filled % 1 == 0).all())
     if kind == "number" and np.ptp(time) and distinct > 10:
-        ranks = pd.Series(time, column.index).rank()
-        if abs(column.rank().corr(ranks)) > 0.99:
+        some = slice(None, None, 1 + len(column) // 5000)
+        ranks = pd.Series(time, column.index).iloc[some].rank()
+        if column.iloc[some].nunique() > 1 and abs(column.iloc[some].rank().corr(ranks)) > 0.99:
             return "repeats the time"
     if whole and distinct > 50:
         unique = distinct > 0.95 * len(filled)
@@ -188,12 +189,14 @@ def _leak(column: pd.Series, kind: Kind, label: np.ndarray) -> str | None:
         return "it marks most frauds and hardly anything else"
     # Learn the column's rule on half the rows of each class, and try it on the other half.
     shuffled = np.random.default_rng(0).permutation(len(label))
-    dealt = shuffled[np.argsort(label[shuffled], kind="stable")]
+    dealt = shuffled[np.argsort(label[shuffled].astype(np.int8), kind="stable")]
     learn, held = dealt[::2], dealt[1::2]
     if kind == "text":
         flagged = pd.Series(label[learn]).groupby(codes[learn]).mean().reindex(codes[held]) > 0.5
     else:
-        tree = DecisionTreeClassifier(max_leaf_nodes=6).fit(codes[learn, None], label[learn])
+        # Rows with the same value and label are fitted as one, with their count as its weight.
+        cells, counts = np.unique(2 * codes[learn] + label[learn], return_counts=True)
+        tree = DecisionTreeClassifier(max_leaf_nodes=6).fit(cells[:, None] // 2, cells % 2, counts)
         flagged = tree.predict(codes[held, None]) == 1
     mistakes = (np.asarray(flagged) != label[held]).sum()
     if mistakes <= 0.03 * np.bincount(label[held], minlength=2).min():

@@ -8,7 +8,7 @@ import pandas as pd
 from fraudops.features.spec import FeatureSpec
 from fraudops.ledger.history import History
 from fraudops.reading import derivation
-from fraudops.reading.schema import Kind, kind_of
+from fraudops.reading.schema import Kind
 from fraudops.tuning.discovery import parts
 from fraudops.tuning.discovery.keys import Confirmed
 
@@ -26,11 +26,11 @@ class Entity:
         for key in keys:
             first, *rest = key.parts
             columns = tuple(part.name for part in key.parts if part.is_column)
-            if not rest and columns and kind_of(table[first.name]) == "text":
+            if not rest and columns and first.is_text:
                 found.append(cls(first.name, None, columns, key.share))
             else:
                 name = parts.name_for(key.parts, [*table, *(entity.name for entity in found)])
-                found.append(cls(name, _as_text(key, table), columns, key.share))
+                found.append(cls(name, _as_text(key), columns, key.share))
         return found
 
     def __str__(self) -> str:
@@ -41,10 +41,10 @@ class Entity:
         )
 
 
-def _as_text(key: Confirmed, table: pd.DataFrame) -> str:
+def _as_text(key: Confirmed) -> str:
     """Whatever reads the SQL, an entity must come out as text."""
     first, *rest = key.parts
-    if kind_of(table[first.column]) != "text":
+    if not first.is_text:
         first = replace(first, sql=f"CAST({first.sql} AS TEXT)")
     return parts.as_sql([first, *rest])
 

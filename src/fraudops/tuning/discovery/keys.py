@@ -19,7 +19,7 @@ from fraudops.evaluation.metrics import Cases
 from fraudops.tuning.discovery.parts import Part
 
 _MOST_PARTS, _MOST_KEYS, _BEAM = 4, 3, 3
-_SHORTLIST = 40  # parts that are still tried after the first extension, which bounds a wide table
+_SHORTLIST = 50  # about how many parts the beam search tries
 _FEWEST_VALUES = 20  # fewer make a category, which the models read as it is
 _PRIORS = (
     0.01,
@@ -105,6 +105,10 @@ def search(
         if (own := rows.judged((part,), part.codes)).gain > 0:
             logit = logit + rows.shift(own.codes, own.prior)[0]
 
+    if len(parts) > _SHORTLIST:
+        older = _Rows(sooner[: newer.start], label, weight, sigmoid(logit))
+        parts = _shortlist(older, parts, entities)
+
     found: list[Confirmed] = []
     tried = [{name} for name in entities]
     while len(tried) - len(entities) < _MOST_KEYS:
@@ -138,8 +142,7 @@ def _best(
 ) -> Key | None:
     """A beam search, a part at a time, from the given entities and the best single parts."""
     keys = _ranked(rows.judged((part,), part.codes) for part in parts)
-    beam = [key for key in keys if key.parts[0].name in entities]
-    beam += [key for key in keys if key not in beam][: _BEAM if beam else 2 * _BEAM]
+    beam = _first_beam(keys, entities)
     seen: set[frozenset[Part]] = set()
     for _ in range(_MOST_PARTS - 1):
         longer = []
@@ -149,13 +152,30 @@ def _best(
                 seen.add(frozenset(both))
                 longer.append(rows.judged(both, _both(key.codes, part.codes)))
         longer = _ranked(longer)
-        parts = list(dict.fromkeys(key.parts[-1] for key in longer))[:_SHORTLIST]
         beam = longer[:_BEAM]
         keys += beam
         if not beam or beam[0].gain < _A_PART:
             break
     new = (key for key in keys if {part.name for part in key.parts} not in tried)
     return next(iter(_ranked(new)), None)
+
+
+def _first_beam(singles: list[Key], entities: Sequence[str]) -> list[Key]:
+    given = [key for key in singles if key.parts[0].name in entities]
+    return given + [key for key in singles if key not in given][: _BEAM if given else 2 * _BEAM]
+
+
+def _shortlist(rows: _Rows, parts: list[Part], entities: Sequence[str]) -> list[Part]:
+    """Of a wide table's parts, the texts and those that do best alone or as a second part."""
+    singles = _ranked(rows.judged((part,), part.codes) for part in parts)
+    beam = _first_beam(singles, entities)
+    # Whatever refines a key that is good already looks good, so each key names its own share.
+    kept = [key.parts[0] for key in (*beam, *singles[: _SHORTLIST // 4])]
+    for key in beam:
+        pairs = _ranked(rows.judged((part,), _both(key.codes, part.codes)) for part in parts)
+        kept += [pair.parts[0] for pair in pairs[: _SHORTLIST // len(beam)]]
+    kept += [part for part in parts if part.is_text][:_SHORTLIST]
+    return list(dict.fromkeys(kept))
 
 
 def _ranked(keys: Iterable[Key]) -> list[Key]:

@@ -19,6 +19,7 @@ class Part:
     name: str
     sql: str
     column: str  # the one that it is made from
+    is_text: bool
     codes: np.ndarray  # of the searched rows, from 1; 0 where missing
 
     @property
@@ -37,7 +38,9 @@ def of(table: pd.DataFrame, names: Collection[str], roles: Roles) -> list[Part]:
                 values = expressions.parse(sql, types).on_table(table)  # type: ignore[arg-type]
             codes, distinct = pd.factorize(values)
             if 1 < len(distinct) < 0.98 * (codes >= 0).sum():
-                found.append(Part(name, sql, column, (codes + 1).astype(np.int32)))
+                found.append(
+                    Part(name, sql, column, types[column] == "text", (codes + 1).astype(np.int32))
+                )
     return found
 
 

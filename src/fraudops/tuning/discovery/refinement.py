@@ -19,6 +19,7 @@ from fraudops.tuning.discovery.referee import Referee
 from fraudops.tuning.engine import Parts
 
 _FEWEST_FRAUDS = 100  # with fewer, no comparison says anything
+_MOST_TRIED = 50  # of a wide table's numbers, that the trials read
 _MOST_PROFILED, _MOST_PAIRED = 8, 4
 
 
@@ -74,7 +75,8 @@ def refine(spec: FeatureSpec, left_out: dict[str, str], ground: Ground) -> Refin
     first = [("outcomes", entity.name) for entity in found[:1]]
     start = Choice(frozenset([*spec.blocks(), *first]), frozenset(spec.categories))
     referee = Referee(widest, ground.features(widest), cases, splits, ground.seed)
-    trials = Trials(widest, referee, start)
+    weakest = importance.reindex(spec.numbers).sort_values(ascending=False).index[_MOST_TRIED:]
+    trials = Trials(widest, referee, start, unread=set(weakest))
     trials.run(found, referee.has_rates)
 
     blocks, categories = trials.choice.blocks, trials.choice.categories

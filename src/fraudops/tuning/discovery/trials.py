@@ -20,9 +20,15 @@ class Choice:
 
 
 class Trials:
-    """Starts from `choice`, which is a part of the features of `spec`."""
+    """Starts from `choice`, which is a part of the features of `spec`.
 
-    def __init__(self, spec: FeatureSpec, referee: Referee, choice: Choice) -> None:
+    The `unread` features are in every choice, and are passed over to save time.
+    """
+
+    def __init__(
+        self, spec: FeatureSpec, referee: Referee, choice: Choice, unread: set[str]
+    ) -> None:
+        self._unread = unread
         self._spec, self._blocks, self._referee = spec, spec.blocks(), referee
         self.choice, self.findings = choice, list[str]()
         self._verdict = referee.judge(self._names(choice), choice.rates)
@@ -69,4 +75,5 @@ class Trials:
 
     def _names(self, choice: Choice) -> set[str]:
         read = choice.blocks - {("sequence",)}  # only recurrent networks read that
-        return {feature.name for key in read for feature in self._blocks[key]} | choice.categories
+        numbers = {feature.name for key in read for feature in self._blocks[key]}
+        return (numbers - self._unread) | choice.categories
