@@ -18,12 +18,12 @@ from fraudops.config.settings import DAY, Policy, Strict
 from fraudops.decisions import costs
 from fraudops.decisions.costs import Prices
 from fraudops.ledger.decided import DECLINE, REVIEW
-from fraudops.ledger.decision_log import Review
+from fraudops.ledger.decision_log import Booking
 
 if TYPE_CHECKING:  # it loads SciPy, which scoring can do without
     from fraudops.evaluation.metrics import Cases
 
-Booked = Callable[[int], list[Review]]  # a day's reviews so far, by the day's number
+Booked = Callable[[int], list[Booking]]  # a day's bookings so far, by the day's number
 _SAMPLE_ROWS = 5000
 _MOST_EXPLORED = 0.05  # of the budget
 PROHIBITIVE = 1e40  # as the cost of a decline

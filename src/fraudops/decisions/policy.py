@@ -27,7 +27,7 @@ from fraudops.ledger.decided import (
     rule_code,
     version_number,
 )
-from fraudops.ledger.decision_log import Review
+from fraudops.ledger.decision_log import Booking
 
 if TYPE_CHECKING:  # it loads SciPy, which scoring can do without
     from fraudops.evaluation.metrics import Cases
@@ -55,7 +55,7 @@ class Scored:
 
 class Outcome(NamedTuple):
     decided: np.ndarray  # of the type `DECIDED`
-    reviews: list[Review]  # to book against the budget
+    reviews: list[Booking]  # to book against the budget
     released: list[str]  # the keys of these same payments' earlier bookings
 
 
@@ -111,7 +111,7 @@ def decide(
             decision, cause = REVIEW, EXPLORATION
         if decision == REVIEW or good:
             weight = scored.weight.item(row) * (decision == REVIEW)
-            reviews.append(Review(key, scored.time.item(row), weight, good))
+            reviews.append(Booking(key, scored.time.item(row), weight, good))
         made.append((decision, cause, chance, code))
     for name, values in zip(
         ("decision", "cause", "chance", "rule"), zip(*made, strict=True), strict=True

@@ -21,7 +21,7 @@ from fraudops.detector.detector import Detector
 from fraudops.features import matrix
 from fraudops.features.spec import FeatureSpec
 from fraudops.ledger import decided, decision_log, identity
-from fraudops.ledger.decision_log import Review
+from fraudops.ledger.decision_log import Booking
 from fraudops.ledger.store import Ledger
 from fraudops.registry.versions import Registry
 
@@ -34,7 +34,7 @@ class Bookings:
 
     booked: Booked = lambda day: []
     decided: np.ndarray | None = None  # for each of the call's distinct rows
-    reviews: list[Review] = field(default_factory=list)
+    reviews: list[Booking] = field(default_factory=list)
     released: list[str] = field(default_factory=list)
 
     def keep(self, decided: np.ndarray, outcome: Outcome) -> None:

@@ -78,7 +78,9 @@ class Label(NamedTuple):
     known_at: int
 
 
-class Review(NamedTuple):
+class Booking(NamedTuple):
+    """What one payment takes of its day's limits."""
+
     key: str  # the payment's id or, without one, a digest of it
     time: int
     weight: float  # the reviews that it takes
@@ -192,15 +194,15 @@ class DecisionLog:
         rows = ((a.id, a.decided_at, a.inputs, a.fraud_probability, a.decision) for a in answers)
         self.db.insert("second_answers", rows)
 
-    def reviews(self, day: int) -> list[Review]:
+    def reviews(self, day: int) -> list[Booking]:
         """Those that count against this day's budget. Days are counted from 1970."""
         sql = "SELECT * FROM reviews WHERE time >= ? AND time < ?"
-        return [Review(*row) for row in self.db.execute(sql, [day * DAY, (day + 1) * DAY])]
+        return [Booking(*row) for row in self.db.execute(sql, [day * DAY, (day + 1) * DAY])]
 
-    def book(self, reviews: list[Review], released: Iterable[str] = ()) -> None:
+    def book(self, reviews: list[Booking], released: Iterable[str] = ()) -> None:
         """Count these reviews against their days' budgets, and the `released` ones no longer."""
         self.db.among("DELETE FROM reviews WHERE key IN ({})", released)
-        changes = ", ".join(f"{name} = excluded.{name}" for name in Review._fields[1:])
+        changes = ", ".join(f"{name} = excluded.{name}" for name in Booking._fields[1:])
         replace = f"(key) DO UPDATE SET {changes}"
         self.db.insert("reviews", {review.key: review for review in reviews}.values(), replace)
 

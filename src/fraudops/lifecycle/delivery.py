@@ -23,7 +23,7 @@ from fraudops.ledger import (
     unmatched,
     validation,
 )
-from fraudops.ledger.decision_log import Review
+from fraudops.ledger.decision_log import Booking
 from fraudops.ledger.store import Batch, Ledger
 from fraudops.lifecycle.cursors import Cursor
 from fraudops.reading import labelling, schema, side_tables
@@ -271,7 +271,7 @@ class Delivery:
         )
         times = schema.event_times(table, roles).tolist()
         reviews = [
-            Review(identity.key(row, roles, ()), time, row.get(roles.weight or "") or 1)
+            Booking(identity.key(row, roles, ()), time, row.get(roles.weight or "") or 1)
             for row, time in zip(as_rows(table), times, strict=True)
         ]
         with decision_log.opened(self.layout) as log, log.transaction():

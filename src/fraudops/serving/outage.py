@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 
 from fraudops.config.layout import Layout
 from fraudops.ledger import decision_log, sqlite
-from fraudops.ledger.decision_log import Decision, DecisionLog, Label, Review, Watermark
+from fraudops.ledger.decision_log import Booking, Decision, DecisionLog, Label, Watermark
 from fraudops.ledger.sqlite import SQLite
 from fraudops.serving.contract import Refused
 
@@ -33,7 +33,7 @@ class Standby:
     def __init__(self, layout: Layout) -> None:
         self._folder = decision_log.spools(layout)
         self.answers: OrderedDict[str, Decision] = OrderedDict()
-        self.reviews: dict[int, list[Review]] = {}
+        self.reviews: dict[int, list[Booking]] = {}
         self.spool: Spool | None = None
 
     def remember(self, decisions: Iterable[Decision]) -> None:
@@ -73,7 +73,7 @@ class Spool(DecisionLog):
             return made
         raise Refused(503)
 
-    def reviews(self, day: int) -> list[Review]:
+    def reviews(self, day: int) -> list[Booking]:
         both = [*self._standby.reviews.get(day, []), *super().reviews(day)]
         return list({review.key: review for review in both}.values())
 
@@ -103,7 +103,7 @@ class Spool(DecisionLog):
             shared.add_labels((label[1:] for label in labels), floor)
             reviewed = (made.id for made in new)
             booked = self.db.among("SELECT * FROM reviews WHERE key IN ({})", reviewed)
-            shared.book([*map(Review._make, booked)])
+            shared.book([*map(Booking._make, booked)])
             shared.note_progress(name, f"{through.decision} {through.label}")
         if self.has_news(through):
             return False
