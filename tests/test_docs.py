@@ -59,7 +59,7 @@ def test_the_readme_leads_from_a_file_to_scores(tmp_path, past, future):
     future.drop(columns=["is_fraud", "label_time"]).to_csv(tmp_path / "new.csv", index=False)
     lines = "".join(blocks("README.md")).splitlines()
     first, *others = (line for line in lines if not line.startswith("make "))
-    assert "card_id, merchant_id" in run(first, tmp_path)
+    assert re.search(r"card_id +text +card .+\nmerchant_id +text +entity ", run(first, tmp_path))
     edit(tmp_path / "work/params.yaml", pipelines=["gbdt"], search={"trials": 1})
     said = run("\n".join(others), tmp_path)
     assert "gbdt: trial 1 of 1" in said  # progress, though there is no terminal

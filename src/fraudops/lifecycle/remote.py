@@ -9,8 +9,6 @@ from fraudops.lifecycle import repository, watch
 from fraudops.registry import sharing
 from fraudops.registry.versions import Registry
 
-_POINTER = "shared.dvc"
-
 
 def share(layout: Layout) -> dict[str, Any]:
     """Copy the ledger and the registry to data/shared, and record the copy with DVC."""
@@ -22,7 +20,7 @@ def share(layout: Layout) -> dict[str, Any]:
         watch.follow_mlflow(layout)
         draining.drain(layout, roles)
         sharing.publish(layout)
-        pointer = layout.root / _POINTER
+        pointer = layout.root / sharing.POINTER
         if not (pointer.exists() or sharing.is_stage_output(layout)):
             pointer.write_text(f"outs:\n- path: {sharing.FOLDER}\n  hash: md5\n")
         with repository.dvc_errors():
