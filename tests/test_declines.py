@@ -14,6 +14,8 @@ from fraudops.ledger.eligibility import Eligible
 from fraudops.ledger.history import History
 from fraudops.ledger.records import Records
 from fraudops.ledger.store import Ledger
+from fraudops.monitoring.observed import Observed
+from fraudops.registry.versions import Registry
 from fraudops.tuning.dataset import Dataset
 
 LABELS = ["transaction_id", "is_fraud", "label_time"]
@@ -95,6 +97,26 @@ def test_a_daily_file_of_chargebacks_shows_no_fraud_as_legitimate_first():
     counted = labels.standing(known, time, np.zeros(3, bool), roles, early=True)
     events = zip(counted.row, counted.label, counted.known_at, strict=True)
     assert list(events) == [in_time, (1, 0, 8 * DAY + 2), (2, 0, 8 * DAY + 3), late]
+
+
+def test_ingested_scores_keep_their_causes_and_their_real_chance(tmp_path, past, future):
+    earlier = past.assign(decision="approve")
+    workspace = make_small(tmp_path / "w", earlier, trials=1, decision="decision")
+    workspace.run()
+    policy = {"alert_budget": 2, "false_decline_cost": 1}
+    edit(workspace.layout.root / "params.yaml", policy=policy, data={"unlabelled": "legitimate"})
+    rows = future.drop(columns=LABELS[1:])
+    scores = workspace.score(rows)
+    workspace.ingest(rows)
+    workspace.ingest(scores)
+    observed = Observed(workspace.layout, workspace.layout.settings())
+    stored = observed.history.decisions[len(past) :]
+    assert [decided.CAUSES[cause] for cause in stored["cause"]] == scores["cause"].tolist()
+    assert 0 < stored["chance"].max() < 0.05
+    # The monitor follows the edit of `unlabelled` as `score` does.
+    champion = Registry.load(workspace.layout).require("champion")
+    judged = observed.scores.probability(champion, np.arange(len(past), len(observed.history)))
+    np.testing.assert_allclose(judged, scores["fraud_probability"], atol=1e-6)
 
 
 def test_served_refunds_are_reported_and_stop_neither_a_run_nor_a_backtest(copied, future):

@@ -101,7 +101,8 @@ def decide(
         elif decision != free.cheapest[row]:
             cause = DECLINE_LIMIT
         if decision == REVIEW and not limits.grant_review(row, better):
-            decision, cause = wants.fallback.item(row), ALERT_BUDGET
+            decision = wants.fallback.item(row)
+            cause = ALERT_BUDGET if decision == free.fallback[row] else DECLINE_LIMIT
         good = 0.0
         if decision == DECLINE and cause != RULE and forecast.good_declines:
             decision, good = limits.paced_decline(row)

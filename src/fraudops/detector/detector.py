@@ -29,7 +29,7 @@ def _from_format_1(manifest: Document) -> Document:
     kinds = {"sequence", "row", "activity", "habit", "outcomes", "pairs", "extra"}
     spec = FeatureSpec(**manifest["spec"], early_labels=False).using(kinds.__contains__)
     rows = len(manifest["traffic"]["per_day"])
-    evenly = np.random.default_rng(0).random(rows).tolist()
+    evenly = np.random.default_rng(0).random(rows).tolist() if spec.roles.time else [0.0] * rows
     return manifest | {"spec": spec, "traffic": manifest["traffic"] | {"time_of_day": evenly}}
 
 

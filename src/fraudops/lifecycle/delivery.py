@@ -11,6 +11,8 @@ import pandas as pd
 
 from fraudops.config.layout import Layout, read_json, write_json
 from fraudops.config.settings import DAY, FileOptions, Query, Settings
+from fraudops.decisions.pricing import Pricing
+from fraudops.detector.detector import Manifest
 from fraudops.errors import InputError
 from fraudops.ledger import (
     admission,
@@ -30,6 +32,7 @@ from fraudops.reading import labelling, schema, side_tables
 from fraudops.reading.files import Source, read_since, read_table
 from fraudops.reading.schema import as_rows
 from fraudops.registry.needs import needed_columns
+from fraudops.registry.versions import Registry
 
 log = logging.getLogger(__name__)
 # What `score` writes beside the id.
@@ -169,7 +172,7 @@ class Delivery:
                 "transactions" if len(self.needed) - len(self._lacking(raw)) > 1 else "labels"
             ]
         table = made.typed(raw, [], made.kinds, roles.notation, ledger.lookups, as_stored=True)
-        decisions, used = self._decisions(raw[unknown])
+        decisions, used = self._decisions(raw, unknown)
         says_nothing = (
             decisions is None and roles.label not in table and roles.decision not in table
         )
@@ -247,19 +250,31 @@ class Delivery:
         unmatched.save(self.layout, waiting[~ready])
         return added.labels
 
-    def _decisions(self, others: pd.DataFrame) -> tuple[np.ndarray | None, list[str]]:
+    def _decisions(
+        self, raw: pd.DataFrame, unknown: list[str]
+    ) -> tuple[np.ndarray | None, list[str]]:
         """From a column named `decision`, as `score` writes it; and the columns that it used."""
-        found = {name: schema.find_column(name, others.columns) for name in _OF_A_DECISION}
-        given = {name: others[own] for name, own in found.items() if own}
+        found = {name: schema.find_column(name, unknown) for name in _OF_A_DECISION}
+        if found["cause"]:  # the ledger may have a column of that name, from another system
+            found["decision"] = schema.find_column("decision", raw.columns)
+        given = {name: raw[own] for name, own in found.items() if own}
         if "decision" not in given:
             return None, []
         decisions = decided.parse(
             given["decision"],
             given.get("cause"),
-            self.settings.policy.exploration,
+            self._explored_share() if "cause" in given else 0,
             given.get("policy_version"),
         )
         return decisions, list(filter(None, found.values()))
+
+    def _explored_share(self) -> float:
+        """Of the champion's would-be declines. A tight budget makes it less than the policy's."""
+        policy, champion = self.settings.policy, Registry.load(self.layout).find("champion")
+        if not (champion and policy.alert_budget):
+            return policy.exploration
+        traffic = Manifest.load(champion.folder(self.layout)).traffic
+        return traffic.forecast(policy, Pricing.of(self.settings, self.ledger).typical).exploration
 
     def _book_reviews(self, batch: Batch) -> None:
         """Reviews that were decided elsewhere count against the budget too."""

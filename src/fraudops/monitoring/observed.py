@@ -43,8 +43,8 @@ class Scores:
     def __init__(self, layout: Layout, settings: Settings) -> None:
         self.ledger, roles = Ledger(layout.ledger), settings.data
         self.history = self._read(roles)
-        self.manifest = cache(lambda version: Manifest.load(version.folder(layout)))
-        self.detector = cache(lambda version: Detector.load(version.folder(layout)))
+        self.manifest = cache(lambda version: Manifest.load(version.folder(layout), roles))
+        self.detector = cache(lambda version: Detector.load(version.folder(layout)).for_feed(roles))
         self.history_for = cache(self._history_for)
         self._layout, self._roles = layout, roles
         self._known: dict[Version, np.ndarray] = {}
