@@ -1,5 +1,6 @@
 import os
 
+import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, settings
@@ -187,3 +188,17 @@ def test_a_one_line_script_survives_validation_with_pyspark_installed(tmp_path):
         "print(validate(pandas.DataFrame({'a': [1]}), pathlib.Path('rules.yaml'))[0]['passed'])"
     )
     assert call("python", "-c", code, cwd=tmp_path).stdout == "True\n"
+
+
+def test_a_delivery_is_matched_across_the_pieces_of_a_long_ledger(past, monkeypatch, tmp_path):
+    table = past[:3000].drop(columns="label_time")
+    for name, ids in (("with", []), ("without", ["transaction_id"])):
+        sent = table.drop(columns=ids)
+        whole = fraudops.init(tmp_path / name / "whole", sent)
+        parts = fraudops.init(tmp_path / name / "parts", sent[:2500])
+        monkeypatch.setattr("fraudops.ledger.store._SCANNED_AT_ONCE", 700)
+        assert parts.ingest(sent[1500:])["transactions"] == 500
+        assert_same_history(history_of(parts), history_of(whole))
+        assert parts.ingest(sent[800:801].assign(is_fraud=1))["reversed"] == 1
+        assert np.flatnonzero(history_of(parts).outcomes() != history_of(whole).outcomes()) == [800]
+        assert parts.erase("card_id", sent["card_id"].iloc[0])["still_in"] == []

@@ -346,20 +346,6 @@ def test_erase_reaches_what_the_first_release_stored(tmp_path):
     assert len(stored.score(tmp_path / "rows.csv")) == len(pd.read_csv(tmp_path / "rows.csv"))
 
 
-def test_a_delivery_is_matched_across_the_pieces_of_a_long_ledger(past, monkeypatch, tmp_path):
-    table = past[:3000].drop(columns="label_time")
-    for name, ids in (("with", []), ("without", ["transaction_id"])):
-        sent = table.drop(columns=ids)
-        whole = fraudops.init(tmp_path / name / "whole", sent)
-        parts = fraudops.init(tmp_path / name / "parts", sent[:2500])
-        monkeypatch.setattr("fraudops.ledger.store._SCANNED_AT_ONCE", 700)
-        assert parts.ingest(sent[1500:])["transactions"] == 500
-        assert_same_history(history_of(parts), history_of(whole))
-        assert parts.ingest(sent[800:801].assign(is_fraud=1))["reversed"] == 1
-        assert np.flatnonzero(history_of(parts).outcomes() != history_of(whole).outcomes()) == [800]
-        assert parts.erase("card_id", sent["card_id"].iloc[0])["still_in"] == []
-
-
 def test_a_full_disk_stops_no_more_than_a_compaction_an_erasure_or_a_backup(small_disk, past):  # noqa: F811
     own = fraudops.init(small_disk / "w", past[:3000])
     for first in range(3000, 10_000, 1000):

@@ -6,7 +6,6 @@ from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self, TypeVar
 
-import yaml
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -20,6 +19,7 @@ from pydantic import (
 
 from fraudops.config.formats import Format
 from fraudops.config.team import Team
+from fraudops.config.yaml_files import read_yaml
 from fraudops.errors import InputError
 
 FORMAT = Format("params.yaml", 1)
@@ -386,18 +386,6 @@ def parse(model: type[Model], content: Any, source: str) -> Model:
         raise InputError(": ".join(filter(None, [source, where, problem]))) from None
 
 
-class _Loader(yaml.CSafeLoader):
-    """Takes 1e-3 for a number, as DVC and people do. PyYAML wants 1.0e-3."""
-
-
-_Loader.add_implicit_resolver(
-    "tag:yaml.org,2002:float", re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$"), "-+.0123456789"
-)
-
-
 def load_yaml(model: type[Model], path: Path, stored_as: Format | None = None) -> Model:
-    try:
-        content = yaml.load(path.read_bytes(), _Loader)
-    except (OSError, yaml.YAMLError) as error:
-        raise InputError(f"Can't read {path.name}: {' '.join(str(error).split())}") from None
+    content = read_yaml(path)
     return parse(model, stored_as.migrate(content) if stored_as else content, path.name)

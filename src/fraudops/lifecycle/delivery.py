@@ -11,8 +11,6 @@ import pandas as pd
 
 from fraudops.config.layout import Layout, read_json, write_json
 from fraudops.config.settings import DAY, FileOptions, Query, Settings
-from fraudops.decisions.pricing import Pricing
-from fraudops.detector.detector import Manifest
 from fraudops.errors import InputError
 from fraudops.ledger import (
     admission,
@@ -273,6 +271,10 @@ class Delivery:
         policy, champion = self.settings.policy, Registry.load(self.layout).find("champion")
         if not (champion and policy.alert_budget):
             return policy.exploration
+        # Loading these takes longer than most ingests.
+        from fraudops.decisions.pricing import Pricing
+        from fraudops.detector.detector import Manifest
+
         traffic = Manifest.load(champion.folder(self.layout)).traffic
         return traffic.forecast(policy, Pricing.of(self.settings, self.ledger).typical).exploration
 
