@@ -10,6 +10,7 @@ from support import call, contents, edit, make_small
 
 import fraudops
 from fraudops.config.layout import read_json
+from fraudops.monitoring import gate
 
 
 @pytest.fixture(scope="module")
@@ -52,6 +53,15 @@ def test_the_gate_judges_on_rows_that_neither_trained_on(retrained):
     mature = time <= time.max() - pd.Timedelta("7D")
     assert 30 <= judgement["frauds"] < judgement["rows"] <= (mature[learnt.max() + 1 :]).sum()
     assert result["challenger"]["trained_through"] == time[learnt.max()].value // 1000
+
+
+def test_a_better_challenger_waits_until_the_rules_fit_it(waiting):
+    layout = waiting.layout
+    edit(layout.root / "params.yaml", retrain={"promotion": "automatic"})
+    layout.rules.write_text("- {name: gone, when: client.count_1h > 5, then: review}")
+    assert gate.decide(layout, layout.settings()).champion == 1
+    layout.rules.write_text("")
+    assert gate.decide(layout, layout.settings()).champion == 2
 
 
 def test_the_cooldown_holds_and_a_second_run_does_nothing(waiting, decayed):

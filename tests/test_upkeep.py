@@ -272,6 +272,7 @@ def test_a_log_on_postgresql_is_backed_up_erased_and_restored(own, future, tmp_p
 
 
 def test_a_damaged_backup_or_a_taken_place_is_refused(own, tmp_path):
+    (own.layout.data / "mine.db").write_text("a user's own, and not SQLite")
     file = tmp_path / "backup.tar"
     own.backup(file)
     for target, why in ((file, "exists"), (own.layout.root / "b.tar", "inside")):

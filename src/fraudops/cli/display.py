@@ -116,7 +116,7 @@ def erase(result: Result) -> None:
         )
     )
     if result["still_in"]:
-        print("These files still hold the customer:", *result["still_in"], sep="\n  ")
+        print("These files may still hold the customer:", *result["still_in"], sep="\n  ")
     if not result["searched"]:
         print("A value is too short to search the workspace's other files for.")
     print("Beyond its reach are:", *result["beyond_reach"], sep="\n  ")

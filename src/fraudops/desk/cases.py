@@ -206,6 +206,7 @@ def _grouped(db: Database, rows: list[Row]) -> list[Case]:
 
 def _as_alerts(layout: Layout, reviews: list[Decision]) -> list[Alert]:
     """They have yet to be numbered."""
+    reviews = [review for review in reviews if review.inputs != b"{}"]  # not the erased ones
     if not reviews:
         return []
     settings = layout.settings()

@@ -105,7 +105,8 @@ def _files(layout: Layout, scratch: Path) -> Iterator[tuple[str, Path]]:
     yield from copied.items()
     left_out = {*_LEFT_OUT, *copied, _MANIFEST, database_copies.CHECKPOINT}
     for name, path in workspace_files.walk(layout.root, left_out):
-        if not (workspace_files.is_sqlite(path) or name.endswith(_OF_A_DATABASE)):
+        is_database = workspace_files.is_sqlite(path) or name.endswith(_OF_A_DATABASE)
+        if not (is_database and name.startswith(("data/", "mlruns/"))):
             yield name, path
 
 

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 _NEVER = (".git", "__pycache__")
+_STORES = ("decisions.db", "lists.db", "desk.db")
 _OURS = ("data", "mlruns")  # they, or folders in them, may be links to another disk
 
 
@@ -32,7 +33,9 @@ def walk(root: Path, left_out: Collection[str] = ()) -> Iterator[tuple[str, Path
 
 def is_sqlite(path: Path) -> bool:
     """By its name. To open and close the file would drop this process's locks on it."""
-    return path.suffix == ".db" and path.parent.name in (*_OURS, "spool")
+    if path.parent.name == "data":
+        return path.name in _STORES
+    return path.suffix == ".db" and path.parent.name in ("mlruns", "spool")
 
 
 def connect(path: Path) -> sqlite3.Connection:

@@ -1,5 +1,6 @@
 """Whether the challenger is better than the champion beyond chance."""
 
+import logging
 from dataclasses import replace
 from typing import Any
 
@@ -7,12 +8,17 @@ import numpy as np
 
 from fraudops.config.layout import Layout
 from fraudops.config.settings import DAY, Settings
+from fraudops.decisions.rulebook import Rulebook
+from fraudops.detector.detector import Manifest
 from fraudops.detector.measures import measure
+from fraudops.errors import InputError
 from fraudops.evaluation import intervals
 from fraudops.evaluation.metrics import Cases
+from fraudops.ledger.store import Ledger
 from fraudops.monitoring.observed import Observed
 from fraudops.registry.versions import Judgement, Registry, Version
 
+log = logging.getLogger(__name__)
 # Standard errors. The gate looks again each day, and at two metrics: with 1.96, one equal
 # challenger in three would be promoted within a month.
 SURE = 2.8
@@ -32,7 +38,19 @@ def decide(layout: Layout, settings: Settings, observed: Observed | None = None)
     judgement = current(layout, settings, registry, observed)
     automatic = settings.retrain.promotion == "automatic" and not registry.rolled_back
     earned = automatic and judgement.outcome == "better"
+    earned = earned and _rules_fit(layout, settings, registry.require("challenger"))
     return Registry.update(layout, lambda r: r.judging(judgement, "gate" if earned else None))
+
+
+def _rules_fit(layout: Layout, settings: Settings, challenger: Version) -> bool:
+    """A rule may read a feature that only the champion has. Then nothing could be scored."""
+    spec = Manifest.load(challenger.folder(layout), settings.data).spec
+    try:
+        Rulebook.of(layout, settings, Ledger(layout.ledger), spec)
+    except InputError as error:
+        log.warning("The challenger is better, but waits until the rules fit it. %s", error)
+        return False
+    return True
 
 
 def due(layout: Layout, settings: Settings, registry: Registry) -> bool:

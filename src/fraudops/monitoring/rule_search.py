@@ -25,6 +25,7 @@ _FEWEST_CARDS = 5  # with frauds that a rule stops, so that it is about no singl
 _SURE = 2  # standard errors, on either side of the cut
 _WORTH_A_CONDITION = 1.1  # times the score without it
 _MOST_VALUES = 30
+_LASTING_KINDS = ("activity", "habit", "outcomes", "pairs")
 _QUANTILES = (0.01, 0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95, 0.99)
 
 
@@ -74,9 +75,14 @@ def _facts(observed: Observed, champion: Version, scores: pd.Series) -> pd.DataF
     spec, rows = observed.scores.manifest(champion).spec, scores.index.to_numpy()
     numbers = observed.scores.features(champion, spec, rows).numbers
     names = [feature.name for feature in spec.features()]
-    # A discovered entity may be gone after the next training, and its rules with it.
-    entities = tuple(f"{entity}." for entity in observed.roles.followed)
-    history = {n: numbers[:, place] for place, n in enumerate(names) if n.startswith(entities)}
+    # What discovery found may be gone after the next training, and its rules with it.
+    lasting = {
+        feature.name
+        for (kind, *columns), block in spec.blocks().items()
+        if kind in _LASTING_KINDS and {*columns} <= {*observed.roles.followed}
+        for feature in block
+    }
+    history = {n: numbers[:, place] for place, n in enumerate(names) if n in lasting}
     table = observed.history.table
     own = [
         n

@@ -13,6 +13,7 @@ from mlflow.types.schema import AnyType
 from fraudops.config.settings import Roles
 from fraudops.features.spec import FeatureSpec
 from fraudops.ledger.store import Ledger
+from fraudops.reading import derivation
 
 _ANSWER = {
     "fraud_probability": "double",
@@ -32,7 +33,8 @@ def of(spec: FeatureSpec, ledger: Ledger) -> ModelSignature:
     """The columns that the detector needs, those that it can use, and those of its answer."""
     roles, needed = spec.roles, spec.inputs
     # MLflow drops the columns that aren't listed, and a rule may read any of the ledger's.
-    kinds = {**needed, **ledger.stored_kinds}
+    joined = {n: kind for n, kind in ledger.kinds(roles).items() if n in derivation.homes(roles)}
+    kinds = {**needed, **ledger.stored_kinds, **joined}
     as_written = _codes(ledger, roles, [name for name in kinds if name not in roles.outcomes])
     if roles.decimal == "comma":  # 1.234 is then over a thousand
         as_written |= {name for name, kind in kinds.items() if kind == "number"} - {*roles.outcomes}

@@ -20,7 +20,8 @@ def require_usable(layout: Layout, version: Version) -> None:
     except Exception as error:  # its files may be damaged, and its code may be the user's
         raise FraudopsError(f"its detector doesn't load: {type(error).__name__}") from error
     lapsed = Ledger(layout.ledger).lapsed(layout.settings().data)
-    if lacking := [name for name in lapsed if name in detector.manifest.spec.kinds]:
+    spec = detector.manifest.spec
+    if lacking := [name for name in lapsed if name in spec.kinds or name in spec.inputs]:
         raise FraudopsError(f"it reads {', '.join(lacking)}, which payments no longer come with")
 
 

@@ -8,7 +8,7 @@ from fraudops.config.settings import Roles
 from fraudops.errors import InputError
 from fraudops.ledger import blanking, draining, unmatched
 from fraudops.ledger.store import Ledger
-from fraudops.lifecycle import outputs
+from fraudops.lifecycle import outputs, workspace_files
 from fraudops.lifecycle.erasure import copies, databases
 from fraudops.lifecycle.erasure.customer import Customer
 from fraudops.reading import schema
@@ -57,6 +57,11 @@ def erase(
             for n in roles.join
         )
         files, left = copies.erase(layout, settings, customer)
+        if column not in ledger.stored_kinds and roles.id in (None, *roles.derive):
+            # Delivered files have neither column, so their rows can't be told.
+            delivered = ("data/ingested/", "data/rejected/", f"{settings.schedule.inbox}/")
+            names = (name for name, _ in workspace_files.walk(layout.root))
+            left = [*left, *(name for name in names if name.startswith(delivered))]
         waiting = unmatched.load(layout)
         unmatched.save(layout, waiting[~waiting["id"].isin(values if column == roles.id else ids)])
         entries = databases.from_lists(layout, settings, customer)

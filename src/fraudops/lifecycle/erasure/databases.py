@@ -42,7 +42,7 @@ def from_lists(layout: Layout, settings: Settings, customer: Customer) -> int:
 
 def from_unused_space(layout: Layout, customer: Customer) -> None:
     """SQLite keeps old pages in its journal, and the first release left some in the file too."""
-    for path in layout.data.glob("*.db"):
+    for path in filter(workspace_files.is_sqlite, layout.data.glob("*.db")):
         with closing(workspace_files.connect(path)) as db:
             db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
         if customer.in_bytes(path):  # only then, as it holds up the scorer

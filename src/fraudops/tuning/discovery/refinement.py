@@ -89,7 +89,8 @@ def refine(spec: FeatureSpec, left_out: dict[str, str], ground: Ground) -> Refin
                 for name in widest.categories
                 if name in categories and (name in widest.unrated or not trials.choice.rates)
             ),
-            "pairs": tuple(pair for pair in widest.pairs if ("pairs", *pair) in blocks),
+            # A rule may read a given pair that the model doesn't.
+            "pairs": tuple(p for p in widest.pairs if p in spec.pairs or ("pairs", *p) in blocks),
             "profiled": widest.profiled if _has("profile", blocks) else (),
             "coordinates": widest.coordinates if _has("travel", blocks) else (),
         }
