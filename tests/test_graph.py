@@ -146,7 +146,8 @@ def test_a_second_writer_is_told_who_holds_the_workspace_and_readers_go_on(copie
 def test_a_check_waits_for_the_writer_and_dvc_does_not_break_in(copied):
     root = copied.layout.root
     with copied.graph() as graph:
-        command = [BIN / "fraudops", "-C", root, "monitor"]
+        # Not as our child, which would be refused: a writer may be waiting for its children.
+        command = ["setsid", "--fork", BIN / "fraudops", "-C", root, "monitor"]
         check = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
         assert "Unable to acquire lock" in call("dvc", "repro", cwd=root, code=255).stderr
         assert graph.run("plan")

@@ -96,7 +96,7 @@ def test_the_command_prints_three_columns_and_ranks_the_alerts(tmp_path, capsys)
     assert alerts["score"].is_monotonic_decreasing
     assert list(table["is_fraud"][alerts["row"] - 1]) == list(alerts["was_fraud"])
     curves = (tmp_path / "data/reproduce/mine/curves.html").read_text()
-    assert curves.count("<svg") == 2
+    assert curves.count("<svg") == 4  # ROC and precision-recall, under each protocol
     assert "A &lt;title&gt;" in curves
 
 

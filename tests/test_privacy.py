@@ -77,9 +77,10 @@ def test_planted_card_numbers_are_found_only_in_the_data(tmp_path, past, decayed
     assert any(name.startswith("data/rejected") for name in holders)  # so the search can find them
     assert [name for name in holders if not re.match(DATA, name)] == []
 
-    edit(root / "params.yaml", report={"segment": "card_holder_name"})
-    with pytest.raises(fraudops.InputError, match="no report may show"):
-        fraudops.Workspace(root).run("gbdt")
+    for column, why in {"funding": "no report may show", "card_holder_name": "an id"}.items():
+        edit(root / "params.yaml", report={"segment": column})
+        with pytest.raises(fraudops.InputError, match=why):
+            fraudops.Workspace(root).run("gbdt")
 
 
 def test_training_and_monitoring_try_no_address_at_all(copied, future, tmp_path):

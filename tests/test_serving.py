@@ -263,14 +263,11 @@ def test_promotions_take_effect_under_load_and_a_broken_detector_is_not_served(c
             for change, version in [(lambda: copied.promote(True), 2), (copied.rollback, 1)] * 2:
                 change()
                 eventually(lambda version=version: answering(version))
-            shutil.rmtree(
-                copied.layout.mlruns
-                / "detectors"
-                / copied.status()["challenger"]["digest"]
-                / "data"
-            )
+            # The shadow holds version 2 whole in memory, so it is pointed at files that are gone.
+            digest = copied.status()["challenger"]["digest"]
             registry = copied.layout.mlruns / "registry.json"
-            registry.write_text(json.dumps(json.loads(registry.read_text()) | {"champion": 2}))
+            broken = json.loads(registry.read_text().replace(digest, "0" * len(digest)))
+            registry.write_text(json.dumps(broken | {"champion": 2}))
             eventually(lambda: client.get("/health").json()["status"] == "stale")
         finally:
             done.set()

@@ -54,6 +54,10 @@ def check(observed: Observed, registry: Registry) -> dict[str, Any]:
     }
 
 
+def _slipped(measured: performance.Performance, name: str) -> bool:
+    return measured.metrics[name]["value"] < _SLIPPED * measured.tested[name]["value"]
+
+
 def _notes(observed: Observed, champion: Version, measured: performance.Performance) -> list[str]:
     notes = list(observed.scores.faults.warnings)
     if not measured.metrics:
@@ -63,7 +67,9 @@ def _notes(observed: Observed, champion: Version, measured: performance.Performa
         )
     for name, title in performance.WATCHED.items() if measured.metrics else ():
         now, before = measured.metrics[name]["value"], measured.tested[name]["value"]
-        if now < _SLIPPED * before and not measured.falls:
+        # A threshold that has shifted only trades precision for recall.
+        traded = name in ("precision", "recall") and not _slipped(measured, "f1")
+        if _slipped(measured, name) and not (traded or measured.falls):
             notes.append(
                 f"{title} is {now:.2f}, and was {before:.2f} in its {measured.reference}. "
                 f"With {measured.frauds:,} frauds, that could still be chance."
