@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from support import edit, history_of, records, serving, unpack
+from support import call, edit, history_of, records, serving, unpack
 
 import fraudops
 from fraudops.ledger.decided import DECISIONS
@@ -50,6 +50,17 @@ def test_it_gives_the_same_probabilities_serves_and_retrains(stored, tmp_path):
     assert stored.run("gbdt")["challenger"]["version"] == 3
     again = stored.score(tmp_path / "rows.csv", 1)["fraud_probability"]
     np.testing.assert_allclose(again, expected[: len(rows)], atol=1e-7)
+
+
+def test_its_own_flows_and_stages_still_run(stored):
+    root = stored.layout.root
+    edit(root / "params.yaml", pipelines=["gbdt"], search={"trials": 1})
+    call("dvc", "repro", cwd=root)
+    assert stored.status()["challenger"]["version"] == 3
+    flows = "import monitor; monitor.train(); monitor.monitor()"
+    said = call("python", "-c", flows, cwd=root / "flows").stderr
+    assert "gbdt: validation AP" in said
+    assert "Verdict: " in said
 
 
 @pytest.mark.parametrize(
