@@ -63,7 +63,7 @@ class Study:
         dataset = replace(self.dataset, spec=spec, features=features).as_of(self.test.fit_as_of)
         recipe = self.layout.recipe(pipeline).model_copy(update={"resamplers": ("none",)})
         training, encoder = TrainingSet.prepare(dataset, self.test.fit, ROWS, recipe, 0)
-        model, _ = training.fit(recipe, recipe.start[0], Job(threads=2))
+        model, _ = training.fit(recipe, recipe.start[0], Job())
         x = encoder.transform(features[self.test.check])
         return model.margin(x), microseconds(lambda: model.margin(x[:1]))
 
