@@ -14,6 +14,7 @@ from fraudops.config.settings import DAY, FileOptions, Query, Settings
 from fraudops.errors import InputError
 from fraudops.ledger import (
     admission,
+    blanking,
     clock,
     decided,
     decision_log,
@@ -22,13 +23,14 @@ from fraudops.ledger import (
     unmatched,
     validation,
 )
-from fraudops.ledger.decision_log import Review
+from fraudops.ledger.decision_log import Booking
 from fraudops.ledger.store import Batch, Ledger
 from fraudops.lifecycle.cursors import Cursor
 from fraudops.reading import labelling, schema, side_tables
 from fraudops.reading.files import Source, read_since, read_table
 from fraudops.reading.schema import as_rows
 from fraudops.registry.needs import needed_columns
+from fraudops.registry.versions import Registry
 
 log = logging.getLogger(__name__)
 # What `score` writes beside the id.
@@ -168,7 +170,7 @@ class Delivery:
                 "transactions" if len(self.needed) - len(self._lacking(raw)) > 1 else "labels"
             ]
         table = made.typed(raw, [], made.kinds, roles.notation, ledger.lookups, as_stored=True)
-        decisions, used = self._decisions(raw[unknown])
+        decisions, used = self._decisions(raw, unknown)
         says_nothing = (
             decisions is None and roles.label not in table and roles.decision not in table
         )
@@ -185,6 +187,9 @@ class Delivery:
         ledger, roles = self.ledger, self.roles
         made = [name for name in ledger.derivation(roles).made if name not in ledger.stored_kinds]
         digest = _digest(table.drop(columns=made, errors="ignore"), decisions)
+        if (erased := blanking.were_erased(ledger, roles, table)).any():
+            log.warning(f"{erased.sum():,} rows are about erased payments, and are left out.")
+            table, decisions = table[~erased], None if decisions is None else decisions[~erased]
         strangers = table[:0]
         if (
             decisions is None
@@ -229,9 +234,10 @@ class Delivery:
         )
 
     def _holds(self, ids: pd.Series) -> np.ndarray:
-        name, ledger = str(self.roles.id), self.ledger
-        known = ledger.transactions(self.roles, [name], [range(ledger.rows)])[name]
-        return identity.positions(known, ids) >= 0
+        name, held = str(self.roles.id), np.zeros(len(ids), bool)
+        for _, known in self.ledger.scan(self.roles, [name]):
+            held |= identity.positions(known[name], ids) >= 0
+        return held
 
     def _take_waiting_labels(self) -> int:
         """Those that were kept aside, and whose payments have come since."""
@@ -242,19 +248,35 @@ class Delivery:
         unmatched.save(self.layout, waiting[~ready])
         return added.labels
 
-    def _decisions(self, others: pd.DataFrame) -> tuple[np.ndarray | None, list[str]]:
+    def _decisions(
+        self, raw: pd.DataFrame, unknown: list[str]
+    ) -> tuple[np.ndarray | None, list[str]]:
         """From a column named `decision`, as `score` writes it; and the columns that it used."""
-        found = {name: schema.find_column(name, others.columns) for name in _OF_A_DECISION}
-        given = {name: others[own] for name, own in found.items() if own}
+        found = {name: schema.find_column(name, unknown) for name in _OF_A_DECISION}
+        if found["cause"]:  # the ledger may have a column of that name, from another system
+            found["decision"] = schema.find_column("decision", raw.columns)
+        given = {name: raw[own] for name, own in found.items() if own}
         if "decision" not in given:
             return None, []
         decisions = decided.parse(
             given["decision"],
             given.get("cause"),
-            self.settings.policy.exploration,
+            self._explored_share() if "cause" in given else 0,
             given.get("policy_version"),
         )
         return decisions, list(filter(None, found.values()))
+
+    def _explored_share(self) -> float:
+        """Of the champion's would-be declines. A tight budget makes it less than the policy's."""
+        policy, champion = self.settings.policy, Registry.load(self.layout).find("champion")
+        if not (champion and policy.alert_budget):
+            return policy.exploration
+        # Loading these takes longer than most ingests.
+        from fraudops.decisions.pricing import Pricing
+        from fraudops.detector.detector import Manifest
+
+        traffic = Manifest.load(champion.folder(self.layout)).traffic
+        return traffic.forecast(policy, Pricing.of(self.settings, self.ledger).typical).exploration
 
     def _book_reviews(self, batch: Batch) -> None:
         """Reviews that were decided elsewhere count against the budget too."""
@@ -266,7 +288,7 @@ class Delivery:
         )
         times = schema.event_times(table, roles).tolist()
         reviews = [
-            Review(identity.key(row, roles, ()), time, row.get(roles.weight or "") or 1)
+            Booking(identity.key(row, roles, ()), time, row.get(roles.weight or "") or 1)
             for row, time in zip(as_rows(table), times, strict=True)
         ]
         with decision_log.opened(self.layout) as log, log.transaction():
