@@ -7,6 +7,7 @@ it are the scorer's answers, some rows, and the scores that each detector gave t
 """
 
 import json
+import os
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -14,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from support import call, edit, history_of, records, serving, unpack
+from support import BIN, call, edit, history_of, records, serving, unpack
 
 import fraudops
 from fraudops.ledger.decided import DECISIONS
@@ -55,7 +56,7 @@ def test_it_gives_the_same_probabilities_serves_and_retrains(stored, tmp_path):
 def test_its_own_flows_and_stages_still_run(stored):
     root = stored.layout.root
     edit(root / "params.yaml", pipelines=["gbdt"], search={"trials": 1})
-    call("dvc", "repro", cwd=root)
+    call("dvc", "repro", cwd=root, env={"PATH": f"{BIN}:{os.defpath}"})  # the environment is active
     assert stored.status()["challenger"]["version"] == 3
     flows = "import monitor; monitor.train(); monitor.monitor()"
     said = call("python", "-c", flows, cwd=root / "flows").stderr
