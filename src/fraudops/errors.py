@@ -18,3 +18,8 @@ def unknown(what: str, name: str, choices: Iterable[str]) -> InputError:
     close = difflib.get_close_matches(name, options, n=1)
     hint = f"Did you mean {close[0]!r}?" if close else f"Choose from: {', '.join(options[:40])}."
     return InputError(f"There is no {what} {name!r}. {hint}")
+
+
+def discreet(error: Exception) -> str:
+    """Only our own messages are known to hold no values."""
+    return str(error) if isinstance(error, FraudopsError) else type(error).__name__

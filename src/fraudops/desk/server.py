@@ -3,7 +3,6 @@
 import gc
 import logging
 import os
-import socket
 import threading
 import time
 from collections.abc import Iterator
@@ -16,7 +15,8 @@ from fraudops.config.layout import Layout
 from fraudops.desk import app
 from fraudops.desk.access import Access
 from fraudops.desk.desk import Desk
-from fraudops.errors import FraudopsError, InputError
+from fraudops.errors import discreet
+from fraudops.serving import listening
 
 log = logging.getLogger(__name__)
 _LOOK_SECONDS, _CATCH_UP_SECONDS = 0.5, 5
@@ -25,29 +25,15 @@ _LOOK_SECONDS, _CATCH_UP_SECONDS = 0.5, 5
 def serve(layout: Layout, host: str, port: int, user_header: str | None, proxy: str | None) -> None:
     access = Access.of(host, user_header, proxy)
     layout.settings()
-    try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        listener = socket.create_server((host, port), family=family)
-    except (OSError, OverflowError) as error:
-        raise InputError(f"Can't listen on port {port}: {error}. Choose another.") from None
-    with listener, closing(Desk(layout)) as desk:
+    with listening.listen(host, port) as listener, closing(Desk(layout)) as desk:
         desk.follow()
         desk.reload()
         os.nice(5)
         pa.set_cpu_count(1)
-        config = uvicorn.Config(
-            app.create(desk, access),
-            lifespan="off",
-            ws="none",
-            access_log=False,
-            log_level="error",
-            proxy_headers=False,  # the peer's own address says whether it is the proxy
-            server_header=False,
-            timeout_graceful_shutdown=5,
-        )
+        config = listening.config(app.create(desk, access))
         gc.freeze()
         with _keeping_up(desk):
-            address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+            address = listening.address(host, listener)
             log.info("The desk is open at %s. Ctrl-C stops it.", address)
             uvicorn.Server(config).run([listener])
 
@@ -69,7 +55,7 @@ def _keeping_up(desk: Desk) -> Iterator[None]:
                     desk.payments()
                     problem = None
             except Exception as error:  # the verdicts are safe, and the next look tries again
-                words = str(error) if isinstance(error, FraudopsError) else type(error).__name__
+                words = discreet(error)
                 if words != problem:
                     log.warning("The desk can't keep up for now: %s", problem := words)
 

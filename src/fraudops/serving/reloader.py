@@ -9,7 +9,7 @@ import numpy as np
 
 from fraudops.config.environment import give_memory_back
 from fraudops.config.layout import Layout
-from fraudops.errors import FraudopsError
+from fraudops.errors import FraudopsError, discreet
 from fraudops.ledger import draining
 from fraudops.ledger.database import Away
 from fraudops.ledger.decision_log import DecisionLog
@@ -81,7 +81,7 @@ class Reloader:
             try:
                 return rehearsed(True)
             except Exception as error:  # a challenger must never hold the champion back
-                log.warning("Can't score in shadow: %s", _discreet(error))
+                log.warning("Can't score in shadow: %s", discreet(error))
         return rehearsed(False)
 
     def _keep(self) -> None:
@@ -93,7 +93,7 @@ class Reloader:
                 if not self.scorer.cut_off and self._look():
                     give_memory_back()
             except Exception as error:  # whatever went wrong, the old state goes on serving
-                self._failure = _discreet(error)
+                self._failure = discreet(error)
                 self._failed_at, serving = time.monotonic(), self.scorer.state.champion.version
                 log.warning(
                     "Can't update: %s. Version %d serves on.", self.problem, serving.version
@@ -169,12 +169,7 @@ class Reloader:
             with self.layout.writing():
                 draining.drain(self.layout, self.scorer.state.settings.data)
         except Exception as error:  # the record is safe, and the next writer will move it
-            log.info("The ledger gets the new decisions later: %s", _discreet(error))
-
-
-def _discreet(error: Exception) -> str:
-    """Only our own messages are known to hold no values."""
-    return str(error) if isinstance(error, FraudopsError) else type(error).__name__
+            log.info("The ledger gets the new decisions later: %s", discreet(error))
 
 
 def _rehearse(live: LoadedDetector) -> None:

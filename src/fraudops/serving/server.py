@@ -3,7 +3,6 @@
 import gc
 import logging
 import os
-import socket
 from contextlib import ExitStack
 
 import uvicorn
@@ -12,7 +11,7 @@ from filelock import FileLock, Timeout
 from fraudops.config.layout import Layout
 from fraudops.errors import FraudopsError, InputError
 from fraudops.registry.versions import Registry
-from fraudops.serving import app
+from fraudops.serving import app, listening
 from fraudops.serving.reloader import Reloader
 
 log = logging.getLogger(__name__)
@@ -39,26 +38,11 @@ def serve(layout: Layout, host: str, port: int, shadow: bool) -> None:
             ) from None
         reloader = Reloader(layout, shadow)
         stack.callback(reloader.stop)
-        try:
-            family = socket.AF_INET6 if ":" in host else socket.AF_INET
-            listener = stack.enter_context(socket.create_server((host, port), family=family))
-        except (OSError, OverflowError) as error:
-            raise InputError(f"Can't listen on port {port}: {error}. Choose another.") from None
-        # A request's path or a malformed header could hold a card number, so neither is logged.
-        config = uvicorn.Config(
-            app.App(reloader, key),
-            lifespan="off",
-            ws="none",
-            access_log=False,
-            log_level="error",
-            proxy_headers=False,
-            server_header=False,
-            timeout_keep_alive=75,
-            timeout_graceful_shutdown=5,
-        )
+        listener = stack.enter_context(listening.listen(host, port))
+        config = listening.config(app.App(reloader, key), timeout_keep_alive=75)
         gc.freeze()  # a collection that walked every loaded library would stall a request
         gc.set_threshold(20_000)
-        address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+        address = listening.address(host, listener)
         version = reloader.scorer.state.champion.version.version
         log.info("Serving version %d at %s. The API is described at /docs.", version, address)
         uvicorn.Server(config).run([listener])
