@@ -10,6 +10,7 @@ from fraudops.config.settings import Roles
 from fraudops.errors import InputError
 from fraudops.ledger import clock, decided, identity
 from fraudops.ledger import labels as label_rules
+from fraudops.ledger.index import Ids, Times
 from fraudops.ledger.labels import Labels
 from fraudops.ledger.records import Records
 from fraudops.ledger.store import Batch, Ledger
@@ -51,9 +52,10 @@ def admit(
     """
     compared = [name for name in needed if name in table]
     retyped = ledger.retyped(table, roles)
-    start, newest = _survey(ledger, retyped, roles)
-    # From here on, rows are numbered from `start`.
-    past = ledger.read(roles, [*compared, *filter(None, [roles.time])], range(start, ledger.rows))
+    times = Times(ledger, roles)
+    concerned, newest = _concerned(ledger, times, retyped, roles), times.newest
+    # From here on, rows are numbered by their positions among those, and then the new ones.
+    past = ledger.read(roles, [*compared, *filter(None, [roles.time])], concerned)
     numbers, new = _number(past, retyped, roles, needed)
     time = schema.event_times(past.table, roles)
     if new.any():
@@ -83,36 +85,25 @@ def admit(
         resent=len(compared) == len(needed) > 1,
     )
     labels = Labels.concat([first.labels, news.labels])
+    in_ledger = np.append(concerned, ledger.rows + np.arange(new.sum()))
     batch = replace(
         first,
-        labels=labels.moved(start + labels.row),
-        decided_rows=start + numbers[offered],
+        labels=labels.moved(in_ledger[labels.row]),
+        decided_rows=in_ledger[numbers[offered]],
         decisions=given[offered],
     )
-    return Admission(batch, start + numbers, new, news.reversals)
+    return Admission(batch, in_ledger[numbers], new, news.reversals)
 
 
-def _survey(ledger: Ledger, table: pd.DataFrame, roles: Roles) -> tuple[int, np.ndarray]:
-    """The first of the ledger's rows that the table may be about, and the ledger's newest times.
-
-    Only the rows from that one on have to be in memory together.
-    """
-    by_id, by_time = roles.id in table, roles.time in table and len(table) > 0
-    start = ledger.rows - 1 if by_id or by_time else 0
-    newest = np.zeros(0, np.int64)
-    for first, part in ledger.scan(roles, list(filter(None, [roles.id, roles.time]))):
-        times = schema.event_times(part, roles)
-        newest = clock.newest(np.append(newest, times))
-        if first >= start:
-            continue
-        if by_id:
-            rows = identity.positions(part[roles.id], table[roles.id])
-            rows = rows[rows >= 0]
-        else:
-            earliest, _ = identity.period([int(schema.event_times(table, roles).min())])
-            rows = np.flatnonzero(times >= earliest)
-        start = min(start, first + int(rows.min())) if len(rows) else start
-    return start, newest
+def _concerned(ledger: Ledger, times: Times, table: pd.DataFrame, roles: Roles) -> np.ndarray:
+    """The numbers of the ledger's rows that the table may be about."""
+    if roles.id in table:
+        rows = Ids(ledger, roles).find(table[roles.id])
+        return np.unique(rows[rows >= 0])
+    if roles.time in table and len(table):
+        own = schema.event_times(table, roles)
+        return times.between(*identity.period([int(own.min()), int(own.max())]))
+    return times.between()
 
 
 def _number(

@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from fraudops.config.settings import Roles
-from fraudops.ledger import segments
+from fraudops.ledger import index, segments
 from fraudops.ledger.store import Batch, Ledger
 from fraudops.reading import side_tables
 
@@ -84,6 +84,7 @@ def blank(
                 with segments.drafting(ledger.folder) as draft:
                     segments.write(draft, {path.stem: table.filter(~theirs)})
                     segments.publish(draft / path.name, path)
+    index.forget(ledger)
     ledger.append(Batch.empty())  # a running scorer reads the ledger anew after each batch
 
 

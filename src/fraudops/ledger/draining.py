@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cache
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 
 import numpy as np
 import orjson
@@ -15,20 +15,43 @@ from fraudops.config.settings import Roles
 from fraudops.errors import FraudopsError
 from fraudops.ledger import clock, decided, decision_log, identity
 from fraudops.ledger.decision_log import Decision, DecisionLog, Watermark
+from fraudops.ledger.index import Ids, Times
 from fraudops.ledger.labels import Labels
 from fraudops.ledger.store import Batch, Ledger
 from fraudops.reading.cells import as_text
-from fraudops.reading.schema import event_times
 
 _TYPES = {"number": pa.float64(), "text": pa.large_string(), "date": pa.timestamp("us")}
 
 
-class Pending(NamedTuple):
+@dataclass(frozen=True)
+class Pending:
     """What the log holds and the ledger doesn't."""
 
     batch: Batch
-    ids: pd.Series  # what the log calls each of the ledger's rows, and then the batch's
     watermark: Watermark
+    new_ids: pd.Series  # what the log calls the batch's payments
+    ledger: Ledger  # without the batch
+    roles: Roles
+
+    def find(self, ids: pd.Series) -> np.ndarray:
+        """Each one's row number, in the ledger or after it in the batch; or -1."""
+        rows = identity.positions(self.new_ids, ids)
+        new = rows >= 0
+        rows[new] += self.ledger.rows
+        rows[~new] = find(self.ledger, self.roles, ids[~new])
+        return rows
+
+    def ids_of(self, rows: np.ndarray) -> pd.Series:
+        """What the log calls these rows of the ledger, or of the batch after it."""
+        new = rows >= self.ledger.rows
+        stored = ids_of(self.ledger, self.roles, rows[~new])
+        both = pd.concat([stored, self.new_ids.iloc[rows[new] - self.ledger.rows]])
+        return both.iloc[np.argsort(np.argsort(new, kind="stable"))].reset_index(drop=True)
+
+    @cached_property
+    def ids(self) -> pd.Series:
+        """`ids_of` every row."""
+        return self.ids_of(np.arange(self.ledger.rows + len(self.new_ids)))
 
 
 def drain(layout: Layout, roles: Roles) -> None:
@@ -54,8 +77,7 @@ def drain_if_free(layout: Layout, roles: Roles) -> None:
 def now(layout: Layout, roles: Roles) -> int:
     """On the transactions' clock, counting what has yet to reach the ledger."""
     ledger = Ledger(layout.ledger)
-    table = ledger.transactions(roles, filter(None, [roles.time]), [range(ledger.rows)])
-    times = event_times(table, roles)
+    times = Times(ledger, roles).newest
     if decision_log.exists(layout):
         with decision_log.opened(layout) as log:
             times = np.append(times, np.array(log.times_since(drained(ledger)), np.int64))
@@ -69,10 +91,10 @@ def drained(ledger: Ledger) -> Watermark:
 
 def pending(log: DecisionLog, ledger: Ledger, roles: Roles) -> Pending:
     """A payment that the ledger held already has only been scored again, which adds nothing."""
-    entries, known = log.since(drained(ledger)), _ids(ledger, roles)
+    entries = log.since(drained(ledger))
     ids = pd.Series([entry.id for entry in entries.decisions], dtype="str")
     erased = np.array([entry.inputs == b"{}" for entry in entries.decisions], bool)
-    is_new = (identity.positions(known, ids) < 0) & ~erased
+    is_new = (find(ledger, roles, ids) < 0) & ~erased
     new = [entry for entry, fresh in zip(entries.decisions, is_new, strict=True) if fresh]
     inputs = [orjson.loads(entry.inputs) for entry in new]
     sent = set().union(*inputs)
@@ -82,22 +104,22 @@ def pending(log: DecisionLog, ledger: Ledger, roles: Roles) -> Pending:
         if n in sent and n in ledger.stored_kinds
     ]
     table = pa.Table.from_pylist(inputs, pa.schema(fields)).to_pandas()
-    ids = pd.concat([known, ids[is_new]], ignore_index=True)
+    news = Pending(Batch.empty(), entries.watermark, ids[is_new], ledger, roles)
 
-    rows = identity.positions(ids, pd.Series([label.id for label in entries.labels], dtype="str"))
+    rows = news.find(pd.Series([label.id for label in entries.labels], dtype="str"))
     labels = Labels.of(
         (row, label.label, label.known_at)
         for row, label in zip(rows, entries.labels, strict=True)
         if row >= 0
     )
-    decided_rows, decisions = np.arange(len(known), len(ids)), as_decided(new)
+    decided_rows, decisions = ledger.rows + np.arange(len(new)), as_decided(new)
     if _lacks_decisions(ledger):
-        earlier_rows, earlier = _decisions_of_format_1(log, ledger, known)
+        earlier_rows, earlier = _decisions_of_format_1(log, ledger, roles)
         decided_rows, decisions = (
             np.append(earlier_rows, decided_rows),
             np.append(earlier, decisions),
         )
-    return Pending(Batch(table, labels, decided_rows, decisions), ids, entries.watermark)
+    return replace(news, batch=Batch(table, labels, decided_rows, decisions))
 
 
 def as_decided(entries: Sequence[Decision]) -> np.ndarray:
@@ -113,19 +135,34 @@ def ids_of(ledger: Ledger, roles: Roles, rows: np.ndarray) -> pd.Series:
     """What the log calls these rows. Without an id column, only served ones have a name."""
     if roles.id:
         return ledger.fetch(roles, [roles.id], rows)[roles.id]
-    return _ids(ledger, roles).iloc[rows]
+    served = _served(ledger)
+    batch = served[served[:, 0].searchsorted(rows, "right") - 1]
+    return as_text(pd.Series(rows - batch[:, 0] + batch[:, 2])).where(rows < batch[:, 1])
 
 
-def _ids(ledger: Ledger, roles: Roles) -> pd.Series:
+def find(ledger: Ledger, roles: Roles, ids: pd.Series) -> np.ndarray:
+    """The number of the row that the log calls by each of these ids, or -1."""
+    if not len(ids):
+        return np.arange(0)
     if roles.id:
-        return ledger.transactions(roles, [roles.id], [range(ledger.rows)])[roles.id]
-    numbers, first = np.zeros(ledger.rows, np.int64), 0
-    for receipt in ledger.batches.values():
-        count = receipt.transactions
-        if receipt.journal:
-            numbers[first : first + count] = np.arange(1 - count, 1) + receipt.journal[0]
-        first += count
-    return as_text(pd.Series(numbers)).where(numbers > 0)
+        return Ids(ledger, roles).find(ids)
+    numbers = ids.where(ids.str.fullmatch(r"[1-9]\d{0,14}"), "0").to_numpy(np.int64)
+    served = _served(ledger)
+    batch = served[served[:, 2].searchsorted(numbers, "right") - 1]
+    rows = numbers - batch[:, 2] + batch[:, 0]
+    return np.where((ledger.kept.start <= rows) & (rows < batch[:, 1]), rows, -1)
+
+
+def _served(ledger: Ledger) -> np.ndarray:
+    """The batches from the log: each one's first row, the row after its last, and the number of
+    its first decision. An empty one goes before them."""
+    batches = zip(ledger.batches.values(), ledger.files.starts("transactions"), strict=False)
+    found = [
+        (first, first + receipt.transactions, receipt.journal[0] + 1 - receipt.transactions)
+        for receipt, first in batches
+        if receipt.journal and receipt.transactions
+    ]
+    return np.array([(0, 0, 0), *found], np.int64)
 
 
 def _lacks_decisions(ledger: Ledger) -> bool:
@@ -134,11 +171,11 @@ def _lacks_decisions(ledger: Ledger) -> bool:
 
 
 def _decisions_of_format_1(
-    log: DecisionLog, ledger: Ledger, known: pd.Series
+    log: DecisionLog, ledger: Ledger, roles: Roles
 ) -> tuple[np.ndarray, np.ndarray]:
     entries = log.decided_through(drained(ledger).decision)
     table = pd.DataFrame(entries, columns=["id", "decision"], dtype="str")
-    rows, decisions = identity.positions(known, table["id"]), decided.parse(table["decision"])
+    rows, decisions = find(ledger, roles, table["id"]), decided.parse(table["decision"])
     decisions["cause"] = decided.MODEL
     served = (rows >= 0) & ledger.is_served(rows)
     return rows[served], decisions[served]

@@ -9,7 +9,6 @@ import logging
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from copy import copy
-from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Self
@@ -18,12 +17,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from fraudops.config.formats import Format
 from fraudops.config.layout import read_json, write_json
-from fraudops.config.settings import Roles, Strict
+from fraudops.config.settings import Roles
 from fraudops.errors import InputError
-from fraudops.ledger import compaction, decided, segments
+from fraudops.ledger import compaction, decided
 from fraudops.ledger import labels as label_rules
+from fraudops.ledger.batch import FORMAT, Batch, Header, write_batch
 from fraudops.ledger.history import History
 from fraudops.ledger.labels import Labels
 from fraudops.ledger.records import Records
@@ -34,63 +33,12 @@ from fraudops.reading.derivation import Derivation
 from fraudops.reading.schema import Kind
 from fraudops.reading.side_tables import Lookup
 
+__all__ = ["Batch", "Ledger"]
 log = logging.getLogger(__name__)
-FORMAT = Format("The ledger", 2)
+Chosen = list[range] | np.ndarray
 _SCANNED_AT_ONCE = 8 * ROW_GROUP
 _OUTCOMES = ("label", "label_time", "decision")
 _FIXED_ROLES = {*_OUTCOMES, "id"}  # what the stored rows were parted and checked by
-
-
-class Header(Strict):
-    """ledger.json."""
-
-    format: int = FORMAT.number
-    columns: dict[str, Kind]
-    roles: dict[str, str | None]
-    only_frauds_dated: bool  # settled once, as a change would alter every past feature
-    format_1_batches: int = 0
-    derived: dict[str, str] = {}  # the SQL of those columns that were stored as it made them
-
-
-@dataclass(frozen=True)
-class Batch:
-    """New transactions; and labels and decisions, for those or for earlier ones."""
-
-    transactions: pd.DataFrame
-    labels: Labels
-    decided_rows: np.ndarray  # rows that had no decision
-    decisions: np.ndarray
-    side_tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
-
-    @classmethod
-    def of(cls, records: Records, side_tables: Mapping[str, pd.DataFrame] | None = None) -> Self:
-        known = records.decisions["decision"] != decided.UNKNOWN
-        labels = records.labels.moved(records.arrival[records.labels.row])
-        return cls(
-            records.table,
-            labels,
-            records.arrival[known],
-            records.decisions[known],
-            side_tables or {},
-        )
-
-    @classmethod
-    def empty(cls) -> Self:
-        return cls(pd.DataFrame(), Labels.of([]), np.arange(0), decided.undecided(0))
-
-    @classmethod
-    def for_side_table(cls, name: str, rows: pd.DataFrame) -> Self:
-        return replace(cls.empty(), side_tables={name: rows})
-
-    def __bool__(self) -> bool:
-        return bool(len(self.transactions) or len(self.labels) or len(self.decisions))
-
-    def tables(self) -> dict[str, pd.DataFrame]:
-        return {
-            "transactions": self.transactions,
-            "labels": pd.DataFrame(vars(self.labels)),
-            "decisions": pd.DataFrame(self.decisions).assign(row=self.decided_rows),
-        }
 
 
 class Ledger:
@@ -141,7 +89,7 @@ class Ledger:
     def start(cls, folder: Path, header: Header, first: Batch) -> Self:
         """The header is written last, and makes the ledger exist."""
         shutil.rmtree(folder, ignore_errors=True)
-        _write_batch(folder, 1, first, header)
+        write_batch(folder, 1, first, header)
         write_json(folder / "ledger.json", header.model_dump())
         return cls(folder)
 
@@ -154,7 +102,7 @@ class Ledger:
         absent = absent if len(batch.transactions) else []
         number = len(self.batches) + 1
         self.files.add(
-            _write_batch(self.folder, number, batch, self.header, absent=absent, **origin)
+            write_batch(self.folder, number, batch, self.header, absent=absent, **origin)
         )
         if batch.side_tables:
             vars(self).pop("lookups", None)
@@ -191,6 +139,11 @@ class Ledger:
     @property
     def rows(self) -> int:
         return self.files.starts("transactions")[-1] + len(self._unwritten.get("transactions", ()))
+
+    @property
+    def kept(self) -> range:
+        """The numbers of the rows that can be read."""
+        return range(self.rows)
 
     def is_served(self, numbers: np.ndarray) -> np.ndarray:
         """Whether each of these rows came from the decision log, and so met no validation."""
@@ -239,41 +192,65 @@ class Ledger:
         return [name for name in self.kinds(roles) if name not in roles.outcomes]
 
     def read(
-        self, roles: Roles, columns: Iterable[str] | None = None, rows: range | None = None
+        self,
+        roles: Roles,
+        columns: Iterable[str] | None = None,
+        rows: range | np.ndarray | None = None,
     ) -> Records:
-        """These rows, or all. Without `columns`, all that haven't lapsed."""
-        rows = range(self.rows) if rows is None else rows
+        """Payments with their labels and decisions. `arrival` holds their numbers.
+
+        Args:
+            roles: Whose definitions the derived and joined columns follow.
+            columns: By default, all that haven't lapsed.
+            rows: Distinct numbers in ascending order, as `windows.rows` gives; by default, all.
+        """
+        rows = self.kept if rows is None else rows
+        numbers = np.arange(rows.start, rows.stop) if isinstance(rows, range) else rows
         if columns is None:
             lapsed = self.lapsed(roles)
             columns = [name for name in self.columns(roles) if name not in lapsed]
-        table = self.transactions(roles, columns, [rows])
-        labels = self._labels(rows)
-        decisions = decided.undecided(len(rows))
-        for stored in self._about("decisions", rows):
+        table = self.transactions(roles, columns, [rows] if isinstance(rows, range) else rows)
+        decisions = decided.undecided(len(numbers))
+        for stored in self._about("decisions", numbers):
             for part in decisions.dtype.names or ():
-                decisions[part][stored["row"] - rows.start] = stored[part]
-        numbers = np.arange(rows.start, rows.stop)
-        return Records(table, labels.moved(labels.row - rows.start), decisions, numbers)
+                decisions[part][stored["row"]] = stored[part]
+        return Records(table, self._labels(numbers), decisions, numbers)
 
-    def transactions(self, roles: Roles, columns: Iterable[str], runs: list[range]) -> pd.DataFrame:
-        """These columns of some runs of rows, which are in ascending order."""
+    def labelled_between(self, start: int, end: int) -> np.ndarray:
+        """The row of each label whose own time lies from `start` to `end`."""
+        tables = self.files.about(
+            "labels", slice(None), "known_at", lambda low, high: low <= end and start <= high
+        )
+        found = [np.arange(0)]
+        for table in (*tables, *self._unwritten_table("labels")):
+            row, known_at = table["row"].to_numpy(), table["known_at"].to_numpy()
+            found.append(row[(start <= known_at) & (known_at <= end) & (row >= self.kept.start)])
+        return np.concatenate(found)
+
+    def transactions(self, roles: Roles, columns: Iterable[str], runs: Chosen) -> pd.DataFrame:
+        """These columns of some runs of rows, or of distinct numbers, in ascending order."""
         made, wanted = self.derivation(roles), list(dict.fromkeys(columns))
         stored = self._stored(made.sources(wanted, self.stored_kinds), runs)
         return made.complete(stored, wanted, self.lookups)[wanted]
 
     def scan(self, roles: Roles, columns: list[str]) -> Iterator[tuple[int, pd.DataFrame]]:
         """These columns of every row, a piece at a time, each with its first row's number."""
-        for first in range(0, self.rows, _SCANNED_AT_ONCE):
+        for first in range(self.kept.start, self.rows, _SCANNED_AT_ONCE):
             run = range(first, min(first + _SCANNED_AT_ONCE, self.rows))
             yield first, self.transactions(roles, columns, [run])
 
-    def _stored(self, columns: Iterable[str], runs: list[range]) -> pd.DataFrame:
+    def _stored(self, columns: Iterable[str], runs: Chosen) -> pd.DataFrame:
         wanted, first = list(dict.fromkeys(columns)), self.files.starts("transactions")[-1]
         if not wanted:
-            return pd.DataFrame(index=range(sum(map(len, runs))))
-        tables = self.files.transactions(wanted, runs)
-        for own in _within(runs, first, self.rows - first):
-            table = self._unwritten["transactions"].filter(wanted).iloc[own.start : own.stop]
+            count = sum(map(len, runs)) if isinstance(runs, list) else len(runs)
+            return pd.DataFrame(index=range(count))
+        if isinstance(runs, list):
+            tables = self.files.transactions(wanted, runs)
+            unwritten = [np.array(own) for own in _within(runs, first, self.rows - first)]
+        else:
+            tables, unwritten = self.files.take(wanted, runs), [runs[runs >= first] - first]
+        for own in filter(len, unwritten):
+            table = self._unwritten["transactions"].filter(wanted).iloc[own]
             tables.append(pa.Table.from_pandas(table, preserve_index=False))
         return pa.concat_tables(tables, promote_options="permissive").select(wanted).to_pandas()
 
@@ -281,12 +258,9 @@ class Ledger:
         self, roles: Roles | None, columns: Iterable[str], numbers: np.ndarray
     ) -> pd.DataFrame:
         """These columns of a few rows, from anywhere in the ledger. Without roles, as stored."""
-        ordered = np.unique(numbers)
-        near = np.split(ordered, np.flatnonzero(np.diff(ordered) > ROW_GROUP) + 1)
-        runs = [range(rows[0], rows[-1] + 1) for rows in near if len(rows)]
-        read = np.concatenate([ordered[:0], *(np.arange(run.start, run.stop) for run in runs)])
-        table = self.transactions(roles, columns, runs) if roles else self._stored(columns, runs)
-        return table.iloc[read.searchsorted(numbers)]
+        rows, place = np.unique(np.asarray(numbers, np.int64), return_inverse=True)
+        table = self.transactions(roles, columns, rows) if roles else self._stored(columns, rows)
+        return table.iloc[place]
 
     def retyped(self, stored: pd.DataFrame, roles: Roles) -> pd.DataFrame:
         """A column that was stored as numbers may since have been named as a code."""
@@ -308,7 +282,7 @@ class Ledger:
     def history(self, roles: Roles) -> History:
         return History.of(self.read(roles), roles)[0]
 
-    def _labels(self, rows: range) -> Labels:
+    def _labels(self, rows: np.ndarray) -> Labels:
         old = self._stored_labels(rows, slice(self.header.format_1_batches))
         if self.header.only_frauds_dated and len(old):
             # Format 1 stored no label for the time before a chargeback, and presumed one.
@@ -319,25 +293,40 @@ class Ledger:
             [old, self._stored_labels(rows, slice(self.header.format_1_batches, None))]
         )
 
-    def _stored_labels(self, rows: range, batches: slice) -> Labels:
+    def _stored_labels(self, rows: np.ndarray, batches: slice) -> Labels:
         found = [Labels(**part) for part in self._about("labels", rows, batches)]
         return Labels.concat([Labels.of([]), *found])
 
     def _about(
-        self, what: str, rows: range, batches: slice = slice(None)
+        self, what: str, rows: np.ndarray, batches: slice = slice(None)
     ) -> Iterator[dict[str, np.ndarray]]:
-        """The `labels` or the `decisions` of these rows, in the order they arrived."""
-        tables = self.files.about(what, rows, batches)
-        if batches.stop is None and what in self._unwritten:
-            tables.append(pa.Table.from_pandas(self._unwritten[what], preserve_index=False))
-        for table in tables:
+        """The `labels` or the `decisions` of these rows, in the order they arrived.
+
+        Their `row` is a position among these rows.
+        """
+        if not len(rows):
+            return
+
+        def holds_any(low: int, high: int) -> bool:
+            return bool(rows.searchsorted(low) < rows.searchsorted(high, "right"))
+
+        tables = self.files.about(what, batches, "row", holds_any)
+        unbroken = rows[-1] - rows[0] < len(rows)
+        for table in tables + (self._unwritten_table(what) if batches.stop is None else []):
             columns = {name: table[name].to_numpy() for name in table.column_names}
-            wanted = (rows.start <= columns["row"]) & (columns["row"] < rows.stop)
+            row = columns["row"]
+            columns["row"] = row - rows[0] if unbroken else rows.searchsorted(row)
+            wanted = rows.take(columns["row"], mode="clip") == row
             yield columns if wanted.all() else {n: values[wanted] for n, values in columns.items()}
+
+    def _unwritten_table(self, what: str) -> list[pa.Table]:
+        if what not in self._unwritten:
+            return []
+        return [pa.Table.from_pandas(self._unwritten[what], preserve_index=False)]
 
     def _migrated(self, stored: dict) -> Header:
         """The header of a ledger in format 1. Its batches stay as they are."""
-        every_row = range(np.iinfo(np.int64).max)
+        every_row = np.arange(self.rows)
         dated = stored["roles"]["label_time"] is not None
         return Header(
             columns=stored["columns"],
@@ -354,23 +343,3 @@ def _within(runs: list[range], first: int, count: int) -> list[range]:
     """The runs' rows that lie in a batch, counted from its first."""
     parts = (range(max(run.start - first, 0), min(run.stop - first, count)) for run in runs)
     return [part for part in parts if part]
-
-
-def _write_batch(
-    ledger: Path, number: int, batch: Batch, header: Header, **origin: object
-) -> Receipt:
-    """The batch appears whole or not at all."""
-    tables = batch.tables()
-    facts = {name: len(table) for name, table in tables.items()} | origin
-    stored = [name for name in batch.transactions if name in header.columns]
-    tables["transactions"] = batch.transactions[stored]
-    tables |= {f"side-{name}": rows for name, rows in batch.side_tables.items()}
-    with segments.drafting(ledger) as draft:
-        for name, table in tables.items():
-            if len(table):
-                segments.write(draft, {name: pa.Table.from_pandas(table, preserve_index=False)})
-        facts |= {"side_tables": list(batch.side_tables), "checksum": segments.checksum(draft)}
-        receipt = Receipt.model_validate(facts)
-        write_json(draft / segments.RECEIPTS, receipt.model_dump())
-        segments.publish(draft, ledger / segments.name(range(number, number + 1)))
-    return receipt

@@ -5,6 +5,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -66,8 +67,26 @@ class Stored:
 
         return self._whole(read)
 
-    def about(self, table: str, rows: range, batches: slice) -> list[pa.Table]:
-        """Those of these batches' `labels` or `decisions` that may be about these payments."""
+    def take(self, columns: list[str], numbers: np.ndarray) -> list[pa.Table]:
+        """As `transactions`, for rows in ascending order. It holds one row group at a time."""
+
+        def read() -> Iterator[pa.Table]:
+            for part in self.parts("transactions"):
+                low, high = numbers.searchsorted([part.rows.start, part.rows.stop])
+                if not part.first:
+                    yield read_rows(pq.ParquetFile(part.path), range(0), columns)
+                if low < high:
+                    yield from _taken(part.path, columns, numbers[low:high] - part.first)
+
+        return self._whole(read)
+
+    def about(
+        self, table: str, batches: slice, column: str, wanted: Callable[[int, int], bool]
+    ) -> list[pa.Table]:
+        """Some of these batches' `labels` or `decisions`, a row group at a time.
+
+        `wanted` says whether to read a group, given its least and greatest value in `column`.
+        """
         first, stop, _ = batches.indices(len(self.receipts))
         given = range(self.starts(table)[first], self.starts(table)[stop])
 
@@ -75,7 +94,7 @@ class Stored:
             for part in self.parts(table):
                 if own := part.own(given):
                     file = pq.ParquetFile(part.path)
-                    for group in _groups_between(file, "row", rows.start, rows.stop - 1):
+                    for group in _groups_where(file, column, wanted):
                         if shared := range(max(group.start, own.start), min(group.stop, own.stop)):
                             yield read_rows(file, shared)
 
@@ -107,11 +126,28 @@ class Stored:
                     raise
 
 
-def _groups_between(file: pq.ParquetFile, column: str, low: int, high: int) -> Iterator[range]:
-    """The rows of each row group that may have a value from `low` to `high` in this column."""
+def _taken(path: Path, columns: list[str], rows: np.ndarray) -> Iterator[pa.Table]:
+    file, first = pq.ParquetFile(path), 0
+    for number in range(file.num_row_groups):
+        size = file.metadata.row_group(number).num_rows
+        own = rows[slice(*rows.searchsorted([first, first + size]))] - first
+        if len(own):
+            group = file.read_row_group(number, columns)
+            yield group if len(own) == size else _take(group, own)
+        first += size
+
+
+def _take(table: pa.Table, rows: np.ndarray) -> pa.Table:
+    """A batch may have none of the columns that were asked for, and still has its rows."""
+    return table.take(rows) if table.num_columns else table.slice(0, len(rows))
+
+
+def _groups_where(
+    file: pq.ParquetFile, column: str, wanted: Callable[[int, int], bool]
+) -> Iterator[range]:
     index, first = file.schema_arrow.get_field_index(column), 0
     for group in map(file.metadata.row_group, range(file.num_row_groups)):
         span = group.column(index).statistics
-        if span.max >= low and span.min <= high:
+        if wanted(span.min, span.max):
             yield range(first, first + group.num_rows)
         first += group.num_rows
