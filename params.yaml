@@ -16,7 +16,7 @@ data:
   unlabelled: unknown  # an older row without a label: unknown, or legitimate if only frauds get one
   decision: null  # a column of approve, review or decline: what was done with each payment
   weight: null  # how many real transactions a row stands for
-  now: null  # default: the newest transaction's time
+  now: null  # a time in quotes, as DVC needs, such as "2025-04-10"; default: the newest transaction's
   ignore: []  # never features
   keep: []  # features, even if they look like ids or leaks
   categories: []  # numbers that are codes, not quantities
