@@ -40,8 +40,8 @@ def main(rows=1_000_000):
     store = FeatureStore(builder.history, Records.of(payments(rows), ROLES), ids)
 
     def request(id, now, row):
-        store.admit(id, now, row, False, 0)
-        builder.history.fill(store.gathered(), builder.start({}, np.array([now]))[1])
+        groups = store.admit(id, now, row, False, 0)
+        builder.history.fill(groups, builder.start({}, np.array([now]))[1])
 
     def label(id, now, row):
         store.label(id, Labels.of([(0, 1, now + 1)]))

@@ -66,8 +66,7 @@ def test_in_any_order_of_arrival_and_whenever_it_was_built(events, built, unlabe
         if store:
             time = int(row["day"] * DAY)
             served, blocks = builder.start({}, np.array([time]))
-            store.admit(str(number), time, row, declined, 0)
-            builder.history.fill(store.gathered(), blocks)
+            builder.history.fill(store.admit(str(number), time, row, declined, 0), blocks)
             history, position = History.of(ledger(number + 1), roles)
             batch = matrix.build(spec, table[number : number + 1], history, position[-1:])
             np.testing.assert_array_equal(served.numbers, batch.numbers)

@@ -88,7 +88,7 @@ def test_it_gives_batch_scorings_answers_across_a_kill_and_they_reach_the_ledger
 
 
 def test_requests_that_wait_together_get_what_they_would_one_by_one(copied, future, monkeypatch):
-    monkeypatch.setattr("fraudops.serving.batch._MOST_GATHERED", 2000)
+    monkeypatch.setattr("fraudops.serving.tracks.LONG", 20)
     edit(copied.layout.root / "params.yaml", policy={"alert_budget": 2})
     twin = shutil.copytree(copied.layout.root, copied.layout.root.with_name("twin"), symlinks=True)
     rows = records(future[:1600].sample(frac=1, random_state=0))  # late, and with their labels

@@ -1,4 +1,4 @@
-"""A busy entity's track grows in place and takes its labels late, and no feature shows it."""
+"""A busy entity's track keeps its totals and tallies between requests, and no feature shows it."""
 
 import numpy as np
 import pandas as pd
@@ -14,18 +14,21 @@ from fraudops.ledger.records import Records
 from fraudops.serving.feature_store import FeatureStore
 
 
-@pytest.mark.parametrize("early_labels", [True, False])
+@pytest.mark.parametrize(
+    ("early_labels", "label_history"), [(True, True), (False, True), (True, False)]
+)
 @pytest.mark.parametrize("unlabelled", ["unknown", "legitimate"])
 def test_a_long_track_gives_batch_features_through_drafts_late_rows_and_reversals(
-    unlabelled, early_labels, monkeypatch
+    unlabelled, early_labels, label_history, monkeypatch
 ):
     monkeypatch.setattr("fraudops.serving.tracks.LONG", 8)
+    monkeypatch.setattr("fraudops.serving.feature_store._BUSY", 50)
     luck, count, built = np.random.default_rng(0), 400, 100
     late = luck.integers(0, 4, count) * (luck.random(count) < 0.1)
     table = pd.DataFrame(
         {
             "day": np.maximum(np.arange(count) // 8 / 2 - late, 0),
-            "card": luck.choice(list("abc"), count),
+            "card": luck.zipf(1.5, count).astype(str),
             "shop": "busy",
             "amount": luck.integers(1, 500, count).astype(float),
         }
@@ -34,7 +37,7 @@ def test_a_long_track_gives_batch_features_through_drafts_late_rows_and_reversal
     roles = Roles(label="y", time_unit="d", label_delay="1d", unlabelled=unlabelled, **columns)
     spec = FeatureSpec(
         roles=roles,
-        settings=FeatureSettings(windows=["1d", "5d"]),
+        settings=FeatureSettings(windows=["1d", "5d"], label_history=label_history),
         kinds={},
         early_labels=early_labels,
         pairs=[("shop", "card")],
@@ -49,14 +52,17 @@ def test_a_long_track_gives_batch_features_through_drafts_late_rows_and_reversal
     store = FeatureStore(builder.history, ledger(built), pd.Series(range(built)).astype("str"))
     for first in range(built, count, 5):
         if luck.random() < 0.3:  # a request that fails
-            store.admit("lost", int(times[first]), rows[0], False, 0)
+            lost = builder.start({}, times[:2])[1]
+            for slot, id in enumerate(["lost", "lost too"]):
+                groups = store.admit(id, int(times[first]), rows[0] | {"card": id}, True, slot)
+                builder.history.fill(groups, lost)
             store.label("lost", Labels.of([(0, 1, times[first] + 1)]))
-            store.gathered()
+            store.label(str(first - 9), Labels.of([(0, luck.integers(2), times[first] - DAY)]))
             store.discard()
-        for number, slot in enumerate([None, None, 0, 1, 2], first):  # two are another scorer's
-            store.admit(str(number), int(times[number]), rows[number], False, slot)
         served, blocks = builder.start({}, times[first + 2 : first + 5])
-        builder.history.fill(store.gathered(), blocks)
+        for number, slot in enumerate([-1, -1, 0, 1, 2], first):  # two are another scorer's
+            groups = store.admit(str(number), int(times[number]), rows[number], False, slot)
+            builder.history.fill(groups, blocks)
         for slot, number in enumerate(range(first + 2, first + 5)):
             history, position = History.of(ledger(number + 1), roles)
             batch = matrix.build(spec, table[number : number + 1], history, position[-1:])

@@ -9,8 +9,10 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from fraudops.features import kernels
+from fraudops.features.standing import GroupedLabels
+from fraudops.features.tally import Tally
 from fraudops.ledger.history import History
-from fraudops.ledger.labels import FOREVER, StandingLabels
+from fraudops.ledger.labels import StandingLabels
 
 
 class Grouping(NamedTuple):
@@ -35,6 +37,7 @@ class Grouping(NamedTuple):
         slot: np.ndarray,
         codes: Mapping[str, np.ndarray],
     ) -> "Grouped":
+        """The entities that have a row with a slot. `codes` are each column's, and 0 if missing."""
         key = codes[self.by[0]]
         for more in (codes[name] for name in self.by[1:]):
             both = pd.factorize(key * (len(more) + 1) + more)[0] + 1
@@ -50,47 +53,50 @@ class Grouping(NamedTuple):
             turn, first = kernels.group(key[known.row], wanted)
             paid = (history.time[known.row], value[known.row])
             fields = (known.known_at, known.until, known.label, *paid)
-            labels = GroupedLabels(first, *(kernels.placed(field, turn, first) for field in fields))
+            labels = GroupedLabels.of(first, *(kernels.placed(f, turn, first) for f in fields))
         own = (slot, history.time, value, history.declined, *(codes[name] for name in self.others))
         slot, time, value, declined, *paired = (kernels.placed(f, place, starts) for f in own)
-        others = {
-            name: (other, scratch(other.max(initial=0) + 1))
-            for name, other in zip(self.others, paired, strict=True)
-        }
+        others = dict(zip(self.others, paired, strict=True))
+        totals = np.zeros((2, len(time) + 1), np.int64)
+        kernels.add_up(value, declined, totals, 0, len(time))
         measures = {
             name: kernels.placed(as_bits(history.table[name]), place, starts).view(np.float64)
             for name in self.measures
         }
-        return Grouped(starts, slot, time, value, declined, others, labels, measures)
-
-
-class GroupedLabels(NamedTuple):
-    """Standing labels, gathered like their rows, with each one's payment."""
-
-    starts: np.ndarray
-    known_at: np.ndarray
-    until: np.ndarray
-    label: np.ndarray
-    paid_at: np.ndarray
-    paid: np.ndarray
+        return Grouped(starts, starts, slot, time, value, totals, others, labels, measures)
 
 
 @dataclass(slots=True)
 class Grouped:
-    """Rows gathered by a grouping, as the kernels take them."""
+    """Rows gathered by a grouping, as the kernels take them.
+
+    Attributes:
+        starts: Where each entity's rows begin, and where the last one's end.
+        wanted: For each entity, a row before which none has a slot.
+        slot: The row of the output that each row fills, or -1.
+        value: In ten-thousandths.
+        totals: [total, row]: the sums of the values and of the declines before each row.
+        others: The codes of the columns that it is paired with.
+        labels: Those that features count, if the grouping is labelled.
+        measures: Further columns of numbers, NaN where missing.
+        tallies: What a lone entity keeps between calls, by paired column and windows.
+    """
 
     starts: np.ndarray
+    wanted: np.ndarray
     slot: np.ndarray
     time: np.ndarray
     value: np.ndarray
-    declined: np.ndarray
-    others: dict[str, tuple[np.ndarray, np.ndarray]]  # codes, and a `scratch` for them
+    totals: np.ndarray
+    others: dict[str, np.ndarray]
     labels: GroupedLabels | None
-    measures: dict[str, np.ndarray]  # NaN where missing
+    measures: dict[str, np.ndarray]
+    tallies: dict[tuple[str, tuple[str, ...]], Tally] | None = None
 
-    def all_as_legitimate(self) -> GroupedLabels:
-        forever = np.full(len(self.time), FOREVER)
-        return GroupedLabels(self.starts, self.time, forever, 0 * self.time, self.time, self.value)
+    @property
+    def rows(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """What every kernel takes first."""
+        return self.starts, self.wanted, self.slot, self.time
 
 
 def counted(values: ArrayLike) -> np.ndarray:
@@ -100,8 +106,3 @@ def counted(values: ArrayLike) -> np.ndarray:
 def as_bits(values: ArrayLike | list[float | None]) -> np.ndarray:
     """Numbers, in a form that can lie among integers. `view(np.float64)` gives them back."""
     return np.array(values, np.float64).view(np.int64)
-
-
-def scratch(codes: int) -> np.ndarray:
-    """Two rows of zeros, with a place for each code."""
-    return np.zeros((2, codes), np.int64)

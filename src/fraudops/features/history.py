@@ -11,7 +11,7 @@ from fraudops.features.grouping import Grouped, Grouping
 from fraudops.features.kinds.base import Kind
 from fraudops.features.spec import FeatureSpec, Key
 from fraudops.ledger.history import History
-from fraudops.ledger.labels import KnownLabels, StandingLabels, longest_wait, standing
+from fraudops.ledger.labels import FOREVER, KnownLabels, StandingLabels, longest_wait, standing
 from fraudops.reading.cells import folded
 
 Blocks = Mapping[Key, np.ndarray]
@@ -30,9 +30,7 @@ class HistoryFeatures:
             own = {k: kind for k, kind in kinds.items() if k[0] != "extra" and kind.entity == name}
             others = tuple(other for by, other in spec.pairs if by == name)
             measures = tuple(dict.fromkeys(n for kind in own.values() for n in kind.measures))
-            self.groupings.append(
-                Grouping((name,), amount, others, settings.label_history, measures)
-            )
+            self.groupings.append(Grouping((name,), amount, others, True, measures))
             self._kinds.append(own)
         for number, extra in enumerate(settings.extra):
             self.groupings.append(Grouping(extra.by, extra.value or amount))
@@ -75,6 +73,10 @@ class HistoryFeatures:
     def standing(
         self, known: KnownLabels, time: np.ndarray, declined: np.ndarray
     ) -> StandingLabels:
+        """The labels that features count. Without `label_history`, each payment is legitimate."""
+        if not self.spec.settings.label_history:
+            rows = np.arange(len(time))
+            return StandingLabels(rows, np.zeros_like(rows), time, np.full_like(rows, FOREVER))
         return standing(known, time, declined, self.spec.roles, self.spec.early_labels)
 
     def key(self, name: str, value: object) -> object:

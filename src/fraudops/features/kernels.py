@@ -4,6 +4,9 @@ Every kernel takes rows grouped by entity (`starts` bounds the groups) and order
 row sees only the rows before it, within (time - window, time], and the labels known strictly before
 its time. `slot` is the row of `out` to fill, or -1 for a row that is only history. Sums are of
 integers, so a feature is exactly the same however much older history precedes its window.
+
+A kernel begins each entity at `wanted`, finds its windows with `after`, and reads their sums from
+running totals. So one pass serves a whole table, and the last row of a busy entity alone.
 """
 
 import numpy as np
@@ -11,8 +14,10 @@ from numba import njit
 
 SCALE = 10_000  # amounts are counted in ten-thousandths
 SECOND = 1e6
-_FOREVER = np.iinfo(np.int64).max
+VALUES, DECLINES = range(2)  # the rows' running totals
+_STEPS = 4  # that `after` takes one by one, before it bisects
 compiled = njit(cache=True, nogil=True, error_model="numpy")
+inlined = njit(cache=True, nogil=True, error_model="numpy", forceinline=True)
 
 Array = np.ndarray
 
@@ -53,19 +58,30 @@ def counted(values: Array) -> Array:
 
 
 @compiled
-def running(values: Array) -> Array:
-    """Sums from 0. They may wrap around; the difference of two is still exact."""
-    sums = np.zeros(len(values) + 1, np.int64)
-    for i, value in enumerate(values):
-        sums[i + 1] = sums[i] + value
-    return sums
+def add_up(value: Array, declined: Array, totals: Array, start: int, end: int) -> None:
+    """Carry the running totals of values and of declines on, from row `start` to row `end`.
+
+    They may wrap around; the difference of two is still exact.
+    """
+    for i in range(start, end):
+        totals[VALUES, i + 1] = totals[VALUES, i] + value[i]
+        totals[DECLINES, i + 1] = totals[DECLINES, i] + declined[i]
 
 
-@compiled
-def reversals(until: Array, first: int, end: int) -> Array:
-    """The labels from `first` to `end` that are ever reversed, in the order in which they are."""
-    found = first + np.flatnonzero(until[first:end] < _FOREVER)
-    return found[np.argsort(until[found])] if len(found) > 1 else found
+@inlined
+def after(ascending: Array, limit: int, low: int, high: int) -> int:
+    """The first position from `low` whose value is above the limit, or `high` if none before is."""
+    for _ in range(_STEPS):
+        if low >= high or ascending[low] > limit:
+            return low
+        low += 1
+    while low < high:
+        middle = (low + high) >> 1
+        if ascending[middle] > limit:
+            high = middle
+        else:
+            low = middle + 1
+    return low
 
 
 @compiled

@@ -3,7 +3,6 @@
 import logging
 import time
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 import orjson
@@ -12,17 +11,17 @@ from fraudops.decisions import policy, rules
 from fraudops.decisions.policy import Outcome, Scored
 from fraudops.decisions.rulebook import PROBABILITY
 from fraudops.features import matrix
+from fraudops.features.history import Blocks
 from fraudops.ledger import identity
 from fraudops.ledger.decided import DECISIONS, cause_in_words, is_declined
 from fraudops.ledger.decision_log import Decision, DecisionLog
 from fraudops.reading.cells import text_of
 from fraudops.serving import labelling
-from fraudops.serving.feature_store import FeatureStore
-from fraudops.serving.payments import Requests, Row
+from fraudops.serving.payments import Payment, Requests, Row
 from fraudops.serving.state import LoadedDetector, RuleFeatures, State
 
 log = logging.getLogger(__name__)
-_MOST_GATHERED = 200_000  # rows of history, which bounds the memory that a batch takes
+_Blocks = dict[LoadedDetector | RuleFeatures, Blocks]  # what each has left for the history to fill
 
 
 class Batch:
@@ -84,27 +83,16 @@ class Batch:
             turn,
         )
 
-    def _admit(self, declined: set[int], blocks: dict[Any, Any]) -> np.ndarray:
+    def _admit(self, declined: set[int], blocks: _Blocks) -> np.ndarray:
         """Fill the history features: a body after another, each in time order. Gives the turns."""
-
-        def fill(store: FeatureStore) -> None:
-            groups = store.gathered()
-            for live, own in blocks.items():
-                if live.store is store:
-                    live.builder.history.fill(groups, own)
-
-        state, stores = self._state, self._state.past.stores.values()
+        state = self._state
         turn, arrived = np.empty(len(self._payments), np.int64), list[int]()
         label, self.labels = state.settings.data.label, []
         for body in self._bodies:
             labelled = [p for p in body if p.row.get(label) is not None]
             for payment in sorted(body, key=lambda payment: payment.time):
                 if payment.slot is not None:
-                    for store in stores:
-                        if store.waiting > _MOST_GATHERED:
-                            fill(store)
-                        is_decline = payment.slot in declined
-                        store.admit(payment.id, payment.time, payment.row, is_decline, payment.slot)
+                    self._fill(payment, payment.slot, payment.slot in declined, blocks)
                     turn[payment.slot] = len(arrived)
                     arrived.append(payment.time)
                 if payment.is_new and payment.row.get(label) is not None:
@@ -112,10 +100,14 @@ class Batch:
             if again := [(payment.id, payment.row) for payment in labelled if not payment.is_new]:
                 now = state.past.clock.now(arrived)
                 self.labels += labelling.afterwards(state, again, now, resent=True)
-        for store in stores:
-            if self._payments:
-                fill(store)
         return turn
+
+    def _fill(self, payment: Payment, slot: int, declined: bool, blocks: _Blocks) -> None:
+        for store in self._state.past.stores.values():
+            groups = store.admit(payment.id, payment.time, payment.row, declined, slot)
+            for reader, own in blocks.items():
+                if reader.store is store:
+                    reader.builder.history.fill(groups, own)
 
     def decisions(self, outcome: Outcome) -> list[Decision]:
         state, champion, count = self._state, self._state.champion, len(self._payments)

@@ -1,24 +1,26 @@
-"""The online feature store: every payment by its id, and each entity's recent track, in memory."""
+"""The online feature store: recent payments by their ids, and each entity's track, in memory."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from fraudops.config.settings import DAY
-from fraudops.features.grouping import Grouped, as_bits, counted, scratch
+from fraudops.features.grouping import Grouped, as_bits, counted
 from fraudops.features.history import HistoryFeatures
-from fraudops.ledger.clock import present
 from fraudops.ledger.history import History
-from fraudops.ledger.labels import Labels, when_known
+from fraudops.ledger.labels import FOREVER, Labels, when_known
 from fraudops.ledger.records import Records
 from fraudops.reading.cells import text_of
 from fraudops.reading.derivation import Derivation, Row
+from fraudops.reading.schema import as_rows, event_times
 from fraudops.serving.tracks import DECLINED, NUMBER, TIME, Track, Tracks
 
-LATENESS = 31 * DAY  # a transaction up to this late still finds its whole history
+_FIRST_VALUE = DECLINED + 1  # among a payment's facts; labels carry this one, the amount
+_FIRST_NEW_NUMBER = 2**48  # after any of the ledger's
 _HASHED_AT_ONCE = 20_000  # so that requests get their turns while a new store is being built
+_BUSY = 5000  # rows, from which a track is made ready before its first request
 _NO_LABELS = Labels.of([])
 
 
@@ -42,7 +44,14 @@ class Held(NamedTuple):
 
 
 class FeatureStore:
-    """Changes are drafts until `commit`, so a request that can't be recorded leaves no trace."""
+    """Changes are drafts until `commit`, so a request that can't be recorded leaves no trace.
+
+    Args:
+        features: What it is to give the history for.
+        records: The ledger's recent rows, with `features.spec.history_columns`.
+        ids: What the decision log calls each of them.
+        complete: Adds the derived and joined columns to a row that is admitted.
+    """
 
     def __init__(
         self,
@@ -51,125 +60,88 @@ class FeatureStore:
         ids: pd.Series,
         complete: Callable[[Row], Row] = lambda row: row,
     ) -> None:
-        """From the ledger's records, and what the decision log calls each.
-
-        `complete` adds the derived and joined columns to a row that is admitted.
-        """
-        self._complete = complete
-        self.features, self.roles, self._count = features, features.spec.roles, len(records)
-        history, self._position = History.of(records, self.roles)
-        self._values = list(dict.fromkeys(grouping.value for grouping in features.groupings))
-        facts = [history.time, history.arrival, history.declined]
-        facts += [counted(history.table.get(n, np.zeros(len(history)))) for n in self._values]
-        place = {name: len(facts) + n for n, name in enumerate(features.coded)}
+        self.features, self.roles, self._complete = features, features.spec.roles, complete
+        groupings = features.groupings
+        self._values = list(dict.fromkeys(grouping.value for grouping in groupings))
+        self._measures = list(dict.fromkeys(name for g in groupings for name in g.measures))
         self._codes: dict[str, dict[object, int]] = {}
-        for name in features.coded:
-            codes, keys = features.codes(history.table[name])
-            self._codes[name] = {key: code for code, key in enumerate(map(_plain, keys), start=1)}
-            facts.append(codes)
-        self._measures = list(dict.fromkeys(n for g in features.groupings for n in g.measures))
-        measure_place = {name: len(facts) + n for n, name in enumerate(self._measures)}
-        facts += [as_bits(history.table[name]) for name in self._measures]
-        self._facts = np.array(facts)
-        self.times = self._facts[TIME]
-        self._scratch = scratch(max(map(len, self._codes.values()), default=0) + 1)
+        history, self._position = History.of(records, self.roles)
+        self._facts = self._facts_of_history(history)
         self._labels = records.labels[np.argsort(records.labels.row, kind="stable")]
-        self._ids = _Ids(ids.fillna(""))
+        self._ids, self._next_number = _Ids(ids.fillna("")), _FIRST_NEW_NUMBER
 
-        edge = present(history.time) - features.horizon - LATENESS
-        labels = features.standing(history.labels, history.time, history.declined)
-        labels, recent = labels[labels.known_at >= edge], history.time >= edge
-        recent[labels.row] = True  # an old payment's late label still counts
-        labels, recent_facts = (
-            labels.moved((np.cumsum(recent) - 1)[labels.row]),
-            self._facts[:, recent],
-        )
-        first_value = DECLINED + 1
-        self._tracks = [
-            Tracks(
-                grouping,
-                [place[name] for name in grouping.by],
-                [
-                    first_value + self._values.index(grouping.value),
-                    *map(place.__getitem__, grouping.others),
-                    *map(measure_place.__getitem__, grouping.measures),
-                ],
-                recent_facts,
-                labels,
-            )
-            for grouping in features.groupings
-        ]
-        # What has changed since: payments by id, and tracks by entity.
-        self._kept: dict[object, Any] = {}
-        self._draft: dict[object, Any] = {}
-        # For each grouping, the tracks that end in admitted rows, and those rows' slots.
-        self._runs: list[dict[Track, list[int]]] = [{} for _ in self._tracks]
-        self.waiting = 0  # about how many rows those hold
+        known = features.standing(history.labels, history.time, history.declined)
+        labels = np.column_stack([known.known_at, known.until, known.label, known.row])
+        del history, known
+        first_code = _FIRST_VALUE + len(self._values)
+        code = {name: place for place, name in enumerate(self._codes, first_code)}
+        measure = {name: place for place, name in enumerate(self._measures, first_code + len(code))}
+        self._tracks = []
+        for grouping in groupings:
+            fields = [_FIRST_VALUE + self._values.index(grouping.value)]
+            fields += [code[name] for name in grouping.others]
+            fields += [measure[name] for name in grouping.measures]
+            by = [code[name] for name in grouping.by]
+            self._tracks.append(Tracks(grouping, by, fields, self._facts, labels))
+
+        # What is presumed of a payment at time 0 that has no label: approved, and declined.
+        self._presumed = [self._standing(0, declined, _NO_LABELS) for declined in (False, True)]
+        self._kept: dict[str, Held] = {}  # payments that have come, or changed, since it was built
+        self._draft: dict[str, Held] = {}
+        self._undo: list[Callable[[], None]] = []  # for the draft's changes to tracks
+        self._warm_up()
 
     def commit(self) -> None:
         self._kept.update(self._draft)
         self._draft.clear()
+        self._undo.clear()
 
     def discard(self) -> None:
         self._draft.clear()
-        self._forget_runs()
-
-    def _forget_runs(self) -> None:
-        self._runs, self.waiting = [{} for _ in self._tracks], 0
-
-    def _changed(self, key: object) -> Any:
-        return self._draft[key] if key in self._draft else self._kept.get(key)
+        while self._undo:
+            self._undo.pop()()
 
     def find(self, id: str) -> Held | None:
-        if changed := self._changed(id):
+        """A payment that it was built with, or has admitted or recalled."""
+        if changed := self._draft.get(id) or self._kept.get(id):
             return changed
-        if (number := self._ids.find(id)) is None:
+        if (row := self._ids.find(id)) is None:
             return None
-        labels = self._labels[slice(*self._labels.row.searchsorted([number, number + 1]))]
-        return Held(self._facts[:, self._position[number]], labels.moved(0 * labels.row))
+        return Held(self._facts[self._position[row]], _labels_of(self._labels, row))
 
-    def admit(self, id: str, time: int, row: Row, declined: bool, slot: int | None = None) -> None:
-        """Add a transaction, unless it is here already. With a `slot`, it will be `gathered`."""
+    def recall(self, ids: Iterable[str], records: Records) -> None:
+        """Hold these of the ledger's payments too, which are older than its own."""
+        times = event_times(records.table, self.roles).tolist()
+        rows = as_rows(records.table) if len(records.table.columns) else [{}] * len(records)
+        labels = records.labels[np.argsort(records.labels.row, kind="stable")]
+        for row, id in enumerate(ids):
+            own = (times[row], records.arrival[row], records.declined[row], rows[row])
+            self._kept[id] = Held(self._facts_of(*own), _labels_of(labels, row))
+
+    def admit(self, id: str, time: int, row: Row, declined: bool, slot: int = -1) -> list[Grouped]:
+        """Add a payment, unless it is here already.
+
+        Returns:
+            With a `slot`, the history that it sees in each grouping. Fill its features from that
+            before the store is used again.
+        """
         if held := self.find(id):
             facts = held.facts
         else:
-            self._count, row = self._count + 1, self._complete(row)
-            values = counted([row.get(name or "", 0) for name in self._values]).tolist()
-            codes = [self._code(name, row.get(name)) for name in self._codes]
-            measures = as_bits([row.get(name, np.nan) for name in self._measures]).tolist()
-            facts = np.array([time, self._count, declined, *values, *codes, *measures])
-        for tracks, runs in zip(self._tracks, self._runs, strict=True):
-            key, track = self._track(tracks, facts)
-            if slot is not None:
-                track.merge()  # once, for every track that is made from this one
-            seen = track.through(facts[tracks.fields])
-            later = track.rows.array[:, len(seen.rows) - 1 :]
-            if key and not held:
-                self._draft[key] = seen.followed_by(later) if later.size else seen
-            if slot is not None:
-                # An entity's rows that follow one another share one pass over its history.
-                earlier = [] if later.size else runs.pop(track, [])
-                runs[seen] = [*earlier, slot]
-                self.waiting += 1 if earlier else len(seen.rows)
-        if not held:
+            self._next_number += 1
+            facts = self._facts_of(time, self._next_number, declined, self._complete(row))
             self._draft[id] = Held(facts, _NO_LABELS)
-            if self.roles.unlabelled == "legitimate":
-                self._relabel(facts, _NO_LABELS, had_labels=False)
-
-    def gathered(self) -> list[Grouped]:
-        """The rows admitted since the last call, each with the past as it stood at its turn."""
-        both = zip(self._tracks, self._runs, strict=True)
-        groups = [
-            tracks.grouped(runs, self._scratch, self.features.horizon) for tracks, runs in both
-        ]
-        self._forget_runs()
+        presumed, groups = [] if held else self._track_labels(facts, _NO_LABELS), []
+        for tracks in self._tracks:
+            track, own = tracks.of(facts), facts[tracks.fields]
+            place, is_new = track.add(own)
+            if is_new:
+                self._undo.append(partial(track.remove, own))
+            if presumed and tracks.grouping.labelled:
+                self._relabel(track, [], presumed)
+            if slot >= 0:
+                groups.append(track.grouped(place, slot))
         return groups
-
-    def stranger(self) -> list[Grouped]:
-        """A row without any history. It touches nothing that requests use."""
-        alone = (t.empty.through(np.zeros(len(t.fields), int)) for t in self._tracks)
-        both = zip(self._tracks, alone, strict=True)
-        return [tracks.grouped({track: [0]}, scratch(1), 0) for tracks, track in both]
 
     def label(self, id: str, new: Labels) -> None:
         """Add labels that the ledger will store for this payment. Their rows are all 0."""
@@ -177,16 +149,76 @@ class FeatureStore:
             return
         facts, stored = held.facts, Labels.concat([held.labels, new]) if len(held.labels) else new
         self._draft[id] = Held(facts, stored)
-        had_labels = bool(len(held.labels)) or self.roles.unlabelled == "legitimate"
-        self._relabel(facts, stored, had_labels)
-
-    def _relabel(self, facts: np.ndarray, stored: Labels, had_labels: bool) -> None:
-        time, declined = facts[[TIME]], facts[[DECLINED]] > 0
-        standing = self.features.standing(when_known(stored, time, self.roles), time, declined)
+        before, after = self._track_labels(facts, held.labels), self._track_labels(facts, stored)
         for tracks in self._tracks:
-            key, track = self._track(tracks, facts)
-            if key and tracks.grouping.labelled:
-                self._draft[key] = track.relabelled(facts[tracks.fields], standing, had_labels)
+            if tracks.grouping.labelled:
+                self._relabel(tracks.of(facts), before, after)
+
+    def stranger(self) -> list[Grouped]:
+        """A row without any history, in slot 0. It touches nothing that requests use."""
+        return [tracks.rehearsal() for tracks in self._tracks]
+
+    def _warm_up(self) -> None:
+        """Work out the busy tracks' totals and tallies, which their first requests would await."""
+        blocks = self.features.spec.blocks()
+        # Strided like a request's, which Numba has compiled.
+        out = {key: np.zeros((2, len(b) + 1), np.float32)[:, 1:] for key, b in blocks.items()}
+        for number, tracks in enumerate(self._tracks):
+            for track in tracks.busy(_BUSY):
+                self.features.fill_one(number, track.grouped(track.count - 1, 0), out)
+
+    def _relabel(self, track: Track, before: list[np.ndarray], after: list[np.ndarray]) -> None:
+        track.relabel(before, after)
+        self._undo.append(partial(track.relabel, after, before))
+
+    def _track_labels(self, facts: np.ndarray, stored: Labels) -> list[np.ndarray]:
+        """What features count of a payment with these stored labels, as tracks hold it."""
+        if not self._tracks:
+            return []
+        time, number, declined, paid = facts[: _FIRST_VALUE + 1].tolist()
+        if len(stored):
+            standing = self._standing(time, bool(declined), stored)
+        else:
+            standing = [
+                (time + wait, FOREVER, label) for wait, _, label in self._presumed[declined]
+            ]
+        return [
+            np.array([known_at, time, number, until, label, paid])
+            for known_at, until, label in standing
+        ]
+
+    def _standing(self, time: int, declined: bool, stored: Labels) -> list[tuple[int, int, int]]:
+        """Each label that features count: from when, until when, and what it says."""
+        times = np.array([time])
+        known = when_known(stored, times, self.roles)
+        own = self.features.standing(known, times, np.array([declined]))
+        return list(zip(own.known_at.tolist(), own.until.tolist(), own.label.tolist(), strict=True))
+
+    def _facts_of_history(self, history: History) -> np.ndarray:
+        """[payment, fact]. It also notes the code of each value."""
+        table, coded = history.table, self.features.coded
+        width = _FIRST_VALUE + len(self._values) + len(coded) + len(self._measures)
+        facts = np.empty((len(history), width), np.int64)
+        facts[:, TIME], facts[:, NUMBER] = history.time, history.arrival
+        facts[:, DECLINED] = history.declined
+        columns = iter(facts.T[_FIRST_VALUE:])
+        for value in self._values:
+            next(columns)[:] = counted(table.get(value, np.zeros(len(history))))
+        for name in coded:
+            codes, keys = self.features.codes(table[name])
+            self._codes[name] = {key: code for code, key in enumerate(map(_plain, keys), start=1)}
+            next(columns)[:] = codes
+        for name in self._measures:
+            next(columns)[:] = as_bits(table[name])
+        return facts
+
+    def _facts_of(self, time: int, number: int, declined: bool, row: Row) -> np.ndarray:
+        facts = [time, number, declined]
+        facts += counted([row.get(name or "", 0) for name in self._values]).tolist()
+        facts += [self._code(name, row.get(name)) for name in self._codes]
+        if self._measures:
+            facts += as_bits([row.get(name, np.nan) for name in self._measures]).tolist()
+        return np.array(facts, np.int64)
 
     def _code(self, name: str, value: object) -> int:
         if value is None:
@@ -194,21 +226,16 @@ class FeatureStore:
         if not isinstance(value, str) and name in self.features.spec.entities:
             value = text_of(value)
         codes = self._codes[name]
-        code = codes.setdefault(self.features.key(name, value), len(codes) + 1)
-        if code >= self._scratch.shape[1]:
-            self._scratch = scratch(2 * code)
-        return code
+        return codes.setdefault(self.features.key(name, value), len(codes) + 1)
 
-    def _track(self, tracks: Tracks, facts: np.ndarray) -> tuple[object, Track]:
-        """The row's entity and its track. A row that lacks its entity is on its own."""
-        codes = [facts.item(place) for place in tracks.by]
-        if not all(codes):
-            return None, tracks.empty
-        key = (tracks, *codes)
-        return key, self._changed(key) or tracks.of(*codes)
+
+def _labels_of(by_row: Labels, row: int) -> Labels:
+    labels = by_row[slice(*by_row.row.searchsorted([row, row + 1]))]
+    return labels.moved(np.zeros_like(labels.row))
 
 
 def _plain(key: object) -> object:
+    """A date is in microseconds, as a request's is."""
     return int(key.as_unit("us").asm8.view("i8")) if isinstance(key, pd.Timestamp) else key
 
 
@@ -216,21 +243,27 @@ class _Ids:
     """Finds an id among millions, in a tenth of the memory that a dict would take."""
 
     def __init__(self, ids: pd.Series) -> None:
-        pieces = (ids.iloc[n : n + _HASHED_AT_ONCE] for n in range(0, len(ids), _HASHED_AT_ONCE))
-        hashes = np.concatenate([np.fromiter(map(hash, p.tolist()), np.int64) for p in pieces])
+        hashes = np.empty(len(ids), np.int64)
+        for first in range(0, len(ids), _HASHED_AT_ONCE):
+            piece = slice(first, first + _HASHED_AT_ONCE)
+            hashes[piece] = np.fromiter(map(hash, ids.iloc[piece].tolist()), np.int64)
         self._ids, self._order = ids.array, np.argsort(hashes)
         self._hashes = hashes[self._order]
 
     def find(self, id: str) -> int | None:
-        place = self._hashes.searchsorted(hashed := hash(id))
-        if place == len(self._hashes) or self._hashes[place] != hashed:
-            return None
-        return self._order[place] if self._ids[self._order[place]] == id else None
+        hashed = hash(id)
+        place = self._hashes.searchsorted(hashed)
+        while place < len(self._hashes) and self._hashes.item(place) == hashed:
+            if self._ids[row := self._order.item(place)] == id:
+                return row
+            place += 1
+        return None
 
 
 def signature(features: HistoryFeatures, made: Derivation) -> object:
     """Detectors with the same signature can share one store."""
-    roles = features.spec.roles
-    read = (roles.time, roles.time_unit, roles.delay, roles.unlabelled, features.spec.entities)
-    columns = made.recipe(features.spec.history_columns)
-    return read, columns, tuple(features.groupings), features.horizon, features.spec.early_labels
+    spec, roles = features.spec, features.spec.roles
+    read = (roles.time, roles.time_unit, roles.delay, roles.unlabelled, spec.entities)
+    labels = (spec.early_labels, spec.settings.label_history)
+    columns = made.recipe(spec.history_columns)
+    return read, labels, columns, tuple(features.groupings), features.horizon

@@ -22,6 +22,7 @@ from fraudops.ledger.decision_log import DecisionLog, Entries, Watermark
 from fraudops.ledger.labels import Labels
 from fraudops.ledger.store import Ledger
 from fraudops.reading.derivation import Row
+from fraudops.reading.schema import event_times
 from fraudops.registry.versions import Registry, Version
 from fraudops.serving.contract import Contract
 from fraudops.serving.feature_store import FeatureStore, signature
@@ -73,8 +74,15 @@ class Past:
         for key, features in wanted.items():
             roles, columns = features.spec.roles, features.spec.history_columns
             complete = ledger.derivation(roles).for_rows(columns, ledger.lookups)
-            stores[key] = FeatureStore(features, whole.read(roles, columns), pending.ids, complete)
-        return cls(ledger, stores, Clock(stores[key].times), pending.watermark, pending.watermark)
+            records = whole.read(roles, columns)
+            stores[key] = FeatureStore(features, records, pending.ids, complete)
+        return cls(
+            ledger,
+            stores,
+            Clock(event_times(records.table, roles)),
+            pending.watermark,
+            pending.watermark,
+        )
 
     def catch_up(self, log: DecisionLog) -> Entries:
         """Take in what others have recorded since, and give it."""

@@ -1,193 +1,349 @@
-"""One entity's rows and labels, in the arrays that the feature code takes."""
+"""One entity's rows and labels, in the arrays that the feature code takes.
 
-from dataclasses import dataclass
-from itertools import accumulate
-from typing import NamedTuple
+A track changes in place. What is newest goes at its end, and its totals are carried on from there,
+so the work doesn't grow with its length. What comes late moves the items after it along.
+"""
+
+from collections.abc import Sequence
 
 import numpy as np
 
-from fraudops.features import kernels
-from fraudops.features.grouping import Grouped, GroupedLabels, Grouping
-from fraudops.ledger.labels import FOREVER, StandingLabels
+from fraudops.features import kernels, standing, tally
+from fraudops.features.grouping import Grouped, Grouping
+from fraudops.features.kernels import Array, compiled, inlined
+from fraudops.features.standing import GroupedLabels
+from fraudops.ledger.labels import FOREVER
 
-# A row's facts are these three, then each value, each column's code and each measure.
+# A payment's facts are these three, then each value, each column's code and each measure.
 TIME, NUMBER, DECLINED = range(3)
 _VALUE = 3  # among a track's own fields; the paired columns' codes follow, then the measures
-# A label's fields: those of `GroupedLabels`, then its row's number.
-_KNOWN_AT, _UNTIL, _LABEL, _PAID_AT, _PAID, _ROW = range(6)
-LONG = 500  # rows or labels, below which copying them all is the quickest way to add one
+# A label's fields. The first three put labels in order, as the first two do rows.
+KNOWN_AT, PAID_AT, ROW, UNTIL, LABEL, PAID = range(6)
+_ROW_KEYS, _LABEL_KEYS = 2, 3
+LONG = 200  # rows, from which a track keeps its totals and tallies between requests
 
 
-class Columns:
-    """An array of [field, item] that is never changed. Adding to a long one seldom copies it.
-
-    It is the start of a buffer, which it shares with those made from it. Only the first of them
-    to grow may use the room that is left.
-    """
-
-    __slots__ = ("_buffer", "array")
-
-    def __init__(self, array: np.ndarray, buffer: np.ndarray | None = None) -> None:
-        self.array, self._buffer = array, buffer
-
-    def __len__(self) -> int:
-        return self.array.shape[1]
-
-    def plus(self, more: np.ndarray) -> "Columns":
-        start, buffer = len(self), self._buffer
-        if (end := start + more.shape[1]) < LONG:
-            return Columns(np.concatenate((self.array, more), axis=1))
-        if buffer is None or end > buffer.shape[1]:
-            buffer = np.empty((len(more), end + end // 8), np.int64)
-            buffer[:, :start] = self.array
-        self._buffer = None
-        buffer[:, start:end] = more
-        return Columns(buffer[:, :end], buffer)
-
-
-class Relabelling(NamedTuple):
-    """One row's labels, in place of any that it had; and the change that came before."""
-
-    number: int
-    labels: np.ndarray
-    had_labels: bool
-    previous: "Relabelling | None"
-
-
-@dataclass(slots=True, eq=False)
 class Track:
-    """What it holds never changes: each addition makes a new one."""
+    """Both arrays are [field, item], with room at the end."""
 
-    rows: Columns  # in the history's order
-    _labels: Columns  # likewise
-    _unmerged: Relabelling | None = None  # so that a label costs the same however many there are
+    __slots__ = ("_kept", "_label_count", "_labels", "_reversals", "_rows", "_tracks", "count")
 
-    def merge(self) -> None:
-        """Put the labels that have come since in their places."""
-        if self._unmerged:
-            self._labels, self._unmerged = _merged(self._labels, self._unmerged), None
+    def __init__(self, tracks: "Tracks", rows: Array, labels: Array) -> None:
+        """From the positions of its rows and of its labels among those of `tracks`."""
+        self._tracks, self.count, self._label_count = tracks, len(rows), len(labels)
+        self._rows = np.empty((len(tracks.fields), _room(len(rows))), np.int64)
+        self._labels = np.empty((PAID + 1, _room(len(labels))), np.int64)
+        sources = (tracks.facts, tracks.fields, rows, tracks.labels, labels)
+        self._reversals = _gather(*sources, self._rows, self._labels)
+        if len(self._reversals) > 1:
+            self._reversals = self._reversals[self._labels[UNTIL][self._reversals].argsort()]
+        self._kept: _Sums | None = None
 
-    def through(self, row: np.ndarray) -> "Track":
-        """The rows that come before this one, and then it."""
-        rows, time, number = self.rows.array, row.item(TIME), row.item(NUMBER)
-        end = rows.shape[1]
-        if end and rows.item(TIME, -1) > time:
-            end = int(rows[TIME].searchsorted(time, "right"))
-        while end and rows.item(TIME, end - 1) == time and rows.item(NUMBER, end - 1) >= number:
-            end -= 1
-        before = self.rows if end == len(self.rows) else Columns(rows[:, :end])
-        return Track(before.plus(row[:, None]), self._labels, self._unmerged)
+    def add(self, row: Array) -> tuple[int, bool]:
+        """Put a row in its place, and give that place and whether the row is new."""
+        place, is_there = _find(self._rows, self.count, _ROW_KEYS, row)
+        if not is_there:
+            if self.count == self._rows.shape[1]:
+                self._rows, self._kept = _grown(self._rows), None
+            self._rows_change(place)
+            _insert(self._rows, self.count, place, row)
+            self.count += 1
+        return place, not is_there
 
-    def followed_by(self, rows: np.ndarray) -> "Track":
-        return Track(self.rows.plus(rows), self._labels, self._unmerged)
+    def remove(self, row: Array) -> None:
+        place, _ = _find(self._rows, self.count, _ROW_KEYS, row)
+        self._rows_change(place)
+        _delete(self._rows, self.count, place)
+        self.count -= 1
 
-    def relabelled(self, row: np.ndarray, own: StandingLabels, had_labels: bool) -> "Track":
-        """With these labels for the row, in place of those that it had."""
-        new = np.empty((_ROW + 1, len(own)), np.int64)
-        new[:_PAID_AT] = own.known_at, own.until, own.label
-        new[_PAID_AT:] = row[[TIME, _VALUE, NUMBER], None]
-        change = Relabelling(row.item(NUMBER), new, had_labels, self._unmerged)
-        return Track(self.rows, self._labels, change)
+    def relabel(self, old: Sequence[Array], new: Sequence[Array]) -> None:
+        """Replace one row's labels. Old ones that have aged out of the track are passed over."""
+        staying = {label.item(KNOWN_AT) for label in new}
+        for label in old:
+            if label.item(KNOWN_AT) not in staying:
+                self._remove_label(label)
+        for label in new:
+            self._put_label(label)
 
-    def recent(self, count: int, horizon: int) -> tuple[np.ndarray, np.ndarray]:
-        """The rows and the labels that the last `count` rows can see."""
-        self.merge()
-        rows, labels = self.rows.array, self._labels.array
-        if rows.shape[1] < LONG:
-            return rows, labels
-        edge = rows.item(TIME, -count) - horizon
-        known = slice(*labels[_KNOWN_AT].searchsorted([edge, rows.item(TIME, -1)]))
-        return rows[:, rows[TIME].searchsorted(edge) :], labels[:, known]
+    def grouped(self, place: int, slot: int) -> Grouped:
+        """For the features of the row at this place. It holds until the track is next used."""
+        rows, labels, grouping = self._rows, self._labels, self._tracks.grouping
+        sums = self._kept or _Sums(rows.shape[1], labels.shape[1])
+        self._kept = sums if self.count >= LONG else None
+        sums.rows, sums.labels, known = _carry_on(
+            rows,
+            place,
+            labels,
+            self._label_count,
+            sums.of_rows,
+            sums.of_labels,
+            sums.rows,
+            sums.labels,
+        )
+        sums.slot[sums.place], sums.slot[place], sums.place = -1, slot, place
+        bounds = np.array([(0, place + 1), (place, 0), (0, known), (0, len(self._reversals))])
+        grouped_labels = None
+        if grouping.labelled:
+            own = (labels[KNOWN_AT], labels[UNTIL], labels[LABEL], labels[PAID_AT], labels[PAID])
+            grouped_labels = GroupedLabels(
+                bounds[2], *own, sums.of_labels, bounds[3], self._reversals
+            )
+        others = {name: rows[field] for name, field in self._tracks.others.items()}
+        measures = {n: rows[field].view(np.float64) for n, field in self._tracks.measures.items()}
+        return Grouped(
+            bounds[0],
+            bounds[1],
+            sums.slot,
+            rows[TIME],
+            rows[_VALUE],
+            sums.of_rows,
+            others,
+            grouped_labels,
+            measures,
+            sums.tallies,
+        )
+
+    def _rows_change(self, place: int) -> None:
+        """Call it before the rows from this place on are moved."""
+        if (kept := self._kept) and place < self.count:
+            kept.rows = min(kept.rows, place)
+            for counted in kept.tallies.values():
+                tally.rewind(*counted, place)
+
+    def _labels_change(self, place: int, moved_by: int) -> None:
+        if self._kept:
+            self._kept.labels = min(self._kept.labels, place)
+        if moved_by and len(self._reversals):
+            _renumber(self._reversals, place, moved_by)
+
+    def _put_label(self, label: Array) -> None:
+        place, is_there = _find(self._labels, self._label_count, _LABEL_KEYS, label)
+        if is_there:
+            self._forget_reversal(place)
+            if self._labels[LABEL, place] != label[LABEL]:
+                self._labels_change(place, 0)
+            self._labels[:, place] = label
+        else:
+            if self._label_count == self._labels.shape[1]:
+                self._labels, self._kept = _grown(self._labels), None
+            self._labels_change(place, 1)
+            _insert(self._labels, self._label_count, place, label)
+            self._label_count += 1
+        if label.item(UNTIL) < FOREVER:
+            self._reversals = _with_reversal(self._reversals, self._labels[UNTIL], place)
+
+    def _remove_label(self, label: Array) -> None:
+        place, is_there = _find(self._labels, self._label_count, _LABEL_KEYS, label)
+        if is_there:
+            self._forget_reversal(place)
+            self._labels_change(place, -1)
+            _delete(self._labels, self._label_count, place)
+            self._label_count -= 1
+
+    def _forget_reversal(self, place: int) -> None:
+        if self._labels.item(UNTIL, place) < FOREVER:
+            self._reversals = self._reversals[self._reversals != place]
 
 
-def _merged(labels: Columns, change: Relabelling | None) -> Columns:
-    newest, replaced = dict[int, np.ndarray](), []
-    while change:
-        newest.setdefault(change.number, change.labels)
-        replaced += [change.number] * change.had_labels
-        change = change.previous
-    new, old = np.concatenate([*newest.values()], axis=1), labels.array
-    # Most labels are the newest, so only the end needs putting in order.
-    first = int(old[_KNOWN_AT].searchsorted(new[_KNOWN_AT].min(initial=FOREVER)))
-    if replaced or first < len(labels):
-        before, end = old[:, :first], old[:, first:]
-        if replaced:
-            before, end = (_without(part, replaced) for part in (before, end))
-        labels, new = Columns(before), np.concatenate((end, new), axis=1)
-    if new.shape[1] > 1:
-        new = new.take(np.lexsort(new[[_ROW, _PAID_AT, _KNOWN_AT]]), axis=1)
-    return labels.plus(new)
+class _Sums:
+    """What is worked out from a track. The totals hold for its first `rows` and `labels`."""
 
+    __slots__ = ("labels", "of_labels", "of_rows", "place", "rows", "slot", "tallies")
 
-def _without(labels: np.ndarray, rows: list[int]) -> np.ndarray:
-    gone = labels[_ROW] == rows[0] if len(rows) == 1 else np.isin(labels[_ROW], rows)
-    return labels.compress(~gone, axis=1) if gone.any() else labels
+    def __init__(self, row_room: int, label_room: int) -> None:
+        self.of_rows = np.zeros((2, row_room + 1), np.int64)
+        self.of_labels = np.zeros((standing.TOTALS, label_room + 1), np.int64)
+        self.rows = self.labels = 0
+        self.slot, self.place = np.empty(row_room, np.int64), 0  # only that place has a slot
+        self.slot.fill(-1)
+        self.tallies: dict[tuple[str, tuple[str, ...]], tally.Tally] = {}
 
 
 class Tracks:
-    """The tracks of one grouping's entities, as they were when the past was built."""
+    """The tracks of one grouping's entities. Each is made when it is first needed.
+
+    Args:
+        grouping: How the rows are gathered.
+        by: The places, among a payment's facts, of the codes that name its entity.
+        fields: Those of the grouping's value, its paired columns and its measures.
+        facts: [payment, fact], in the history's order.
+        labels: [label, (known_at, until, label, payment)], in the order of `known_at`.
+    """
 
     def __init__(
-        self,
-        grouping: Grouping,
-        by: list[int],
-        fields: list[int],
-        facts: np.ndarray,
-        labels: StandingLabels,
+        self, grouping: Grouping, by: list[int], fields: list[int], facts: Array, labels: Array
     ) -> None:
-        """`by` and `fields` are places among the facts."""
-        self.grouping, self.by = grouping, by
+        self.grouping, self.by, self.facts = grouping, by, facts
+        self.labels = labels if grouping.labelled else labels[:0]
         self.fields = np.array([TIME, NUMBER, DECLINED, *fields])
-        key = facts[by[0]]
-        order, self._starts = _ordered(key, key.max())
-        self._rows = facts[self.fields].take(order, axis=1)
-        self._further = facts[by[1:]].take(order, axis=1)
-        labels = labels if grouping.labelled else labels[:0]
-        order, self._label_starts = _ordered(key[labels.row], key.max())
-        labels = labels[order]
-        paid = (facts[field][labels.row] for field in (TIME, fields[0], NUMBER))
-        self._labels = np.array([labels.known_at, labels.until, labels.label, *paid])
-        self.empty = Track(Columns(self._rows[:, :0]), Columns(self._labels[:, :0]))
+        self.others = {name: field for field, name in enumerate(grouping.others, _VALUE + 1)}
+        first_measure = _VALUE + 1 + len(self.others)
+        self.measures = {name: field for field, name in enumerate(grouping.measures, first_measure)}
+        codes = np.ascontiguousarray(facts[:, by[0]])
+        most = codes.max(initial=0)
+        self._order, self._starts = _ordered(codes, most)
+        self._label_order, self._label_starts = _ordered(codes[self.labels[:, -1]], most)
+        if by[1:]:  # such a grouping has no labels
+            self._order = np.lexsort(facts[:, by[::-1]].T).astype(np.int32)
+        self._further = [facts[self._order, place] for place in by[1:]]
+        self._made: dict[tuple[int, ...], Track] = {}
 
-    def of(self, first: int, *further: int) -> Track:
+    def of(self, facts: Array) -> Track:
+        """The track of this payment's entity. A payment that lacks its entity is on its own."""
+        codes = tuple([facts.item(place) for place in self.by])
+        if track := self._made.get(codes):
+            return track
+        if not all(codes):
+            return self.empty()
+        track = self._made[codes] = self._from_history(*codes)
+        return track
+
+    def empty(self) -> Track:
+        return Track(self, self._order[:0], self._label_order[:0])
+
+    def rehearsal(self) -> Grouped:
+        """One row without a history. Whatever a request or a label calls is compiled by then."""
+        track, row = self.empty(), np.zeros(len(self.fields), np.int64)
+        labels = [np.full(PAID + 1, time) for time in (0, 1)]
+        track.relabel([], labels)
+        track.relabel(labels, [])
+        track.add(row)
+        tally.rewind(*tally.Tally.empty(1, 1), 0)
+        return track.grouped(0, 0)
+
+    def busy(self, rows: int) -> list[Track]:
+        """The tracks that have this many rows or more."""
+        changes = np.zeros(len(self._order) + 1, bool)
+        changes[self._starts] = True
+        for codes in self._further:
+            changes[1:-1] |= codes[1:] != codes[:-1]
+        starts = np.flatnonzero(changes)
+        firsts = self.facts[self._order[starts[:-1][np.diff(starts) >= rows]]]
+        return [track for track in map(self.of, firsts) if track.count]
+
+    def _from_history(self, first: int, *further: int) -> Track:
         if first + 1 >= len(self._starts):
-            return self.empty
-        rows = slice(self._starts.item(first), self._starts.item(first + 1))
+            return self.empty()
+        start, end = self._starts.item(first), self._starts.item(first + 1)
+        for code, codes in zip(further, self._further, strict=True):
+            start, end = start + codes[start:end].searchsorted([code, code + 1])
         known = slice(self._label_starts.item(first), self._label_starts.item(first + 1))
-        labels = Columns(self._labels[:, known])
-        if not further:
-            return Track(Columns(self._rows[:, rows]), labels)
-        alike = np.equal(further, self._further[:, rows].T).all(axis=1)
-        return Track(Columns(self._rows[:, rows].compress(alike, axis=1)), labels)
-
-    def grouped(self, runs: dict[Track, list[int]], spare: np.ndarray, horizon: int) -> Grouped:
-        """For the features of each track's last rows, which have these slots."""
-        seen = [track.recent(len(own), horizon) for track, own in runs.items()]
-        rows, starts = _joined([rows for rows, _ in seen])
-        slots = np.empty(starts[-1], np.int64)
-        slots.fill(-1)
-        for own, end in zip(runs.values(), starts[1:], strict=True):
-            slots[end - len(own) : end] = own
-        known = None
-        if self.grouping.labelled:
-            labels, firsts = _joined([labels for _, labels in seen])
-            known = GroupedLabels(np.array(firsts), *labels[:_ROW])
-        others, measures, field = {}, {}, _VALUE + 1
-        for name in self.grouping.others:
-            others[name], field = (rows[field], spare), field + 1
-        for name in self.grouping.measures:
-            measures[name], field = rows[field].view(np.float64), field + 1
-        time, value, declined = rows[TIME], rows[_VALUE], rows[DECLINED]
-        return Grouped(np.array(starts), slots, time, value, declined, others, known, measures)
+        return Track(self, self._order[start:end], self._label_order[known])
 
 
-def _ordered(codes: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
-    """The rows by their codes, and where each code starts."""
+def _ordered(codes: Array, most: int) -> tuple[Array, Array]:
+    """The items by their codes, and where each code starts."""
     place, starts = kernels.group(codes, np.ones(most + 1, bool))
-    return kernels.placed(np.arange(len(codes)), place, starts), starts
+    return kernels.placed(np.arange(len(codes)), place, starts).astype(np.int32), starts
 
 
-def _joined(parts: list[np.ndarray]) -> tuple[np.ndarray, list[int]]:
-    """End to end, and where each begins and the last ends."""
-    starts = [0, *accumulate([part.shape[1] for part in parts])]
-    return np.concatenate(parts, axis=1) if len(parts) > 1 else parts[0], starts
+def _room(count: int) -> int:
+    return count + count // 4 + 4
+
+
+def _grown(items: Array) -> Array:
+    count = items.shape[1]
+    grown = np.empty((len(items), _room(count)), np.int64)
+    grown[:, :count] = items
+    return grown
+
+
+@compiled
+def _gather(
+    facts: Array,
+    fields: Array,
+    own_rows: Array,
+    known: Array,
+    own_labels: Array,
+    rows: Array,
+    labels: Array,
+) -> Array:
+    """Fill a track's `rows` and `labels`, and give those labels that are ever withdrawn."""
+    for place, row in enumerate(own_rows):
+        for field in range(len(fields)):
+            rows[field, place] = facts[row, fields[field]]
+    for place, label in enumerate(own_labels):
+        row = known[label, 3]
+        labels[KNOWN_AT, place], labels[UNTIL, place] = known[label, 0], known[label, 1]
+        labels[LABEL, place], labels[PAID, place] = known[label, 2], facts[row, fields[_VALUE]]
+        labels[PAID_AT, place], labels[ROW, place] = facts[row, TIME], facts[row, NUMBER]
+    return np.flatnonzero(labels[UNTIL, : len(own_labels)] < FOREVER)
+
+
+@compiled
+def _carry_on(
+    rows: Array,
+    place: int,
+    labels: Array,
+    label_count: int,
+    row_totals: Array,
+    label_totals: Array,
+    rows_done: int,
+    labels_done: int,
+) -> tuple[int, int, int]:
+    """Make the totals reach what the row at this place sees.
+
+    Gives how many rows and labels they then hold, and how many labels that row can see.
+    """
+    known = kernels.after(labels[KNOWN_AT], rows[TIME, place] - 1, 0, label_count)
+    kernels.add_up(rows[_VALUE], rows[DECLINED], row_totals, rows_done, place)
+    standing.add_up(labels[LABEL], labels[PAID], label_totals, labels_done, known)
+    return max(rows_done, place), max(labels_done, known), known
+
+
+@inlined
+def _compare(items: Array, place: int, keys: int, item: Array) -> int:
+    for field in range(keys):
+        if items[field, place] != item[field]:
+            return -1 if items[field, place] < item[field] else 1
+    return 0
+
+
+@compiled
+def _find(items: Array, count: int, keys: int, item: Array) -> tuple[int, bool]:
+    """Where an item belongs by its first fields, and whether it is there."""
+    if count == 0 or _compare(items, count - 1, keys, item) < 0:
+        return count, False
+    low, high = 0, count - 1
+    while low < high:
+        middle = (low + high) >> 1
+        if _compare(items, middle, keys, item) < 0:
+            low = middle + 1
+        else:
+            high = middle
+    return low, _compare(items, low, keys, item) == 0
+
+
+@compiled
+def _insert(items: Array, count: int, place: int, item: Array) -> None:
+    for field in range(len(items)):
+        later = items[field, place : count + 1]
+        for i in range(len(later) - 1, 0, -1):
+            later[np.uint64(i)] = later[np.uint64(i - 1)]  # unsigned, it compiles to a block move
+        later[0] = item[field]
+
+
+@compiled
+def _delete(items: Array, count: int, place: int) -> None:
+    for field in range(len(items)):
+        later = items[field, place:count]
+        for i in range(len(later) - 1):
+            later[np.uint64(i)] = later[np.uint64(i + 1)]
+
+
+@compiled
+def _renumber(reversals: Array, place: int, moved_by: int) -> None:
+    for i in range(len(reversals)):
+        reversals[i] += moved_by * (reversals[i] >= place)
+
+
+@compiled
+def _with_reversal(reversals: Array, until: Array, place: int) -> Array:
+    longer, turn = np.empty(len(reversals) + 1, np.int64), len(reversals)
+    while turn and until[reversals[turn - 1]] > until[place]:
+        turn -= 1
+        longer[turn + 1] = reversals[turn]
+    longer[turn] = place
+    for i in range(turn):
+        longer[i] = reversals[i]
+    return longer

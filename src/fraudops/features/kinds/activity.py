@@ -5,7 +5,7 @@ import numpy as np
 from fraudops.config.settings import ExtraHistory
 from fraudops.features.feature import Feature
 from fraudops.features.grouping import Grouped
-from fraudops.features.kernels import SCALE, SECOND, Array, compiled, running
+from fraudops.features.kernels import SCALE, SECOND, VALUES, Array, after, compiled
 from fraudops.features.kinds.base import Kind, lengths, seconds
 from fraudops.features.spec import FeatureSpec
 
@@ -52,30 +52,35 @@ class Activity(Kind):
         return features
 
     def fill(self, group: Grouped, out: np.ndarray) -> None:
-        _activity(group.starts, group.slot, group.time, group.value, self._lengths, out)
+        _activity(*group.rows, group.value, group.totals, self._lengths, out)
 
 
 @compiled
 def _activity(
-    starts: Array, slot: Array, time: Array, value: Array, windows: Array, out: Array
+    starts: Array,
+    wanted: Array,
+    slot: Array,
+    time: Array,
+    value: Array,
+    totals: Array,
+    windows: Array,
+    out: Array,
 ) -> None:
     """Seconds since the last row; then per window the count, sum, mean and value over that mean."""
-    total = running(value)
     low = np.empty(len(windows), np.int64)
     for entity in range(len(starts) - 1):
         first = starts[entity]
         low.fill(first)
-        for i in range(first, starts[entity + 1]):
+        for i in range(wanted[entity], starts[entity + 1]):
             row = slot[i]
             if row < 0:
                 continue
             since = time[i] - time[i - 1] if i > first else windows[-1]
             out[row, 0] = min(since, windows[-1]) / SECOND
             for w in range(len(windows)):
-                while time[low[w]] <= time[i] - windows[w]:
-                    low[w] += 1
+                low[w] = after(time, time[i] - windows[w], low[w], i)
                 count = i - low[w]
-                summed = total[i] - total[low[w]]
+                summed = totals[VALUES, i] - totals[VALUES, low[w]]
                 out[row, 1 + 4 * w] = count
                 out[row, 2 + 4 * w] = summed / SCALE
                 out[row, 3 + 4 * w] = summed / SCALE / max(count, 1)

@@ -31,7 +31,11 @@ class Kind(ABC):
 
     @abstractmethod
     def fill(self, group: Grouped, out: np.ndarray) -> None:
-        """Write the features of each row that has a slot into that row of `out`."""
+        """Write the features of each row that has a slot into that row of `out`.
+
+        A request fills one row of a long history. So read nothing before `group.wanted` but a few
+        rows, running totals or a tally.
+        """
 
 
 def lengths(windows: tuple[str, ...]) -> np.ndarray:

@@ -4,7 +4,7 @@ import numpy as np
 
 from fraudops.features.feature import Feature
 from fraudops.features.grouping import Grouped
-from fraudops.features.kernels import Array, compiled, running
+from fraudops.features.kernels import DECLINES, Array, after, compiled
 from fraudops.features.kinds.base import Kind, lengths
 from fraudops.features.spec import FeatureSpec
 
@@ -22,20 +22,26 @@ class Declines(Kind):
         ]
 
     def fill(self, group: Grouped, out: np.ndarray) -> None:
-        _declines(group.starts, group.slot, group.time, group.declined, self._lengths, out)
+        _declines(*group.rows, group.totals, self._lengths, out)
 
 
 @compiled
 def _declines(
-    starts: Array, slot: Array, time: Array, declined: Array, windows: Array, out: Array
+    starts: Array,
+    wanted: Array,
+    slot: Array,
+    time: Array,
+    totals: Array,
+    windows: Array,
+    out: Array,
 ) -> None:
     """Per window, how many of the earlier payments were declined."""
-    total = running(declined)
     low = np.empty(len(windows), np.int64)
     for entity in range(len(starts) - 1):
         low.fill(starts[entity])
-        for i in range(starts[entity], starts[entity + 1]):
-            for w in range(len(windows) if slot[i] >= 0 else 0):
-                while time[low[w]] <= time[i] - windows[w]:
-                    low[w] += 1
-                out[slot[i], w] = total[i] - total[low[w]]
+        for i in range(wanted[entity], starts[entity + 1]):
+            if slot[i] < 0:
+                continue
+            for w in range(len(windows)):
+                low[w] = after(time, time[i] - windows[w], low[w], i)
+                out[slot[i], w] = totals[DECLINES, i] - totals[DECLINES, low[w]]

@@ -1,13 +1,23 @@
 """The amount against the entity's usual ones."""
 
 import numpy as np
-from numba import njit
 
 from fraudops.features.feature import Feature
 from fraudops.features.grouping import Grouped
-from fraudops.features.kernels import SCALE, SECOND, Array, compiled, reversals
+from fraudops.features.kernels import SCALE, SECOND, Array, after, compiled
 from fraudops.features.kinds.base import Kind, lengths, seconds
 from fraudops.features.spec import FeatureSpec
+from fraudops.features.standing import (
+    AMOUNTS,
+    LEGITS,
+    ROOTS,
+    SQUARES,
+    TOTALS,
+    GroupedLabels,
+    count,
+    leave,
+    within,
+)
 
 RECENT = 64  # how many earlier payments are searched for unusually large ones
 
@@ -40,34 +50,17 @@ class Habit(Kind):
         ]
 
     def fill(self, group: Grouped, out: np.ndarray) -> None:
-        # Without labels, every earlier payment counts as a usual one.
-        known = group.labels or group.all_as_legitimate()
-        usual = (known.starts, known.known_at, known.until, known.label, known.paid)
-        _habit(group.starts, group.slot, group.time, group.value, *usual, self._lengths, out)
-
-
-@njit(cache=True, nogil=True, inline="always")
-def _count(sums: Array, amount: int, times: int) -> None:
-    """Add a payment to the sums of amounts, of their roots, of those squared, and of payments."""
-    amount = max(amount, 0)
-    root = np.int64(np.rint(np.sqrt(amount)))
-    sums[0] += times * amount
-    sums[1] += times * root
-    sums[2] += times * root * root
-    sums[3] += times
+        _habit(*group.rows, group.value, group.labels, self._lengths, out)
 
 
 @compiled
 def _habit(
     starts: Array,
+    wanted: Array,
     slot: Array,
     time: Array,
     value: Array,
-    base_starts: Array,
-    known_at: Array,
-    until: Array,
-    label: Array,
-    paid: Array,
+    labels: GroupedLabels,
     windows: Array,
     out: Array,
 ) -> None:
@@ -75,44 +68,47 @@ def _habit(
     to it, the excess in standard deviations, and the seconds since an unusually large payment; then
     per window how many of the last RECENT payments were unusually large.
 
-    The usual payments are those of `paid` whose standing label is 0. Roots tame the long tail of
-    amounts; "unusually large" is 2.5 deviations up on that scale.
+    The usual payments are those whose standing label is 0. Roots tame the long tail of amounts;
+    "unusually large" is 2.5 deviations up on that scale.
     """
-    usual = 1 - label  # a withdrawn label is not
-    sums = np.empty(4, np.int64)  # in the longest window
+    known_at, until, totals, reversals = (
+        labels.known_at,
+        labels.until,
+        labels.totals,
+        labels.reversals,
+    )
+    withdrawn = np.empty(TOTALS, np.int64)  # of the labels from `low` to `high`
     for entity in range(len(starts) - 1):
-        if starts[entity] == starts[entity + 1]:
-            continue
-        low = high = base_starts[entity]
-        reversed_, withdrawn = reversals(until, low, base_starts[entity + 1]), 0
-        sums.fill(0)
-        for i in range(starts[entity], starts[entity + 1]):
-            row, now = slot[i], time[i]
+        low = high = labels.starts[entity]
+        reversal, last_reversal = labels.reversal_starts[entity], labels.reversal_starts[entity + 1]
+        withdrawn.fill(0)
+        now = 0
+        for i in range(wanted[entity], starts[entity + 1]):
+            row = slot[i]
             if row < 0:
                 continue
-            while high < base_starts[entity + 1] and known_at[high] < now:
-                _count(sums, paid[high], usual[high])
-                high += 1
-            while withdrawn < len(reversed_) and until[reversed_[withdrawn]] < now:
-                gone = reversed_[withdrawn]
-                _count(sums, paid[gone], -usual[gone] * (gone >= low))
-                usual[gone] = 0
-                withdrawn += 1
-            while low < high and known_at[low] <= now - windows[-1]:
-                _count(sums, paid[low], -usual[low])
-                low += 1
-            summed, roots, squares, count = sums[0], sums[1], sums[2], sums[3]
-            out[row, 0] = summed / SCALE / max(count, 1)
-            out[row, 1] = value[i] / summed * count if summed > 0 else 1.0
+            before, now = now, time[i]
+            high = after(known_at, now - 1, high, labels.starts[entity + 1])
+            low = leave(known_at, until, totals, withdrawn, low, high, now - windows[-1], before)
+            while reversal < last_reversal and until[reversals[reversal]] < now:
+                if reversals[reversal] >= low:
+                    count(totals, reversals[reversal], 1, withdrawn)
+                reversal += 1
+            usual = within(totals, withdrawn, LEGITS, low, high)
+            summed = within(totals, withdrawn, AMOUNTS, low, high)
+            roots = within(totals, withdrawn, ROOTS, low, high)
+            squares = within(totals, withdrawn, SQUARES, low, high)
+            out[row, 0] = summed / SCALE / max(usual, 1)
+            out[row, 1] = value[i] / summed * usual if summed > 0 else 1.0
             out[row, 2] = 0.0
             out[row, 3] = windows[-1] / SECOND
             for w in range(len(windows)):
                 out[row, 4 + w] = 0.0
-            if count < 3 or summed <= 0:
+            if usual < 3 or summed <= 0:
                 continue
-            mean = roots / count
-            variance = squares / count - mean * mean
-            deviation = np.sqrt(max(variance, 0.0) + (mean / 4) ** 2 / count)
+            mean = roots / usual
+            variance = squares / usual - mean * mean
+            deviation = np.sqrt(max(variance, 0.0) + (mean / 4) ** 2 / usual)
             out[row, 2] = (np.sqrt(max(value[i], 0)) - mean) / deviation
             large = (mean + 2.5 * deviation) ** 2
             for j in range(max(starts[entity], i - RECENT), i):

@@ -4,9 +4,10 @@ import numpy as np
 
 from fraudops.features.feature import Feature
 from fraudops.features.grouping import Grouped
-from fraudops.features.kernels import SCALE, SECOND, Array, compiled, reversals
+from fraudops.features.kernels import SCALE, SECOND, Array, after, compiled, inlined
 from fraudops.features.kinds.base import Kind, lengths, seconds
 from fraudops.features.spec import FeatureSpec
+from fraudops.features.standing import FRAUDS, LEGITS, TOTALS, GroupedLabels, count, leave, within
 
 
 class Outcomes(Kind):
@@ -44,87 +45,98 @@ class Outcomes(Kind):
         return features
 
     def fill(self, group: Grouped, out: np.ndarray) -> None:
-        if group.labels:
-            _outcomes(group.starts, group.slot, group.time, *group.labels, self._lengths, out)
+        _outcomes(*group.rows, group.labels, self._lengths, out)
+
+
+@inlined
+def _newest(counts: Array, low: int, high: int) -> int:
+    """The last label from `low` to `high` that a running count counts, or the position before."""
+    return after(counts, counts[high] - 1, low, high) - 1
+
+
+@inlined
+def _oldest_fraud(frauds: Array, until: Array, now: int, low: int, high: int) -> int:
+    """The first fraud from `low` to `high` that still stands, or `high`."""
+    while frauds[high] > frauds[low]:
+        low = after(frauds, frauds[low], low + 1, high)
+        if until[low - 1] >= now:
+            return low - 1
+    return high
 
 
 @compiled
 def _outcomes(
     starts: Array,
+    wanted: Array,
     slot: Array,
     time: Array,
-    label_starts: Array,
-    known_at: Array,
-    until: Array,
-    label: Array,
-    paid_at: Array,
-    paid: Array,
+    labels: GroupedLabels,
     windows: Array,
     out: Array,
 ) -> None:
     """From standing labels: the current run of frauds and its age, the age of the newest fraud, of
     the newest legitimate payment and of the oldest fraud, and the newest fraud's amount; then per
     window the frauds and the fraud rate.
-
-    Labels are grouped like the rows and windowed by `known_at`. After `until`, one is withdrawn.
     """
-    is_fraud, is_legit = label.copy(), 1 - label  # a withdrawn label is neither
-    low, frauds, legits = np.empty((3, len(windows)), np.int64)  # for each window
+    known_at, until, label, paid_at = labels.known_at, labels.until, labels.label, labels.paid_at
+    totals, reversals = labels.totals, labels.reversals
+    fraud_counts, legit_counts = totals[FRAUDS], totals[LEGITS]
+    low = np.empty(len(windows), np.int64)
+    withdrawn = np.empty((len(windows), TOTALS), np.int64)  # of the labels in each window
     never = 2 * windows[-1]
     for entity in range(len(starts) - 1):
-        if starts[entity] == starts[entity + 1]:
-            continue
-        first, end = label_starts[entity], label_starts[entity + 1]
-        reversed_, withdrawn = reversals(until, first, end), 0
+        first, end = labels.starts[entity], labels.starts[entity + 1]
+        reversal, last_reversal = labels.reversal_starts[entity], labels.reversal_starts[entity + 1]
         high = oldest = first
         fraud = legit = first - 1  # the newest of each
         run = 0  # the frauds after the newest legitimate payment
+        now = 0
         low.fill(first)
-        frauds.fill(0)
-        legits.fill(0)
-        for i in range(starts[entity], starts[entity + 1]):
-            row, now = slot[i], time[i]
+        withdrawn.fill(0)
+        for i in range(wanted[entity], starts[entity + 1]):
+            row = slot[i]
             if row < 0:
                 continue
-            while high < end and known_at[high] < now:
-                for w in range(len(windows)):
-                    frauds[w] += is_fraud[high]
-                    legits[w] += is_legit[high]
-                if is_fraud[high]:
-                    fraud, run = high, run + 1
-                else:
-                    legit, run = high, 0
-                high += 1
-            while withdrawn < len(reversed_) and until[reversed_[withdrawn]] < now:
-                gone = reversed_[withdrawn]
+            before, now = now, time[i]
+
+            # The labels that have become known.
+            new, high = high, after(known_at, now - 1, high, end)
+            if fraud_counts[high] > fraud_counts[new]:
+                fraud = _newest(fraud_counts, new, high)
+            run += high - new
+            if legit_counts[high] > legit_counts[new]:
+                legit = _newest(legit_counts, new, high)
+                run = high - 1 - legit
+
+            # Those that have left a window, and those that have been withdrawn.
+            for w in range(len(windows)):
+                edge = now - windows[w]
+                low[w] = leave(known_at, until, totals, withdrawn[w], low[w], high, edge, before)
+            while reversal < last_reversal and until[reversals[reversal]] < now:
+                gone = reversals[reversal]
                 for w in range(len(windows)):
                     if gone >= low[w]:
-                        frauds[w] -= is_fraud[gone]
-                        legits[w] -= is_legit[gone]
-                run -= is_fraud[gone] * (gone > legit)
-                is_fraud[gone] = is_legit[gone] = 0
-                withdrawn += 1
-            while fraud >= first and not is_fraud[fraud]:
-                fraud -= 1
-            while legit >= first and not is_legit[legit]:
-                run += is_fraud[legit]
+                        count(totals, gone, 1, withdrawn[w])
+                run -= label[gone] * (gone > legit)
+                reversal += 1
+            start = low[-1]
+            while fraud >= start and until[fraud] < now:
+                fraud = _newest(fraud_counts, first, fraud)
+            while legit >= start and (label[legit] or until[legit] < now):
+                run += label[legit] * (until[legit] >= now)
                 legit -= 1
+
+            frauds = 0
             for w in range(len(windows)):
-                while low[w] < high and known_at[low[w]] <= now - windows[w]:
-                    frauds[w] -= is_fraud[low[w]]
-                    legits[w] -= is_legit[low[w]]
-                    low[w] += 1
-                out[row, 6 + 2 * w] = frauds[w]
-                out[row, 7 + 2 * w] = frauds[w] / max(frauds[w] + legits[w], 1)
-            edge = low[-1]
-            while oldest < high and (oldest < edge or not is_fraud[oldest]):
-                oldest += 1
-            run_start = max(legit + 1, oldest)
-            while run_start < high and not is_fraud[run_start]:
-                run_start += 1
-            out[row, 0] = run if legit >= edge else frauds[-1]
+                frauds = within(totals, withdrawn[w], FRAUDS, low[w], high)
+                legits = within(totals, withdrawn[w], LEGITS, low[w], high)
+                out[row, 6 + 2 * w] = frauds
+                out[row, 7 + 2 * w] = frauds / max(frauds + legits, 1)
+            oldest = _oldest_fraud(fraud_counts, until, now, max(oldest, start), high)
+            run_start = _oldest_fraud(fraud_counts, until, now, max(legit + 1, oldest), high)
+            out[row, 0] = run if legit >= start else frauds
             out[row, 1] = (now - paid_at[run_start] if run_start < high else 0) / SECOND
-            out[row, 2] = (now - paid_at[fraud] if fraud >= edge else never) / SECOND
-            out[row, 3] = (now - paid_at[legit] if legit >= edge else never) / SECOND
+            out[row, 2] = (now - paid_at[fraud] if fraud >= start else never) / SECOND
+            out[row, 3] = (now - paid_at[legit] if legit >= start else never) / SECOND
             out[row, 4] = (now - paid_at[oldest] if oldest < high else never) / SECOND
-            out[row, 5] = paid[fraud] / SCALE if fraud >= edge else 0.0
+            out[row, 5] = labels.paid[fraud] / SCALE if fraud >= start else 0.0

@@ -7,12 +7,27 @@ from fraudops.features.grouping import Grouped
 from fraudops.features.kernels import SECOND, Array, compiled
 from fraudops.features.kinds.base import Kind, lengths, seconds
 from fraudops.features.spec import FeatureSpec
+from fraudops.features.tally import (
+    CODE,
+    COUNTS,
+    DISTINCT,
+    EARLIER,
+    END,
+    LAST,
+    PLACE,
+    START,
+    Tally,
+    count,
+    place_of,
+    places,
+    rewind,
+)
 
 
 class Pairs(Kind):
     def __init__(self, spec: FeatureSpec, entity: str, other: str) -> None:
         super().__init__(spec, entity)
-        self._other = other
+        self._other, self._key = other, (other, spec.pair_windows)
         self._lengths = lengths(spec.pair_windows)
 
     def features(self) -> list[Feature]:
@@ -34,43 +49,74 @@ class Pairs(Kind):
         ]
 
     def fill(self, group: Grouped, out: np.ndarray) -> None:
-        codes = group.others[self._other]
-        _pairs(group.starts, group.slot, group.time, *codes, self._lengths, out)
+        kept, windows = group.tallies, len(self._lengths)
+        if kept is not None and self._key not in kept:
+            kept[self._key] = Tally.empty(len(group.time), windows)
+        tally = kept[self._key] if kept else Tally.empty(_most_rows(group.starts), windows)
+        _pairs(*group.rows, group.others[self._other], *tally, bool(kept), self._lengths, out)
+
+
+@compiled
+def _most_rows(starts: Array) -> int:
+    return np.diff(starts).max()
 
 
 @compiled
 def _pairs(
     starts: Array,
+    wanted: Array,
     slot: Array,
-    time: Array,
-    other: Array,
-    scratch: Array,
+    all_times: Array,
+    all_codes: Array,
+    table: Array,
+    trail: Array,
+    spans: Array,
+    resumed: bool,
     windows: Array,
     out: Array,
 ) -> None:
-    """Seconds since this value of `other` was last seen, how often and in what share of the longest
-    window it was, and the distinct values per window.
+    """Seconds since this value was last seen, how often and in what share of the longest window it
+    was, and the distinct values per window.
 
-    `scratch` has two rows with a place for each code. The first is zeros, and is left so.
+    The three arrays from `table` on are a `Tally`. Unless it is `resumed`, each entity clears it.
     """
-    seen, last = scratch[0], scratch[1]
-    for w in range(len(windows)):
-        for entity in range(len(starts) - 1):
-            low, distinct = starts[entity], 0
-            for i in range(starts[entity], starts[entity + 1]):
-                while time[low] <= time[i] - windows[w]:
-                    seen[other[low]] -= 1
-                    distinct -= seen[other[low]] == 0
-                    low += 1
-                row, times = slot[i], seen[other[i]]
-                if row >= 0:
-                    out[row, 3 + w] = distinct
-                    if w == len(windows) - 1:
-                        out[row, 0] = (time[i] - last[other[i]] if times else windows[w]) / SECOND
-                        out[row, 1] = times
-                        out[row, 2] = times / max(i - low, 1)
-                distinct += times == 0
-                seen[other[i]] += 1
-                last[other[i]] = time[i]
-            for i in range(low, starts[entity + 1]):
-                seen[other[i]] = 0
+    longest = len(windows) - 1
+    for entity in range(len(starts) - 1):
+        first, end = starts[entity], starts[entity + 1]
+        time, codes, values = all_times[first:], all_codes[first:], table
+        if resumed:
+            rewind(values, trail, spans, wanted[entity] - first)
+        else:
+            values = table[: places(end - first)]
+            values.fill(0)
+            spans.fill(0)
+        for i in range(wanted[entity] - first, end - first):
+            row = slot[first + i]
+            if row < 0:
+                continue
+
+            # Count the rows up to this one, and then move each window's start, either way.
+            for j in range(spans[0, END], i):
+                place = place_of(values, codes[j])
+                trail[j, PLACE], trail[j, EARLIER] = place, values[place, LAST]
+                values[place, CODE], values[place, LAST] = codes[j], j + 1
+                for w in range(len(windows)):
+                    count(values, spans, place, w, 1)
+            for w in range(len(windows)):
+                start, edge = spans[w, START], time[i] - windows[w]
+                while start and time[start - 1] > edge:
+                    start -= 1
+                    count(values, spans, trail[start, PLACE], w, 1)
+                while time[start] <= edge:
+                    count(values, spans, trail[start, PLACE], w, -1)
+                    start += 1
+                spans[w, START], spans[w, END] = start, i
+
+            place = place_of(values, codes[i])
+            times = values[place, COUNTS + longest]
+            since = time[i] - time[values[place, LAST] - 1] if times else windows[longest]
+            out[row, 0] = since / SECOND
+            out[row, 1] = times
+            out[row, 2] = times / max(i - spans[longest, START], 1)
+            for w in range(len(windows)):
+                out[row, 3 + w] = spans[w, DISTINCT]

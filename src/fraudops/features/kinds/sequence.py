@@ -29,17 +29,17 @@ class Sequence(Kind):
         return features
 
     def fill(self, group: Grouped, out: np.ndarray) -> None:
-        _sequence(group.starts, group.slot, group.time, group.value, self._length, out)
+        _sequence(*group.rows, group.value, self._length, out)
 
 
 @compiled
 def _sequence(
-    starts: Array, slot: Array, time: Array, value: Array, window: int, out: Array
+    starts: Array, wanted: Array, slot: Array, time: Array, value: Array, window: int, out: Array
 ) -> None:
     """The amounts and ages of the last payments, oldest first."""
     steps = out.shape[1] // 2
     for entity in range(len(starts) - 1):
-        for i in range(starts[entity], starts[entity + 1]):
+        for i in range(wanted[entity], starts[entity + 1]):
             for step in range(steps if slot[i] >= 0 else 0):
                 j = i - (steps - step)
                 found = j >= starts[entity] and time[i] - time[j] < window

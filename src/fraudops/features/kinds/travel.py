@@ -36,12 +36,13 @@ class Travel(Kind):
 
     def fill(self, group: Grouped, out: np.ndarray) -> None:
         latitude, longitude = (group.measures[name] for name in self.measures)
-        _travel(group.starts, group.slot, group.time, latitude, longitude, self._length, out)
+        _travel(*group.rows, latitude, longitude, self._length, out)
 
 
 @compiled
 def _travel(
     starts: Array,
+    wanted: Array,
     slot: Array,
     time: Array,
     latitude: Array,
@@ -52,7 +53,7 @@ def _travel(
     """The distance and the speed from the last payment with a place, and the distance from the
     nearest of the last ones. All are -1 where there is none."""
     for entity in range(len(starts) - 1):
-        for i in range(starts[entity], starts[entity + 1]):
+        for i in range(wanted[entity], starts[entity + 1]):
             if slot[i] < 0:
                 continue
             last = speed = nearest = -1.0
