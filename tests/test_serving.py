@@ -153,14 +153,25 @@ def test_a_payment_older_than_the_windows_keeps_its_id_and_takes_its_chargeback(
     table = fraudops.simulate(6000, days=200, seed=2, fraud_rate=0.06)
     workspace = make_small(tmp_path, table, trials=1)
     workspace.run()
-    old = records(table.query("is_fraud == 0")[:1])[0]
+    old, unasked = records(table.query("is_fraud == 0").drop(columns=LABELS[1:])[:2])
+    new = unasked | {"transaction_id": "new", "time": "2025-07-25T00:00:00"}
+    chargebacks = [
+        {"transaction_id": row["transaction_id"], "is_fraud": 1} for row in (unasked, old)
+    ]
     with serving(workspace) as client:
         post(client, old | {"time": "2025-07-25T00:00:00"}, status=409)
-        chargeback = {"transaction_id": old["transaction_id"], "is_fraud": 1}
-        assert post(client, chargeback, "/labels") == {"labels": 1}
+        assert post(client, old) == post(client, old)
+        assert post(client, chargebacks, "/labels") == {"labels": 2}
+        client.process.kill()
+    with serving(workspace) as client:  # which finds the labels in the log
+        assert post(client, chargebacks, "/labels") == {"labels": 0}
+    expected = workspace.score(pd.DataFrame([new]))
+    assert workspace.features(pd.DataFrame([new]))["card_id.frauds_30d"].item() >= 1
+    with serving(workspace) as client:  # and this one, in the ledger
+        same([post(client, new)], expected)
     history = history_of(workspace)
-    labels = [history.outcomes(history.time[-1] + late)[old["transaction_id"]] for late in (-1, 0)]
-    assert (len(history), labels) == (6000, [0, 1])
+    labels = [history.outcomes(history.time[-2] + late)[old["transaction_id"]] for late in (-1, 0)]
+    assert (len(history), labels) == (6001, [0, 1])
 
 
 def test_a_long_card_number_is_one_card_as_text_or_as_a_number(server, future):

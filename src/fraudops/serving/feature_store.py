@@ -101,6 +101,9 @@ class FeatureStore:
         while self._undo:
             self._undo.pop()()
 
+    def __contains__(self, id: str) -> bool:
+        return id in self._kept or id in self._draft or self._ids.find(id) is not None
+
     def find(self, id: str) -> Held | None:
         """A payment that it was built with, or has admitted or recalled."""
         if changed := self._draft.get(id) or self._kept.get(id):

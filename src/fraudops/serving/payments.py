@@ -40,10 +40,14 @@ def identify(state: State, log: DecisionLog, bodies: list[Body]) -> Requests:
     """Refuses a payment from the future, and one under another payment's id."""
     roles, store, found = state.settings.data, state.champion.store, Requests()
     in_ledger: dict[int, Payment] = {}
-    for body in bodies:
+    with_roles = state.contract.with_roles
+    requests = [[(with_roles(row, place), place) for row, place in listed(body)] for body in bodies]
+    if roles.id:
+        state.past.recall(row[roles.id] for request in requests for row, _ in request)
+    for request in requests:
         found.bodies.append([])
-        for row, place in listed(body):
-            row, slot = state.contract.with_roles(row, place), len(found.undecided)
+        for row, place in request:
+            slot = len(found.undecided)
             id = row[roles.id] if roles.id else str(state.past.watermark.decision + 1 + slot)
             if len(id.encode()) > _LONGEST_ID:
                 raise Refused(422, ([*place, roles.id or ""], f"is over {_LONGEST_ID:,} bytes"))

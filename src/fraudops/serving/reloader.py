@@ -15,8 +15,9 @@ from fraudops.ledger.database import Away
 from fraudops.ledger.decision_log import DecisionLog
 from fraudops.registry.versions import Registry
 from fraudops.serving.outage import Standby
+from fraudops.serving.past import Past
 from fraudops.serving.scorer import Scorer
-from fraudops.serving.state import LoadedDetector, Loader, Past, State
+from fraudops.serving.state import LoadedDetector, Loader, State
 
 log = logging.getLogger(__name__)
 _LOOK_SECONDS, _RETRY_SECONDS = 0.25, 10

@@ -122,6 +122,7 @@ class Scorer:
     def _label(self, body: Body, record: DecisionLog) -> tuple[int, _Entries]:
         state = self.state
         name, rows = state.contract.id, payments.listed(body)
+        state.past.recall(row[name] for row, _ in rows)
         for row, place in rows:
             if not state.champion.store.find(row[name]):
                 if self.cut_off:  # another scorer may have answered it

@@ -4,8 +4,6 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 
-import orjson
-
 from fraudops.config.layout import Layout
 from fraudops.config.settings import Settings
 from fraudops.decisions.list_mirror import ListMirror
@@ -13,19 +11,15 @@ from fraudops.decisions.lists import Lists
 from fraudops.decisions.rulebook import Rulebook, RunningRules
 from fraudops.detector.detector import Detector
 from fraudops.errors import FraudopsError
-from fraudops.features.history import HistoryFeatures
 from fraudops.features.matrix import Builder
 from fraudops.features.spec import FeatureSpec
-from fraudops.ledger import draining
-from fraudops.ledger.clock import Clock
-from fraudops.ledger.decision_log import DecisionLog, Entries, Watermark
-from fraudops.ledger.labels import Labels
+from fraudops.ledger.decision_log import DecisionLog
 from fraudops.ledger.store import Ledger
 from fraudops.reading.derivation import Row
-from fraudops.reading.schema import event_times
 from fraudops.registry.versions import Registry, Version
 from fraudops.serving.contract import Contract
 from fraudops.serving.feature_store import FeatureStore, signature
+from fraudops.serving.past import Past
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,55 +47,6 @@ class LoadedRules:
     features: list[RuleFeatures]
     complete: Callable[[Row], Row]  # adds the columns that they derive or look up
     mirror: ListMirror | None  # of the lists, where those are in PostgreSQL
-
-
-@dataclass
-class Past:
-    """The ledger and the decision log, in memory. It outlives a change of detector or settings."""
-
-    ledger: Ledger  # as it was when the stores were built
-    stores: dict[object, FeatureStore]  # by signature
-    clock: Clock
-    built: Watermark  # of the decision log, at that time
-    watermark: Watermark  # the last of the log that the stores hold
-
-    @classmethod
-    def build(
-        cls, ledger: Ledger, log: DecisionLog, wanted: dict[object, HistoryFeatures]
-    ) -> "Past":
-        pending = draining.pending(log, ledger, next(iter(wanted.values())).spec.roles)
-        whole, stores = ledger.including(pending.batch), {}
-        for key, features in wanted.items():
-            roles, columns = features.spec.roles, features.spec.history_columns
-            complete = ledger.derivation(roles).for_rows(columns, ledger.lookups)
-            records = whole.read(roles, columns)
-            stores[key] = FeatureStore(features, records, pending.ids, complete)
-        return cls(
-            ledger,
-            stores,
-            Clock(event_times(records.table, roles)),
-            pending.watermark,
-            pending.watermark,
-        )
-
-    def catch_up(self, log: DecisionLog) -> Entries:
-        """Take in what others have recorded since, and give it."""
-        if not log.has_news(self.watermark):
-            return Entries([], [], self.watermark)
-        decisions, labels, self.watermark = entries = log.since(self.watermark)
-        for store in self.stores.values():
-            for made in decisions:
-                if inputs := orjson.loads(made.inputs):  # or it has been erased
-                    store.admit(made.id, made.time, inputs, made.decision == "decline")
-            for label in labels:
-                store.label(label.id, Labels.of([(0, label.label, label.known_at)]))
-            store.commit()
-        self.clock.advance([made.time for made in decisions])
-        return entries
-
-    def discard(self) -> None:
-        for store in self.stores.values():
-            store.discard()
 
 
 @dataclass(frozen=True)
@@ -163,7 +108,7 @@ class Loader:
         keys = [signature(b.history, ledger.derivation(b.spec.roles)) for b in sources]
         wanted = {key: builder.history for key, builder in zip(keys, sources, strict=True)}
         if not (past and wanted.keys() <= past.stores.keys()):
-            past = Past.build(ledger, self._log, wanted)
+            past = Past(ledger, self._log, wanted)
         stores, lookups, loaded = [past.stores[key] for key in keys], past.ledger.lookups, []
         for (version, detector), builder in zip(detectors.items(), builders, strict=True):
             spec = builder.spec
