@@ -4,14 +4,19 @@ The libraries' own calls cost from 0.15 ms (LightGBM) to several (scikit-learn) 
 """
 
 from collections.abc import Iterable
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 from numba import njit
 
+from fraudops.models.shallow_trees import ShallowTrees
+
 _NODE = np.dtype([("threshold", np.float32), ("feature", np.uint32), ("next", np.uint32, 2)])
 _LANES = 16  # trees that a row goes down side by side
 _ROWS_AT_ONCE = 1024  # as many as stay in the cache while every tree passes over them
+# From this many rows, and up to this many nodes a tree, `ShallowTrees` is quicker than the walk.
+_MANY_ROWS, _FEW_NODES = 24, 200
 
 
 class Trees(NamedTuple):
@@ -33,6 +38,8 @@ class Trees(NamedTuple):
 
 
 class Forest:
+    """Either way of going through the trees adds their leaves in one order, and so sums alike."""
+
     def __init__(self, trees: Trees) -> None:
         # Lone leaves that add nothing fill the last group of lanes.
         spare = -len(trees.sizes) % _LANES
@@ -50,11 +57,20 @@ class Forest:
         onward = children + np.repeat(roots, sizes)
         nodes["next"] = np.where(feature < 0, np.arange(len(feature)), onward).T
         self._columns = int(nodes["feature"].max(initial=0)) + 1
+        self._is_shallow = len(trees.value) <= _FEW_NODES * len(trees.sizes)
+
+    @cached_property
+    def _shallow(self) -> ShallowTrees:
+        return ShallowTrees(self._nodes, self._values, self._roots.ravel())
 
     def total(self, x: np.ndarray) -> np.ndarray:
+        """Each row's sum over the trees."""
         if x.shape[1] < self._columns:
             raise ValueError("The trees read more columns than there are.")
-        return _total(self._nodes, self._values, self._roots, np.ascontiguousarray(x, np.float32))
+        x = np.ascontiguousarray(x, np.float32)
+        if len(x) >= _MANY_ROWS and self._is_shallow:
+            return self._shallow.total(x)
+        return _total(self._nodes, self._values, self._roots, x)
 
 
 @njit(cache=True, nogil=True)

@@ -45,7 +45,8 @@ class Batch:
             rows = [shadow.complete(payment.row) for payment in self._payments]
             started[shadow] = _start(shadow, rows, self._times)
         for_rules = {own: own.builder.start({}, self._times) for own in state.rules.features}
-        blocks = {reader: begun[1] for reader, begun in [*started.items(), *for_rules.items()]}
+        blocks: _Blocks = {live: own for live, (_, own) in started.items()}
+        blocks.update((reader, own) for reader, (_, own) in for_rules.items())
         turn = self._admit(set(supposed.tolist()), blocks)
         before, features = self._features.get(champion), started[champion][0]
         self._features = {live: begun[0] for live, begun in started.items()}

@@ -180,5 +180,7 @@ def _rehearse(live: LoadedDetector) -> None:
     live.builder.history.fill(live.store.stranger(), blocks)
     words = [[None] * len(live.spec.categories)]
     live.detector.explain(features, words)
-    if not np.isfinite(live.detector.logit(features)).all():
+    # Trees take one row in one way, and many in another.
+    logits = [live.detector.logit(features[np.zeros(rows, int)]) for rows in (1, 100)]
+    if not np.isfinite(np.concatenate(logits)).all():
         raise FraudopsError(f"version {live.version.version} gives no probability")
