@@ -2,6 +2,7 @@
 
 The detector counts earlier declines, presumes unlabelled payments legitimate, and has rules and a
 budget. So every decision bears on later ones.
+The cards have real numbers, which no route stores.
 """
 
 import os
@@ -18,7 +19,9 @@ from support import (
     make_small,
     records,
     serving,
+    with_card_numbers,
     with_declines,
+    with_numbers,
 )
 
 import fraudops
@@ -30,6 +33,7 @@ ANSWER = ["fraud_probability", "decision", "reasons", "cause", "rules", "policy_
 def check_routes(folder, stream, seed=0):
     table = fraudops.simulate(7000, days=100, seed=seed, fraud_rate=0.12)
     table = table.astype(dict.fromkeys(table.select_dtypes("category"), "str"))
+    table = with_card_numbers(table)
     first = make_small(folder / "ingest", with_declines(table[:6000]), trials=1, decision="outcome")
     policy = {"alert_budget": 4, "false_decline_cost": 15, "exploration": 0.3}
     first.run()
@@ -45,6 +49,8 @@ def check_routes(folder, stream, seed=0):
     assert {"rule:stolen", "rule:again", "exploration", "alert_budget"} <= set(expected["cause"])
     for answers in (by_http(served, events), by_stream(streamed, events, stream)):
         pd.testing.assert_frame_equal(answers, expected, rtol=0, atol=1e-9)
+    shutil.rmtree(streamed.layout.data / "arriving")
+    assert with_numbers(folder, table["card_id"]) == []
     ours = history_of(first)
     for theirs in (history_of(served), history_of(streamed)):
         assert_same_history(ours, theirs)

@@ -1,5 +1,6 @@
 """Small workspaces, and the commands as a user calls them."""
 
+import gzip
 import hashlib
 import json
 import os
@@ -9,6 +10,7 @@ import subprocess
 import sysconfig
 import tarfile
 import time
+import zipfile
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -112,6 +114,43 @@ def with_declines(table, seed=0):
         label_time=table["label_time"].mask(declined),
         outcome=np.where(declined, "Declined", "Approved"),
     )
+
+
+def card_number(serial, prefix="492917", length=16):
+    """A number that passes Luhn's check."""
+    body = f"{prefix}{serial * 7919 % 10 ** (length - 7):0{length - 7}d}"
+    doubled = (int(digit) * (2 - place % 2) for place, digit in enumerate(reversed(body)))
+    return body + str(-sum(sum(divmod(value, 10)) for value in doubled) % 10)
+
+
+def with_card_numbers(table):
+    """A simulated table, whose cards are of two issuers."""
+    serials = table["card_id"].astype("str").str[1:].astype(int)
+    numbers = {n: card_number(n, ("492917", "535522")[n % 2]) for n in serials.unique().tolist()}
+    return table.assign(card_id=serials.map(numbers).astype("str"))
+
+
+def decoded(path):
+    """A file's bytes, with what Parquet, gzip or zip has packed in them."""
+    content = path.read_bytes()
+    if content.startswith(b"PAR1"):
+        return content + pd.read_parquet(path).to_csv().encode()
+    if content.startswith(b"PK\3\4") and zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            return b"".join(map(archive.read, archive.namelist()))
+    return gzip.decompress(content) if path.suffix == ".gz" else content
+
+
+def with_numbers(root, numbers):
+    """The files in which one of these stands, with or without spaces and dashes."""
+    wanted, found = {str(number).encode() for number in numbers}, []
+    lengths = {*map(len, wanted)}
+    for path in (path for path in root.rglob("*") if path.is_file() and not path.is_symlink()):
+        runs = re.findall(rb"\d{%d,}" % min(lengths), decoded(path).translate(None, b" -"))
+        parts = (run[at : at + n] for run in runs for n in lengths for at in range(len(run)))
+        if not wanted.isdisjoint(parts):
+            found.append(str(path.relative_to(root)))
+    return found
 
 
 def give_rules(workspace, table):

@@ -1,6 +1,7 @@
 """Which of the files in the stream's folder are taken, and when."""
 
 import os
+import shutil
 
 import pytest
 
@@ -20,7 +21,7 @@ def send(path, text):
 
 def taken(inbox, finish=True):
     """By a stream that starts anew each time."""
-    arrivals = Arrivals(inbox, inbox.with_name("stream"), "*", None)
+    arrivals = Arrivals(inbox, inbox.with_name("stream"), "*", None, shutil.copy2)
     arrivals.collect()
     tickets = [ticket.name for ticket in arrivals.tickets.iterdir()]
     files = arrivals.named_by(tickets)

@@ -38,7 +38,7 @@ class Alerts:
         with self._desk() as desk, desk.reading() as db:
             if search is None:
                 return [_described(case) for case in cases.queue(db, most)]
-            found = [case for case in cases.search(db, search) if not case.verdict]
+            found = [case for case in cases.search(db, search, desk.cards) if not case.verdict]
             return [_described(case) for case in sorted(found, key=lambda c: -c.expected_loss)][
                 :most
             ]
@@ -55,7 +55,7 @@ class Alerts:
 
         with self._desk() as desk:
             with desk.writing() as db:
-                alert = cases.of_payment(db, id)
+                alert = cases.of_payment(db, id, desk.cards)
                 number = verdicts.give(
                     db, [alert.number], verdict, verdicts.checked_name(by), note, list
                 )
@@ -71,7 +71,7 @@ class Alerts:
 
         with self._desk() as desk:
             with desk.reading() as db:
-                alert = cases.of_payment(db, id)
+                alert = cases.of_payment(db, id, desk.cards)
             if not alert.verdict:
                 raise InputError("That payment has no verdict to undo.")
             desk.undo(alert.verdict, verdicts.checked_name(by))

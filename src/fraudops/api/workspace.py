@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, closing
 from pathlib import Path
@@ -26,7 +27,10 @@ Names = str | Sequence[str] | None  # a string may list several, with commas bet
 
 
 class Workspace:
-    """A folder made by `init`. Opening one also switches the libraries' telemetry off."""
+    """A folder made by `init`. Opening one also switches the libraries' telemetry off.
+
+    The first time that one of format 1 is opened, its card numbers are replaced by tokens.
+    """
 
     def __init__(self, folder: str | Path = ".") -> None:
         from fraudops.config.layout import Layout
@@ -35,6 +39,7 @@ class Workspace:
         self.layout = Layout(Path(folder).expanduser().resolve())
         self.rules, self.lists = Rules(self.layout), Lists(self.layout)
         self.alerts = Alerts(self.layout, self._located)
+        self._migrate()
 
     def __repr__(self) -> str:
         return f"Workspace({str(self.layout.root)!r})"
@@ -113,6 +118,7 @@ class Workspace:
         from fraudops.lifecycle.remote import adopt
 
         adopt(self.layout)
+        self._migrate()
         return self.status()
 
     def backup(self, file: str | Path) -> dict[str, Any]:
@@ -323,6 +329,18 @@ class Workspace:
 
         self.layout.settings()
         return running(self.layout, prefect_port, mlflow_port, desk_port)
+
+    def _migrate(self) -> None:
+        from fraudops.config.layout import read_json
+
+        header = self.layout.ledger / "ledger.json"
+        if not os.access(header, os.W_OK):  # there is no ledger, or it can only be read
+            return
+        cards = read_json(header).get("cards")
+        if not cards or cards["migrating"]:
+            from fraudops.lifecycle.card_migration import migrate
+
+            migrate(self.layout)
 
     def _located(
         self,

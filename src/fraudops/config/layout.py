@@ -69,6 +69,10 @@ class Layout:
         """State that belongs to this machine."""
         return self.root / ".fraudops"
 
+    @property
+    def card_key(self) -> Path:
+        return self.local / "card.key"
+
     def settings(self) -> Settings:
         if not (self.root / "params.yaml").is_file():
             raise InputError(

@@ -23,6 +23,8 @@ from fraudops.ledger.database import Database
 from fraudops.ledger.homes import Store
 from fraudops.ledger.labels import FOREVER
 from fraudops.ledger.sqlite import SQLite
+from fraudops.ledger.store import Ledger
+from fraudops.reading.cards import Cards
 from fraudops.reading.cells import text_of
 
 FORMAT = Format("The store of lists", 1)
@@ -93,6 +95,10 @@ class Lists:
         settings = self._settings or Layout(self._path.parents[1]).settings()
         return self._path, settings.team.decisions_database
 
+    @cached_property
+    def _cards(self) -> Cards:
+        return Ledger(Layout(self._path.parents[1]).ledger).cards if self._path else Cards()
+
     def _exists(self) -> bool:
         return bool(self._db) or STORE.exists(*self._home)
 
@@ -104,7 +110,7 @@ class Lists:
         self, name: str, values: Iterable[object], now: int, until: int | None, note: str
     ) -> int:
         """Add all the values or none, and say how many. One that is there gets the new terms."""
-        entries = _checked(name, values)
+        entries = self._checked(name, values)
         if len(note) > LONGEST_TEXT:
             raise InputError(f"A note is at most {LONGEST_TEXT:,} characters.")
         if until is not None and until <= now:
@@ -116,7 +122,7 @@ class Lists:
             if self.size(name, now) + len(entries) > MOST_ENTRIES:
                 raise InputError(f"A list holds at most {MOST_ENTRIES:,} entries.")
             ((last,),) = self.db.execute("SELECT coalesce(max(number), 0) FROM entries")
-            terms = (now, expiry, FOREVER, note, revision)
+            terms = (now, expiry, FOREVER, self._cards.within(note, "valid"), revision)
             numbered = enumerate(entries, last + 1)
             self.db.insert("entries", ((n, name, value, *terms) for n, value in numbered))
         return len(entries)
@@ -124,7 +130,7 @@ class Lists:
     def remove(self, name: str, values: Iterable[object], now: int) -> int:
         """Says how many of them were on the list."""
         with self.db.transaction():
-            return self._end(name, _checked(name, values), now, self.revision() + 1)
+            return self._end(name, self._checked(name, values), now, self.revision() + 1)
 
     def erase(self, values: Iterable[str], except_lists: Sequence[str] = ()) -> int:
         """Blank these values' entries, past and present, and say how many there were."""
@@ -133,7 +139,7 @@ class Lists:
         sql = "UPDATE entries SET value = '', note = '', removed_at = added_at, revision = ?"
         sql += " WHERE list = ? AND value IN ({}) RETURNING 1"
         with self.db.transaction():
-            revision, values = self.revision() + 1, list(values)
+            revision, values = self.revision() + 1, list(map(self._cards.text, values))
             names = (name for name in self.names() if name not in except_lists)
             return sum(len(self.db.among(sql, values, [revision, name])) for name in names)
 
@@ -151,7 +157,7 @@ class Lists:
     def entries(self, name: str, now: int, values: Iterable[object], most: int) -> list[Entry]:
         """Those that stand now, the newest first; with `values`, only theirs."""
         sql = f"SELECT value, added_at, until, note FROM entries WHERE {_STANDING}"
-        if wanted := _checked(name, values):
+        if wanted := self._checked(name, values):
             rows = [row for v in wanted for row in self._rows(f"{sql} AND value = ?", name, now, v)]
         else:
             rows = self._rows(f"{sql} ORDER BY number DESC LIMIT ?", name, now, most)
@@ -177,6 +183,11 @@ class Lists:
         )
         return Snapshot(hashes[order], spans[order])
 
+    def _checked(self, name: str, values: Iterable[object]) -> list[str]:
+        """As they are stored: each once, in order, and with tokens for card numbers."""
+        check_name(name)
+        return sorted({self._cards.text(text) for text in _as_texts(values)})
+
     def _spans(self, name: str, value: str) -> list[tuple[int, int, int]]:
         sql = "SELECT added_at, until, removed_at FROM entries WHERE list = ? AND value = ?"
         return self._rows(sql, name, value)
@@ -201,9 +212,8 @@ def _applies(added_at: Any, until: Any, removed_at: Any, time: Any, is_new: Any)
     return (time < until) & np.where(is_new, removed_at == FOREVER, stood)
 
 
-def _checked(name: str, values: Iterable[object]) -> list[str]:
-    """As the same values would be read in a payment; each once, in order."""
-    check_name(name)
+def _as_texts(values: Iterable[object]) -> set[str]:
+    """As the same values would be read in a payment."""
     texts = set()
     for number, value in enumerate(values, start=1):
         if number > MOST_ENTRIES:
@@ -215,4 +225,4 @@ def _checked(name: str, values: Iterable[object]) -> list[str]:
         if text is None or len(text) > LONGEST_TEXT:
             raise InputError(f"Value {number:,} is empty, or over {LONGEST_TEXT:,} characters.")
         texts.add(text)
-    return sorted(texts)
+    return texts

@@ -12,6 +12,7 @@ from fraudops.decisions.costs import COSTS, Prices
 from fraudops.errors import InputError
 from fraudops.expressions import Expression, Type
 from fraudops.ledger.store import Ledger
+from fraudops.reading.cards import Cards
 
 _TYPICAL_ROWS = 20_000
 
@@ -23,18 +24,23 @@ class Pricing:
         policy: With the costs.
         kinds: The columns that they may read.
         typical: Each cost's mean, in the order of `COSTS`. A flat policy needs none.
+        cards: How those columns hold card numbers.
     """
 
     def __init__(
-        self, policy: Policy, kinds: Mapping[str, Kind], typical: tuple[float, ...] | None = None
+        self,
+        policy: Policy,
+        kinds: Mapping[str, Kind],
+        typical: tuple[float, ...] | None = None,
+        cards: Cards | None = None,
     ) -> None:
-        self.policy, self.kinds = policy, kinds
+        self.policy, self.kinds, self.cards = policy, kinds, cards or Cards()
         self._costs = _parsed(policy, kinds)
         self.columns = list(dict.fromkeys(n for cost in self._costs.values() for n in cost.columns))
         self.typical = Prices.flat(policy, typical)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Pricing, (self.policy, self.kinds, self.typical.typical)
+        return Pricing, (self.policy, self.kinds, self.typical.typical, self.cards)
 
     @classmethod
     def of(cls, settings: Settings, ledger: Ledger) -> Self:
@@ -42,7 +48,7 @@ class Pricing:
         roles, policy = settings.data, settings.policy
         kinds = {n: kind for n, kind in ledger.kinds(roles).items() if n not in roles.outcomes}
         if not (costs := _parsed(policy, kinds)):
-            return cls(policy, kinds)
+            return cls(policy, kinds, cards=ledger.cards)
         first = next(iter(ledger.batches.values())).transactions
         columns = [name for cost in costs.values() for name in cost.columns]
         table = ledger.transactions(roles, columns, [range(max(first - _TYPICAL_ROWS, 0), first)])
@@ -51,7 +57,8 @@ class Pricing:
         }
         for name in (name for name, mean in means.items() if np.isnan(mean)):
             raise InputError(f"params.yaml: policy.{name} gives no cost for any payment.")
-        return cls(policy, kinds, tuple(float(means.get(n, getattr(policy, n))) for n in COSTS))
+        typical = tuple(float(means.get(n, getattr(policy, n))) for n in COSTS)
+        return cls(policy, kinds, typical, ledger.cards)
 
     @property
     def typical_review_cost(self) -> float:

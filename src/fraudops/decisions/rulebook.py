@@ -24,6 +24,7 @@ from fraudops.errors import InputError
 from fraudops.expressions import Function, Type
 from fraudops.features.spec import FeatureSpec
 from fraudops.ledger.store import Ledger
+from fraudops.reading.cards import Cards
 from fraudops.reading.cells import text_of
 
 log = logging.getLogger(__name__)
@@ -40,6 +41,7 @@ class _Lookup:
     """`in_list`. It also needs each payment's time, which is set here before a rule is applied."""
 
     lists: Lists | Mapping[str, Snapshot]
+    cards: Cards
     named: set[str] = field(default_factory=set)
     time: Any = 0
     is_new: Any = True
@@ -53,15 +55,23 @@ class _Lookup:
 
     def one(self, value: str | None, name: str) -> bool:
         assert isinstance(self.lists, Lists)
-        value = value and _as_listed(value)
+        value = value and self._as_listed(value)
         return value is not None and self.lists.holds(name, value, self.time, self.is_new)
 
     def many(self, values: np.ndarray, name: np.ndarray) -> np.ndarray:
         codes, distinct = pd.factorize(np.broadcast_to(values, len(self.time)))
-        listed = [_as_listed(value) or "" for value in distinct]
+        listed = [self._as_listed(value) or "" for value in distinct]
         lists = self.lists
         snapshot = lists.snapshot(name[0], listed) if isinstance(lists, Lists) else lists[name[0]]
         return 1.0 * snapshot.holds(np.array([*listed, ""], object)[codes], self.time, self.is_new)
+
+    def _as_listed(self, value: str) -> str | None:
+        """A code that is stored as a number comes as 548293.0."""
+        try:
+            text = text_of(value)
+        except ValueError:
+            return None
+        return text and self.cards.text(text)
 
 
 class Rulebook:
@@ -82,7 +92,11 @@ class Rulebook:
         kinds: Mapping[str, Kind],
         lists: Lists | Mapping[str, Snapshot],
     ) -> None:
-        self.rules, self.pricing, self._lookup = tuple(rules), pricing, _Lookup(lists)
+        self.rules, self.pricing, self._lookup = (
+            tuple(rules),
+            pricing,
+            _Lookup(lists, pricing.cards),
+        )
         self._spec, self._kinds = spec, kinds
         sources = [f"rules.yaml: {rule.name}" for rule in rules]
         named = [
@@ -130,7 +144,11 @@ class Rulebook:
     ) -> Self:
         """The workspace's, for the detector with this spec. `rules` replace those in its file."""
         rules = rules_file.load(layout.rules) if rules is None else rules
-        pricing = Pricing.of(settings, ledger)
+        pricing, cards = Pricing.of(settings, ledger), ledger.cards
+        rules = [
+            rule.model_copy(update={"when": cards.in_rule(rule.when, f"rules.yaml: {rule.name}")})
+            for rule in rules
+        ]
         return cls(rules, pricing, spec, pricing.kinds, Lists(layout.lists))
 
     @classmethod
@@ -203,11 +221,3 @@ class RunningRules:
             return rulebook
         self._good, self.problem = rulebook.rules, None
         return rulebook
-
-
-def _as_listed(value: str) -> str | None:
-    """A code that is stored as a number comes as 548293.0."""
-    try:
-        return text_of(value)
-    except ValueError:
-        return None

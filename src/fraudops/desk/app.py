@@ -161,7 +161,7 @@ def search(request: Request, desk: TheDesk, me: Me, form: Form) -> Response:
     """A POST, which keeps a card's number out of the browser's history and a proxy's log."""
     desk.follow()
     with desk.reading() as db:
-        found = cases.search(db, form.get("words", ""))
+        found = cases.search(db, form.get("words", ""), desk.cards)
     if len(found) == 1:
         return _go(request, found[0])
     return _go(request, "/found?cases=" + ",".join(str(case.number) for case in found))

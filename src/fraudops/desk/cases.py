@@ -14,6 +14,7 @@ from fraudops.errors import InputError
 from fraudops.ledger.database import Database, Row
 from fraudops.ledger.decision_log import Decision, DecisionLog
 from fraudops.ledger.store import Ledger
+from fraudops.reading.cards import Cards
 from fraudops.reading.cells import text_of
 
 CLAIM_SECONDS = 15 * 60  # after which a case counts as abandoned
@@ -137,17 +138,19 @@ def with_alert(db: Database, number: int) -> Case:
     return found[0]
 
 
-def of_payment(db: Database, id: object) -> Alert:
-    if not (rows := db.execute("SELECT * FROM desk_alerts WHERE id = ?", [_as_id(id)])):
+def of_payment(db: Database, id: object, cards: Cards) -> Alert:
+    spellings = [_as_id(id), cards.text(_as_id(id))]  # an id may be a card's number
+    if not (rows := db.execute("SELECT * FROM desk_alerts WHERE id IN (?, ?)", spellings)):
         raise InputError("No payment with that id was sent to review.")
     return Alert._make(rows[0])
 
 
-def search(db: Database, words: str, most: int = 50) -> list[Case]:
+def search(db: Database, words: str, cards: Cards, most: int = 50) -> list[Case]:
     """Cases, closed ones too, by a payment's id, a card, or a card's last four characters."""
     words = _as_id(words).lstrip("• ")
-    matches = "id = ? OR case_key IN (?, ?)"
-    values = [words, f"card:{words}", f"card:{re.sub('[ -]', '', words)}"]
+    token = cards.text(words)
+    matches = "id IN (?, ?) OR case_key IN (?, ?, ?)"
+    values = [words, token, *(f"card:{card}" for card in (words, re.sub("[ -]", "", words), token))]
     if len(words) == 4:
         matches, values = f"{matches} OR substr(card, length(card) - 3) = ?", [*values, words]
     sql = f"""

@@ -35,7 +35,7 @@ class Desk:
 
     def __init__(self, layout: Layout) -> None:
         self.layout, settings = layout, layout.settings()
-        Ledger(layout.ledger)  # refuses a workspace without data
+        self.cards = Ledger(layout.ledger).cards  # refuses a workspace without data
         with ExitStack() as opened:
             self._db = opened.enter_context(closing(store.connect(layout)))
             self._log = opened.enter_context(closing(DecisionLog.of(layout)))

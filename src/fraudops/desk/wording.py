@@ -4,9 +4,11 @@ import re
 from datetime import UTC, datetime
 
 from fraudops.config.settings import DAY, SECOND, Kind
+from fraudops.reading.card_numbers import TOKEN
 
-# Unbroken, or in the groups that are printed on cards.
+# A token, or a number: unbroken, or in the groups that are printed on cards.
 _CARD_NUMBER = re.compile(
+    f"{TOKEN}|"
     r"\d{4}(?:[ -]\d{4}){3}(?:[ -]?\d{1,3}\b)?|\d{4}[ -]\d{6}[ -]\d{4,5}|\d{13,}"
 )
 _SPANS = (("d", 86400), ("h", 3600), ("min", 60))
@@ -14,7 +16,7 @@ _SPANS = (("d", 86400), ("h", 3600), ("min", 60))
 
 def masked(text: str) -> str:
     """With only the last four digits of whatever could be a card's number."""
-    return _CARD_NUMBER.sub(lambda number: "•••• " + re.sub(r"\D", "", number[0])[-4:], text)
+    return _CARD_NUMBER.sub(lambda number: "•••• " + re.sub("[ -]", "", number[0])[-4:], text)
 
 
 def age(seconds: float) -> str:

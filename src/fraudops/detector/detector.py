@@ -46,6 +46,7 @@ class Manifest(Strict):
     policy: Policy
     traffic: Traffic
     typical: reasons.Typical
+    card_columns: tuple[str, ...] = ()  # that it met as tokens
 
     @classmethod
     def load(cls, folder: Path, roles: Roles | None = None) -> Self:

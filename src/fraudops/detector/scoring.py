@@ -17,12 +17,15 @@ from fraudops.decisions.policy import Outcome, Scored
 from fraudops.decisions.rulebook import Applied, Rulebook
 from fraudops.decisions.settling import settle
 from fraudops.detector import answers, context, rule_inputs
-from fraudops.detector.detector import Detector
+from fraudops.detector.detector import Detector, Manifest
+from fraudops.errors import InputError
 from fraudops.features import matrix
 from fraudops.features.spec import FeatureSpec
 from fraudops.ledger import decided, decision_log, identity
 from fraudops.ledger.decision_log import Booking
 from fraudops.ledger.store import Ledger
+from fraudops.reading.card_numbers import BIN_LENGTHS
+from fraudops.reading.cards import Cards
 from fraudops.registry.versions import Registry
 
 _CELLS_AT_ONCE = 250_000_000  # a gigabyte of features
@@ -49,6 +52,7 @@ def score(detector: Detector, raw: pd.DataFrame, workspace: Layout | None) -> pd
     """
     manifest = detector.manifest
     if workspace is None:
+        raw = _without_numbers(raw, manifest)
         table = context.typed(raw, manifest.spec, None, manifest.spec.roles.notation)
         rulebook = Rulebook.without_rules(manifest.policy, manifest.spec)
         return score_typed(detector, table, None, rulebook, Bookings())
@@ -61,6 +65,19 @@ def score(detector: Detector, raw: pd.DataFrame, workspace: Layout | None) -> pd
     del raw
     with bookings(workspace, settings.policy, manifest.version) as own:
         return score_typed(detector, table, ledger, rulebook, own)
+
+
+def _without_numbers(raw: pd.DataFrame, manifest: Manifest) -> pd.DataFrame:
+    """For want of a workspace, tokens under any key: a BIN is the same under all."""
+    spec = manifest.spec
+    if not (read := [name for name in manifest.card_columns if name in spec.inputs]):
+        return raw
+    if {*read} & {*spec.categories}:
+        raise InputError(
+            "This detector knows cards by their hashes, which take its workspace's key. "
+            "Set FRAUDOPS_WORKSPACE to the workspace's folder."
+        )
+    return Cards.new(None, read, BIN_LENGTHS[-1]).hidden_before_typing(raw)
 
 
 def typed(

@@ -8,13 +8,14 @@ import hashlib
 import os
 import shutil
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import NamedTuple
 
 from fraudops.config.layout import read_json, write_json
+from fraudops.reading.card_files import original_name
 from fraudops.reading.files import UNFINISHED, is_data, settled
 
 
@@ -24,10 +25,25 @@ class Incoming(NamedTuple):
 
 
 class Arrivals:
-    """`home` is the stream's own folder. Only the files whose names match `pattern` are taken."""
+    """The files in a folder that are new.
 
-    def __init__(self, folder: Path, home: Path, pattern: str, most: int | None) -> None:
-        self._folder, self._pattern, self._most = folder, pattern, most
+    Args:
+        folder: Where they arrive.
+        home: The stream's own folder.
+        pattern: Only the files whose names match it are taken.
+        most: The files in one set of copies.
+        copy: Copies a file, and gives the copy, or None if it mustn't be kept.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        home: Path,
+        pattern: str,
+        most: int | None,
+        copy: Callable[[Path, Path], Path | None],
+    ) -> None:
+        self._folder, self._pattern, self._most, self._copy_file = folder, pattern, most, copy
         self._waiting, self.tickets = home / "waiting", home / "tickets"
         self._notes = home / "arrivals.json"
         for needed in (folder, self._waiting, self.tickets):
@@ -70,7 +86,7 @@ class Arrivals:
         found = []
         for copies in (self._waiting / ticket for ticket in sorted(tickets)):
             for file in _oldest_first(path for path in copies.rglob("*") if path.is_file()):
-                found.append(Incoming(file, self._folder / file.relative_to(copies)))
+                found.append(Incoming(file, original_name(self._folder / file.relative_to(copies))))
         return found
 
     def finish(self, tickets: list[str]) -> None:
@@ -104,9 +120,11 @@ class Arrivals:
             stamp = _stamp(file)
             if settled(file):
                 copy.parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy2(file, copy)
+                digest = _digest(file)
+                # An empty stand-in is refused in its turn, like any file that can't be read.
+                (copy := self._copy_file(file, copy) or copy).touch()
+                shutil.copystat(file, copy)
                 if _stamp(file) == stamp:
-                    digest = _digest(copy)
                     is_new = digest != self._seen.get(name, {}).get("digest")
                     self._seen[name] = {"stamp": stamp, "digest": digest}
         if is_new:

@@ -29,6 +29,7 @@ from fraudops.ledger.admission import Admission
 from fraudops.ledger.decision_log import DecisionLog
 from fraudops.ledger.store import Ledger
 from fraudops.reading import schema
+from fraudops.reading.cards import NoKey
 from fraudops.reading.files import ranges, read_table, write_table
 from fraudops.registry.needs import needed_columns
 from fraudops.registry.versions import Registry
@@ -68,6 +69,8 @@ class MicroBatch:
     def _read(self, source: Incoming) -> list[_Arrival]:
         try:
             return [self._typed(source)]
+        except NoKey:
+            raise
         except InputError as error:
             return self._salvage(source, error)
 
@@ -104,6 +107,7 @@ class MicroBatch:
             except InputError:
                 blank = pd.DataFrame({name: None}, raw.index, dtype="str")
                 table[name] = schema.conform(blank, {name: kinds[name]})[name]
+        table = ledger.cards.hidden(table)
         if roles.weight and has_payments and roles.weight not in table:
             table[roles.weight] = 1.0
         return _Arrival(source, table, has_payments)

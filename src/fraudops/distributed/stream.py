@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,7 @@ from fraudops.errors import FraudopsError, InputError, unknown
 from fraudops.ledger import draining
 from fraudops.ledger.decision_log import DecisionLog, opened
 from fraudops.ledger.store import Ledger
+from fraudops.reading import card_files
 from fraudops.registry.versions import Registry
 
 log = logging.getLogger(__name__)
@@ -36,6 +38,8 @@ _FILE_OPTIONS = ("path", "pathGlobFilter", "maxFilesPerTrigger")
 def stream(cluster: Cluster, once: bool) -> None:
     layout = cluster.layout
     Registry.load(layout).require("champion")
+    if (cards := Ledger(layout.ledger).cards).columns:
+        cards.require_key()
     if (layout.stream / "scores").exists() and not (layout.stream / "checkpoint").exists():
         raise InputError(
             f"The stream's checkpoint is gone. Move {layout.stream} away to start anew."
@@ -109,7 +113,10 @@ def _arrivals(layout: Layout, folder: str | None, options: dict[str, Any]) -> Ar
     most = str(options.get("maxFilesPerTrigger", 0))
     if not most.isdecimal():
         raise InputError("params.yaml: stream.options.maxFilesPerTrigger must be a whole number.")
-    arrivals = Arrivals(Path(folder), layout.stream, options.get("pathGlobFilter", "*"), int(most))
+    cards, form = Ledger(layout.ledger).cards, layout.settings().data.file_options
+    copy = partial(card_files.copy, cards=cards, options=form)
+    pattern = options.get("pathGlobFilter", "*")
+    arrivals = Arrivals(Path(folder), layout.stream, pattern, int(most), copy)
     arrivals.pass_over(stream_format.read_by_spark(layout, Path(folder)))
     return arrivals
 
@@ -134,7 +141,8 @@ class _Batches:
                 self._arrivals.finish(tickets)
             else:
                 landing = self._cluster.layout.stream / "landing"
-                self._run(messages.landed(rows, landing), number)
+                cards = Ledger(self._cluster.layout.ledger).cards
+                self._run(messages.landed(rows, landing, cards), number)
                 shutil.rmtree(landing, ignore_errors=True)
         except Exception as error:
             self.failure = error

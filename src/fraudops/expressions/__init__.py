@@ -8,7 +8,7 @@ There are no queries, and no function touches a file. Where SQL would fail on a 
 infinity, the result is missing: one odd payment must not stop the others from being scored.
 """
 
-from fraudops.expressions.expression import Expression, names_in, parse, quoted
+from fraudops.expressions.expression import Expression, compared, names_in, parse, quoted
 from fraudops.expressions.terms import Function, Type
 
-__all__ = ["Expression", "Function", "Type", "names_in", "parse", "quoted"]
+__all__ = ["Expression", "Function", "Type", "compared", "names_in", "parse", "quoted"]

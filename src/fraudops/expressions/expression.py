@@ -76,6 +76,21 @@ def names_in(text: str, source: str = "The expression") -> list[str]:
     return list(dict.fromkeys(name for name in names if name))
 
 
+def compared(text: str, source: str = "The expression") -> list[tuple[str, list[str]]]:
+    """Each text in quotes, with the names in the comparison that it is part of, in lower case."""
+    from sqlglot import exp
+
+    from fraudops.expressions import syntax
+
+    found = []
+    for literal in syntax.tree(text, source).find_all(exp.Literal):
+        if literal.is_string:
+            whole = literal.find_ancestor(exp.Predicate, exp.Anonymous) or literal
+            names = filter(None, map(syntax.name_of, whole.walk()))
+            found.append((literal.this, [name.casefold() for name in names]))
+    return found
+
+
 def quoted(name: str) -> str:
     """A column's name, for use in an expression."""
     return '"{}"'.format(name.replace('"', '""'))

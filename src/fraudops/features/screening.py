@@ -12,6 +12,7 @@ from fraudops.features.spec import FeatureSpec
 from fraudops.ledger import splits
 from fraudops.ledger.history import History
 from fraudops.reading import derivation
+from fraudops.reading.card_numbers import TOKEN
 from fraudops.reading.naming import is_named_like_an_id, words
 from fraudops.reading.schema import Kind, kind_of
 
@@ -154,10 +155,10 @@ def _objection(column: pd.Series, kind: Kind, time: np.ndarray, label: np.ndarra
 
 
 def holds_card_numbers(filled: pd.Series) -> bool:
-    """Not even as hashes may a detector keep these: there are few enough to try them all."""
+    """Or their tokens. A detector would keep hashes of them, and few numbers are possible."""
     if kind_of(filled) == "number":
         return bool(filled.between(1e13, 1e19).mean() > 0.5)
-    return bool(filled.head(2000).str.contains(r"(?:\d[ -]?){13}").mean() > 0.01)
+    return bool(filled.head(2000).str.contains(rf"(?:\d[ -]?){{13}}|{TOKEN}").mean() > 0.01)
 
 
 def _from_the_future(column: pd.Series, time: pd.Series | None) -> bool:

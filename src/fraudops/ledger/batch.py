@@ -16,6 +16,7 @@ from fraudops.ledger import decided, segments
 from fraudops.ledger.labels import Labels
 from fraudops.ledger.records import Records
 from fraudops.ledger.segments import Receipt
+from fraudops.reading.cards import CardColumns
 
 FORMAT = Format("The ledger", 2)
 
@@ -29,6 +30,7 @@ class Header(Strict):
     only_frauds_dated: bool  # settled once, as a change would alter every past feature
     format_1_batches: int = 0
     derived: dict[str, str] = {}  # the SQL of those columns that were stored as it made them
+    cards: CardColumns | None = None  # format 1 stored card numbers as they came
 
 
 @dataclass(frozen=True)

@@ -1,31 +1,41 @@
 """data/rejected/: the batches that were set aside, each with its reason."""
 
-import shutil
 from pathlib import Path
 
 import pandas as pd
 
 from fraudops.config.layout import Layout, read_json, timestamp, write_json
-from fraudops.config.settings import Query
+from fraudops.config.settings import FileOptions, Query
 from fraudops.ledger.store import Ledger
+from fraudops.reading import card_files
 from fraudops.reading.files import Source
 
 
 def keep(
-    layout: Layout, ledger: Ledger, source: Source, error: Exception, parts: list[str]
+    layout: Layout,
+    ledger: Ledger,
+    source: Source,
+    options: FileOptions,
+    error: Exception,
+    parts: list[str],
 ) -> Path:
-    """`parts` are what the batch may have held: transactions, labels or side_tables."""
+    """Copy a batch, without its card numbers, to a new folder, which is returned.
+
+    `parts` are what the batch may have held: transactions, labels or side_tables.
+    """
     numbers = [int(path.name) for path in (layout.data / "rejected").glob(Layout.BATCHES)]
     folder = layout.data / "rejected" / f"{max(numbers, default=0) + 1:08d}"
     (folder / "batch").mkdir(parents=True)
     if isinstance(source, pd.DataFrame):
-        source.to_csv(folder / "batch" / "table.csv", index=False)
+        card_files.hidden(source, ledger.cards).to_csv(folder / "batch" / "table.csv", index=False)
     elif isinstance(source, Query):
         pass  # the rows are still in their database
-    elif Path(source).is_dir():
-        shutil.copytree(source, folder / "batch", dirs_exist_ok=True)
     else:
-        shutil.copy(source, folder / "batch")
+        top = Path(source) if Path(source).is_dir() else Path(source).parent
+        for file in filter(Path.is_file, [Path(source), *Path(source).rglob("*")]):
+            target = folder / "batch" / file.relative_to(top)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            card_files.copy(file, target, ledger.cards, options)
     note = {"time": timestamp(), "reason": str(error), "parts": parts, "after": len(ledger.batches)}
     write_json(folder / "reason.json", note)
     return folder

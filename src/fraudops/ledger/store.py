@@ -2,7 +2,8 @@
 
 It grows by numbered batches, which `ledger.segments` keeps as Parquet files. A label or a decision
 points at its transaction by that row's number in the whole ledger, which never changes.
-Transactions are stored as they came: derived and joined columns are added as they are read.
+Transactions are stored as they came, but with tokens for card numbers. Derived and joined columns
+are added as they are read.
 """
 
 import logging
@@ -17,7 +18,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from fraudops.config.layout import read_json, write_json
+from fraudops.config.layout import Layout, read_json, write_json
 from fraudops.config.settings import Roles
 from fraudops.errors import InputError
 from fraudops.ledger import compaction, decided
@@ -29,6 +30,7 @@ from fraudops.ledger.records import Records
 from fraudops.ledger.segments import ROW_GROUP, Receipt
 from fraudops.ledger.stored import Stored
 from fraudops.reading import derivation
+from fraudops.reading.cards import CardColumns, Cards
 from fraudops.reading.derivation import Derivation
 from fraudops.reading.schema import Kind
 from fraudops.reading.side_tables import Lookup
@@ -54,6 +56,7 @@ class Ledger:
         FORMAT.check(stored["format"])
         self._unwritten: dict[str, pd.DataFrame] = {}
         self.header = self._migrated(stored) if stored["format"] == 1 else Header(**stored)
+        self.cards = Cards.of(Layout(folder.absolute().parent.parent), self.header.cards)
 
     def _opened(self) -> Stored:
         try:
@@ -70,6 +73,7 @@ class Ledger:
         kinds: dict[str, Kind],
         roles: Roles,
         side_tables: Mapping[str, pd.DataFrame] | None = None,
+        cards: CardColumns | None = None,
     ) -> Self:
         """Start a ledger from a typed table. Only the columns in `kinds` are stored."""
         undated_rest = label_rules.only_frauds_dated(label_rules.as_given(table, roles))
@@ -78,6 +82,7 @@ class Ledger:
             roles=roles.model_dump(include=_FIXED_ROLES),
             only_frauds_dated=bool(roles.label_time) and undated_rest,
             derived={name: roles.derive[name] for name in derivation.kept_as_made(roles)},
+            cards=cards,
         )
         return cls.start(
             folder,
@@ -170,7 +175,7 @@ class Ledger:
             )
         made = derivation.of(roles, self.stored_kinds)
         made.check(roles)
-        return made
+        return made.hiding(self.cards)
 
     def kinds(self, roles: Roles) -> dict[str, Kind]:
         """The types of the stored, derived and joined columns."""

@@ -103,6 +103,8 @@ def _files(layout: Layout, scratch: Path) -> Iterator[tuple[str, Path]]:
     """Each file's name in the backup, and where to read it."""
     copied = dict(workspace_files.walk(scratch))
     yield from copied.items()
+    if layout.card_key.exists():  # without it, the restored workspace could score no card
+        yield str(layout.card_key.relative_to(layout.root)), layout.card_key
     left_out = {*_LEFT_OUT, *copied, _MANIFEST, database_copies.CHECKPOINT}
     for name, path in workspace_files.walk(layout.root, left_out):
         is_database = workspace_files.is_sqlite(path) or name.endswith(_OF_A_DATABASE)

@@ -20,7 +20,7 @@ from fraudops.ledger import expectations, unmatched
 from fraudops.ledger.store import Ledger
 from fraudops.reading import databases, roles
 from fraudops.reading.files import Source, read_table, source_of
-from fraudops.reading.inference import summary
+from fraudops.reading.inference import card_columns, summary
 from fraudops.reading.inference.draft import Draft
 from fraudops.registry.versions import Registry
 
@@ -61,7 +61,13 @@ def create(layout: Layout, data: Source, options: dict[str, Any]) -> Created:
     if isinstance(source, Query):
         queries = [databases.scheduled(source, raw.columns)]
         raw = raw.drop(columns=queries[0].changed or [])
+    cards = card_columns.find(layout, raw, given.get("derive", {}))
+    raw = cards.hidden_before_typing(raw)
+    if labels is not None:
+        labels = card_columns.hidden_beside(cards, labels, raw, own_cards=False)
+    joins = {n: card_columns.hidden_beside(cards, t, raw, own_cards=True) for n, t in joins.items()}
     draft = roles.infer(raw, given, labels, joins)
+    cards = card_columns.settle(cards, draft)
     changes = {
         "data": draft.roles.model_dump(mode="json"),
         "features": {"label_history": draft.label_history},
@@ -83,7 +89,10 @@ def create(layout: Layout, data: Source, options: dict[str, Any]) -> Created:
         ruled = [*draft.kinds, *filter(None, (draft.roles.time, draft.roles.amount))]
         kinds = {name: draft.derivation.kinds[name] for name in ruled}
         expectations.derive(draft.table, kinds, draft.roles, layout.expectations)
-        Ledger.create(layout.ledger, draft.table, draft.kinds, draft.roles, draft.side_tables)
+        cards.save_key(layout)
+        Ledger.create(
+            layout.ledger, draft.table, draft.kinds, draft.roles, draft.side_tables, cards.noted
+        )
         if len(draft.unmatched):
             unmatched.save(layout, unmatched.dated(draft.unmatched, draft.roles))
             draft.notes.append(

@@ -70,7 +70,9 @@ class Delivery:
         self.layout, self.settings, self.roles = layout, settings, settings.data
         self.source, self._options = source, options
         self.ledger, self.parts = Ledger(layout.ledger), ["transactions", "labels"]
-        self.needed = needed_columns(layout, self.ledger, self.roles)
+        self.needed, self.is_kept = needed_columns(layout, self.ledger, self.roles), False
+        if self.ledger.cards.columns:
+            self.ledger.cards.require_key()
 
     def accept(self, labels: bool = False, only_side_table: bool = False) -> dict[str, Any] | None:
         """Take the table whole, or raise InputError and change nothing.
@@ -120,6 +122,7 @@ class Delivery:
         ledger, roles, self.parts = self.ledger, self.roles, ["side_tables"]
         time_kind = ledger.kinds(roles).get(roles.time or "", "date")
         sent = side_tables.typed(raw, roles.join[name], roles, time_kind)
+        sent = side_tables.hidden(sent, name, roles.join[name], ledger.cards)
         paid = ledger.transactions(roles, filter(None, [roles.time]), [range(ledger.rows)])
         times = schema.event_times(paid, roles)
         # The newest payment, unless it lies so far ahead that it would hold the rows back.
@@ -158,6 +161,7 @@ class Delivery:
         own = own if roles.time else own._replace(time=None)
         time_kind = self.ledger.kinds(roles).get(roles.time or "", "date")
         labels = unmatched.dated(labelling.read_file(raw, own, roles.notation, time_kind), roles)
+        labels["id"] = self.ledger.cards.column(labels["id"], roles.id)
         added = self._take_typed(unmatched.for_admission(labels, roles))
         added.unknown_columns = [name for name in raw.columns if name not in own]
         return added
@@ -295,7 +299,13 @@ class Delivery:
             log.book(reviews)
 
     def set_aside(self, error: InputError) -> str:
-        folder = rejections.keep(self.layout, self.ledger, self.source, error, self.parts)
+        """Keep the batch with the reason, and say where. `is_kept` then says if its rows are."""
+        folder = rejections.keep(
+            self.layout, self.ledger, self.source, self._options, error, self.parts
+        )
+        self.is_kept = any((folder / "batch").iterdir())
+        if not (self.is_kept or isinstance(self.source, Query)):
+            return "Nothing was ingested. No copy is kept, as it may hold card numbers."
         return f"Nothing was ingested. The batch is set aside in {folder}."
 
 

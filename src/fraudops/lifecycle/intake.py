@@ -1,7 +1,6 @@
 """`ingest`: a table goes into the ledger whole, or is set aside with the reason."""
 
 import logging
-import shutil
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,8 @@ from fraudops.ledger import (
     validation,
 )
 from fraudops.lifecycle.delivery import Delivery
+from fraudops.reading import card_files
+from fraudops.reading.cards import NoKey
 from fraudops.reading.files import UNFINISHED, Source, settled
 
 log = logging.getLogger(__name__)
@@ -27,7 +28,7 @@ def ingest(layout: Layout, source: Source, options: FileOptions, labels: bool) -
         delivery = Delivery(layout, settings, source, options)
         try:
             return delivery.accept(labels) or {}
-        except validation.BadRule:
+        except (validation.BadRule, NoKey):
             raise
         except InputError as error:
             is_file = isinstance(source, str | Path) and Path(source).exists()
@@ -57,19 +58,24 @@ def ingest_inbox(layout: Layout) -> list[dict[str, Any]]:
                     if not (added := delivery.accept(only_side_table=turn == "side tables")):
                         continue
                     results.append({"file": name, **added})
-                except validation.BadRule:
+                except (validation.BadRule, NoKey):
                     raise  # the files are not at fault, and stay in the inbox
                 except InputError as error:
                     if turn != "last":
                         continue
                     log.warning("%s: %s\n%s", name, error, delivery.set_aside(error))
                     results.append({"file": name, "rejected": str(error)})
-                    if isinstance(source, Path):
+                    if isinstance(source, Path) and delivery.is_kept:
                         source.unlink()
+                    elif isinstance(source, Path):  # it is the only copy, and is passed over now
+                        source.rename(source.with_name(f".rejected-{name}"))
                 else:
                     if isinstance(source, Path):
                         done.mkdir(exist_ok=True)
-                        shutil.move(source, done / f"{timestamp()[:19].replace(':', '')}-{name}")
+                        kept = done / f"{timestamp()[:19].replace(':', '')}-{name}"
+                        cards, options = delivery.ledger.cards, settings.data.file_options
+                        card_files.copy(source, kept, cards, options)
+                        source.unlink()
                 del waiting[name]
     return results
 

@@ -5,9 +5,10 @@ are wanted, so each detector gets them by its own definitions.
 """
 
 from collections.abc import Callable, Collection, Iterable, Mapping
+from copy import copy
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,7 @@ from fraudops.config.settings import UNITS, Kind, Notation, Roles, SideTable
 from fraudops.errors import InputError, unknown
 from fraudops.expressions import Expression, Function, Type
 from fraudops.reading import schema, side_tables
+from fraudops.reading.cards import CardColumns, Cards
 from fraudops.reading.cells import as_text, label_of, refuse, text_of
 from fraudops.reading.side_tables import Lookup
 
@@ -101,6 +103,7 @@ class Derivation:
 
     Attributes:
         kinds: The type of every column: raw, derived or joined.
+        cards: What replaces the card numbers in the tables that it types.
     """
 
     def __init__(
@@ -108,6 +111,7 @@ class Derivation:
     ) -> None:
         self._roles, self._definitions = roles, definitions(roles, raw)
         self._homes = homes(roles)
+        self.cards, self._fit_for = Cards(), set[CardColumns]()
         self._raw = {name: kind for name, kind in raw.items() if name not in kept_as_made(roles)}
         for name in (*self._definitions, *self._homes):
             if name in self._raw or (name in self._definitions and name in self._homes):
@@ -135,6 +139,22 @@ class Derivation:
         for name in filter(None, (roles.amount, roles.weight)):
             if self.kinds[name] != "number":
                 raise InputError(f"Column {name!r} must hold numbers, as the amount or the weight.")
+
+    def hiding(self, cards: Cards) -> Self:
+        """The same, for tokens. It refuses a column that can be made only from the numbers."""
+        if cards.noted and cards.noted.migrating:
+            raise InputError("The ledger is half migrated. Any `fraudops` command finishes that.")
+        if cards.noted and cards.columns and cards.noted not in self._fit_for:
+            whole = set(cards.columns)  # the columns that hold a whole number, or now its token
+            for name, step in self._steps.items():
+                if isinstance(step, _Derived) and (read := whole.intersection(step.reads)):
+                    source = f"The derived column {name!r}"
+                    if cards.check(step.plain, self._definitions[name], read, source):
+                        whole.add(name)
+            self._fit_for.add(cards.noted)
+        own = copy(self)
+        own.cards = cards
+        return own
 
     def reads(self, names: Iterable[str], given: Collection[str] = ()) -> list[str]:
         """These columns, and all that go into them. Those that are `given` are not looked into."""
@@ -185,6 +205,7 @@ class Derivation:
         names = [*(name for name in optional if name in possible), *required]
         kinds = self.kinds | self._raw if as_stored else self.kinds
         table = schema.conform(raw, {n: kinds[n] for n in self.sources(names, given)}, notation)
+        table = self.cards.hidden(table)
         whole = self.complete(table, names, lookups or {})
         return table.assign(**{name: whole[name] for name in whole if name not in table})
 

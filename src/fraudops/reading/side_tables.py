@@ -11,7 +11,8 @@ import pandas as pd
 
 from fraudops.config.settings import Kind, Roles, SideTable
 from fraudops.errors import InputError
-from fraudops.reading import kinds, naming, schema
+from fraudops.reading import card_numbers, kinds, naming, schema
+from fraudops.reading.cards import Cards
 from fraudops.reading.cells import refuse
 
 # The stored rows' own columns. Names from a file never have a space in front.
@@ -112,6 +113,19 @@ def typed(raw: pd.DataFrame, table: SideTable, roles: Roles, time_kind: Kind) ->
     stored = rows[list(table.columns)].assign(**own_columns)
     refuse(rows[keys[0]], stored.duplicated([KEY, STATED]), "repeats an earlier row's key and date")
     return stored.reset_index(drop=True)
+
+
+def hidden(rows: pd.DataFrame, name: str, table: SideTable, cards: Cards) -> pd.DataFrame:
+    """Typed rows, with card numbers replaced as they are in the payments that they join."""
+    changed = {
+        own: cards.column(rows[own], joined)
+        for joined, own in joined_names(name, table).items()
+        if table.columns[own] == "text"
+    }
+    if len(card_numbers.candidates(rows[KEY])):
+        parts = (part_of(rows[KEY], place).astype("str") for place in range(len(table.key)))
+        changed[KEY] = keys_of(list(map(cards.column, parts, table.key)))
+    return rows.assign(**changed)
 
 
 def update(stored: pd.DataFrame, sent: pd.DataFrame, now: int) -> Update:

@@ -107,8 +107,8 @@ def _take_batches(copy: Layout, layout: Layout) -> bool:
     had, (found, receipts) = layout.batches(), segments.opened(copy.ledger)
     header, own_header = (side.ledger / "ledger.json" for side in (copy, layout))
     existed = own_header.exists()
-    if existed and read_json(header)["format"] > read_json(own_header)["format"]:
-        _place(header, own_header)  # or its batches would be taken for the earlier format's
+    if existed and len(receipts) > had:
+        _place(header, own_header)  # it says which format its batches have, and whose key
     for segment in found:
         if segment.used[-1] > had:
             _place(segment.folder, layout.ledger / segment.folder.name)

@@ -20,7 +20,9 @@ def audit(layout: Layout, id: str | int) -> dict[str, Any]:
     ledger, decision = Ledger(layout.ledger), None
     if decision_log.exists(layout):
         with decision_log.opened(layout) as record, suppress(ValueError):
-            decision = record.find(str(text_of(id)))
+            decision = record.find(
+                ledger.cards.text(str(text_of(id)), ledger.header.roles["id"] or "")
+            )
     if not decision:
         raise InputError("The scorer and the stream have made no decision with that id.")
     with decision_log.opened(layout) as record:

@@ -20,6 +20,7 @@ from typing_extensions import TypedDict
 from fraudops.config.settings import UNITS, Notation, Roles
 from fraudops.ledger import identity
 from fraudops.ledger.decided import CAUSES
+from fraudops.reading.cards import Cards, NoKey
 from fraudops.reading.cells import label_of, text_of
 from fraudops.reading.derivation import Derivation, Lookups, Row
 from fraudops.reading.schema import Kind
@@ -76,16 +77,25 @@ _Number = Annotated[float, Field(ge=-1e30, le=1e30, allow_inf_nan=False)]
 _TEXT = _shown("string", "number", "boolean", "null", maxLength=LONGEST_TEXT)
 
 
-def _types(notation: Notation) -> dict[Kind, Any]:
+def _text(notation: Notation, cards: Cards, name: str) -> Any:
+    """The type of a field of text. Its card numbers go no further than this."""
+
     def text(value: object) -> str | None:
         if isinstance(value, list | dict) or (isinstance(value, str) and len(value) > LONGEST_TEXT):
             raise ValueError(f"should be text of at most {LONGEST_TEXT:,} characters, or a number")
-        return None if value is None else text_of(value, notation.single_quotes)
+        cell = None if value is None else text_of(value, notation.single_quotes)
+        try:
+            return cell and cards.text(cell, name)
+        except NoKey as error:
+            raise ValueError(str(error)) from None
 
+    return Annotated[Any, PlainValidator(text), _TEXT]
+
+
+def _types(notation: Notation) -> dict[Kind, Any]:
     meaning = BeforeValidator(partial(label_of, words=notation.label_words))
     return {
         "number": _Number | None,
-        "text": Annotated[Any, PlainValidator(text), _TEXT],
         "date": Annotated[Any, PlainValidator(_date), _shown("string", "null", format="date-time")],
         "label": Annotated[Literal[0, 1] | None, meaning],
     }
@@ -116,7 +126,14 @@ class Contract:
         self.id, self._roles = roles.id or "decision_id", roles
         self._latest = 2e17 / UNITS[roles.time_unit]
         by_kind = _types(roles.notation)
-        types = {name: by_kind[kind] for name, kind in kinds.items() if name != roles.decision}
+        if made.cards.columns:
+            made.cards.require_key()
+        text = partial(_text, roles.notation, made.cards)
+        types = {
+            name: text(name) if kind == "text" else by_kind[kind]
+            for name, kind in kinds.items()
+            if name != roles.decision
+        }
         for name in filter(None, (roles.time, roles.label_time)):
             if kinds.get(name) == "number":
                 limits = Field(ge=-self._latest, le=self._latest, allow_inf_nan=False)
@@ -139,8 +156,8 @@ class Contract:
         self._complete = made.for_rows(names, lookups)
 
         label = {name: fields[name] for name in filter(None, [roles.label_time])}
-        text: Any = by_kind["text"]
-        label[self.id] = Annotated[text, AfterValidator(_filled)]
+        id_type: Any = text(self.id)
+        label[self.id] = Annotated[id_type, AfterValidator(_filled)]
         meaning = BeforeValidator(partial(label_of, words=roles.notation.label_words))
         label[roles.label] = Annotated[Literal[0, 1], meaning]
         self.labels = _one_or_many(TypedDict("Label", label))  # type: ignore[operator]

@@ -139,6 +139,7 @@ def _detector(run: Run, dataset: Dataset, chosen: selection.Candidate, costs: Po
         policy=costs,
         traffic=chosen.traffic,
         typical=reasons.Typical.of(dataset.features[legit[-20_000:]]),
+        card_columns=Ledger(run.layout.ledger).cards.columns,
     )
     members = {name: Member.load(run.path("train", name, "member")) for name in chosen.blend.parts}
     return Detector(manifest, members)

@@ -22,7 +22,7 @@ _BEYOND_REACH = (
     "DVC remotes, and a DVC cache outside the workspace",
     "other copies of the workspace, and git's history",
     "files and databases outside the workspace, such as the sources and what `score` wrote",
-    "what the detectors have learnt, until they are retrained",
+    "the detectors: what they have learnt, and the hashes of any ids that they use as categories",
 )
 
 
@@ -44,6 +44,8 @@ def erase(
         draining.drain(layout, roles)
         ledger = Ledger(layout.ledger)
         column = _column(ledger, roles, column)
+        # Files that wait in the inbox have the card's number, and all else has its token.
+        as_given, values = values, _as_stored(ledger, roles, column, values)
         rows = blanking.rows_with(ledger, roles, column, values)
         if not force and len(rows) > max(_MANY_PAYMENTS, _LARGE_SHARE * ledger.rows):
             raise InputError(
@@ -51,7 +53,7 @@ def erase(
                 "If you mean it, add --force."
             )
         ids = frozenset(draining.ids_of(ledger, roles, rows).dropna())
-        customer = Customer(roles, column, values, ids)
+        customer = Customer(roles, column, values | as_given, ids)
         side_rows = sum(
             int(blanking.in_side_table(ledger.side_table(n), n, roles, column, values).sum())
             for n in roles.join
@@ -81,7 +83,7 @@ def erase(
         "side_rows": side_rows,
         "files": files,
         "still_in": still_in,
-        "searched": len(customer.telling) == len(values),
+        "searched": len(customer.telling) == len(customer.values),
         "beyond_reach": [*_BEYOND_REACH, *in_postgresql],
     }
 
@@ -94,6 +96,15 @@ def _values(given: Sequence[object]) -> frozenset[str]:
     if not (values and all(values)):
         raise InputError("Name at least one value to erase, and no empty one.")
     return frozenset(map(str, values))
+
+
+def _as_stored(ledger: Ledger, roles: Roles, column: str, values: frozenset[str]) -> frozenset[str]:
+    cards = ledger.cards
+    is_of_a_card = {*cards.columns} & {*ledger.derivation(roles).reads([column])}
+    return frozenset(
+        cards.within(value, "every") if is_of_a_card else cards.text(value, column)
+        for value in values
+    )
 
 
 def _column(ledger: Ledger, roles: Roles, name: str) -> str:

@@ -3,6 +3,7 @@
 import pandas as pd
 
 from fraudops.reading import kinds, naming
+from fraudops.reading.card_numbers import TOKEN
 from fraudops.reading.cells import DECISION_WORDS
 from fraudops.reading.inference.draft import Draft
 
@@ -63,7 +64,7 @@ def find_entities(draft: Draft) -> None:
 def _holds_cards(column: pd.Series) -> bool:
     if naming.TIME.intersection(naming.words(str(column.name))):
         return False
-    cardlike = kinds.share(column.head(200), _CARD_NUMBER) > 0.9
+    cardlike = kinds.share(column.head(200), f"{_CARD_NUMBER}|{TOKEN}") > 0.9
     return cardlike and FEWEST <= kinds.distinct(column) < 0.95 * len(column)
 
 
