@@ -12,8 +12,9 @@ from prefect.cache_policies import NO_CACHE
 from fraudops.lifecycle import run_pages
 
 
-@task(cache_policy=NO_CACHE)
+@task(task_run_name="ingest", cache_policy=NO_CACHE)
 def ingest() -> None:
+    """Ingest the drop folder and the databases, and log what each added."""
     for result in workspace.ingest_inbox():
         added = "{transactions:,} transactions, {labels:,} labels"
         if result.get("side_table"):
@@ -23,8 +24,9 @@ def ingest() -> None:
         print(f"{result['file']}: {result.get('rejected') or added.format(**result)}")
 
 
-@task(cache_policy=NO_CACHE)
+@task(task_run_name="check", cache_policy=NO_CACHE)
 def check() -> dict:
+    """Check the champion, log the findings, and return what `Workspace.monitor` gives."""
     result = workspace.monitor()
     print(f"Verdict: {result['verdict']}. Retraining: {result['retrain']['reason']}.")
     for line in [*(finding["message"] for finding in result["evidence"]), *result["notes"]]:

@@ -86,7 +86,11 @@ def test_the_reports_lead_with_the_answer_follow_the_registry_and_fit(copied, de
         ],
         "retrained monitor": ["Version 2 is live, and not checked", gate["start"][:10]],
         "restored evaluate": ["Version 2 (gbdt) is not live", "rolled back", "Version 1 is live"],
-        "restored monitor": ["has decayed", "The verdict on version 1 is degraded"],
+        "restored monitor": [
+            "The verdict on version 1 is degraded",
+            "Retraining was due",
+            "Since that check: Version 1 is live: version 2 was rolled back",
+        ],
     }
     for name, page in seen.items():
         assert (page["cut"], page["overflow"]) == ([], 0), name
@@ -95,6 +99,8 @@ def test_the_reports_lead_with_the_answer_follow_the_registry_and_fit(copied, de
         assert "Reviewing everything" in page["text"]
         for words in expected[name.rpartition(" ")[0]]:
             assert words in page["top"], name
+    assert "Since that check" not in seen["first monitor 390"]["text"]
+    assert f"then is {checked['reference_start'][:10]} to" in seen["first monitor 390"]["text"]
     assert "Good customers declined a day" in seen["first evaluate 390"]["top"]
     assert f"precision\t{gated['ap']['value']:.3f}" in seen["retrained evaluate 1100"]["text"]
 
@@ -103,10 +109,11 @@ def test_a_chart_keeps_names_as_text_and_breaks_its_line_at_a_gap():
     x, y = np.array([0, 1, np.nan, 9]) * DAY, np.array([0.1, 0.2, np.nan, 0.1])
     lines = [charts.Line("<b>&", x, y), charts.Line("usual", x[:2], y[:2], "guide")]
     chart = charts.lines("</svg>", lines, Axis("", days=Days(True)), Axis("Share", percent=True))
-    drawn = ElementTree.fromstring(charts.side_by_side([chart]))
+    drawn = ElementTree.fromstring(charts.document([chart]))
     assert {"</svg>", "<b>&", "10%", "20%", "1 Jan", "10 Jan"} <= set(drawn.itertext())
     line, *_ = (part.get("d") for part in drawn.iter() if part.get("fill") == "none")
     assert line.count("M") == 2
+    assert int(ElementTree.fromstring(charts.document([chart] * 3)).get("width")) <= min(WIDTHS)
 
 
 @pytest.mark.parametrize("values", [[], [0], [7, 7], [-3e9, 2e12], [1e-7, 3e-7], [np.nan]])

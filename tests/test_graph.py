@@ -35,6 +35,22 @@ def test_dvc_repro_gives_the_same_detector_as_the_command(trained, past, future,
     assert repro(workspace) == run(workspace) == ALWAYS
 
 
+def test_each_pipeline_is_finished_before_the_next_and_names_only_its_direct_needs(copied):
+    with copied.graph("lstm,gbdt") as graph:  # params.yaml doesn't list lstm
+        stages = [(stage.name, set(stage.after)) for stage in graph.stages]
+    assert stages == [
+        ("plan", set()),
+        ("validate", {"plan"}),
+        ("preprocess", {"validate"}),
+        ("resample@lstm", {"preprocess"}),
+        ("train@lstm", {"resample@lstm"}),
+        ("resample@gbdt", {"preprocess"}),
+        ("train@gbdt", {"resample@gbdt"}),
+        ("evaluate", {"train@lstm", "train@gbdt"}),
+        ("register", {"evaluate"}),
+    ]
+
+
 def test_editing_one_pipeline_reruns_it_and_what_follows(copied, future):
     assert run(copied) == ALWAYS
     champion = copied.score(future)

@@ -15,7 +15,7 @@ from support import call, contents, edit, make, make_small, records
 
 import fraudops
 from fraudops.lifecycle import watch
-from fraudops.registry.versions import Registry
+from fraudops.registry.versions import Registry, model_folder
 from fraudops.tracking import markdown
 
 
@@ -41,7 +41,9 @@ def test_each_pipeline_has_a_run_with_its_trials_nested(trained):
         assert run.data.params["data_hash"] == lock["stages"]["validate"]["outs"][0]["md5"]
         nested = [r for r in every if r.data.tags.get("mlflow.parentRunId") == run.info.run_id]
         assert len(nested) == (0 if entry["pipeline"] == "blend" else 2)
-        assert run.info.run_name == f"version 1: {entry['pipeline']}"
+        name, chosen = entry["pipeline"], trained.status()["champion"]["pipeline"]
+        expected = f"version 1: {name}" if name == chosen else f"{name}, not chosen for version 1"
+        assert run.info.run_name == expected
         assert run.data.params["features.sequence"] == "5"
         (data,) = run.inputs.dataset_inputs
         assert f"{data.dataset.digest}.dir" == run.data.params["data_hash"]
@@ -135,7 +137,7 @@ def test_a_version_says_what_it_is(trained):
         "alerted in error",
     )
     assert all(fact in card for fact in facts)
-    assert version.description.startswith("**Status:** live since")
+    assert version.description.startswith("Status: live since")
     assert card[:2000] in version.description
     assert len(version.description) < 5000
 
@@ -173,6 +175,28 @@ def test_mlflow_serves_csv_and_json_as_score_does_and_the_path_can_be_used_again
         answer = scoring_server.invocations(body, kind, model, model.metadata.get_input_schema())
         served = pd.DataFrame(json.loads(answer.response)["predictions"])
         pd.testing.assert_frame_equal(served, expected, check_dtype=False)
+
+
+def test_the_signature_takes_a_side_tables_columns_from_the_workspace_or_as_sent(tmp_path, past):
+    table = past[:4000][["category", "amount", "is_fraud"]]
+    risks = pd.DataFrame({"category": table["category"].unique()})
+    risks = risks.assign(risk=risks.index * 0.5, code=[f"{n % 4:03d}" for n in risks.index])
+    workspace = make_small(tmp_path / "w", table, trials=1, join={"risks": risks})
+    workspace.run()
+    layout, rows = workspace.layout, table[:300].drop(columns="is_fraud")
+    folder = model_folder(layout, Registry.load(layout).require("champion").digest)
+    expected = workspace.score(rows)["fraud_probability"].tolist()
+
+    def served(folder, rows):
+        model = mlflow.pyfunc.load_model(str(folder))
+        schema = model.metadata.get_input_schema()
+        assert {"risk", "code"} <= set(schema.optional_input_names())
+        answer = scoring_server.invocations(rows.to_csv(index=False), "text/csv", model, schema)
+        return [row["fraud_probability"] for row in json.loads(answer.response)["predictions"]]
+
+    assert served(folder, rows) == pytest.approx(expected)
+    elsewhere = shutil.copytree(folder, tmp_path / "model")
+    assert served(elsewhere, rows.merge(risks, how="left")) == pytest.approx(expected)
 
 
 @pytest.fixture(scope="module")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from fraudops.errors import InputError
 
@@ -16,6 +16,25 @@ if TYPE_CHECKING:
     from fraudops.reading.files import Source
 
 
+class WaitingPayment(TypedDict):
+    id: str
+    decided_at: str
+    amount: float | None
+    fraud_probability: float
+    reasons: str
+    rules: str  # those that fired
+
+
+class WaitingCase(TypedDict):
+    """One card's payments that wait for a review."""
+
+    card: str | None
+    expected_loss: float
+    age_seconds: int
+    investigator: str | None  # who has it open
+    payments: list[WaitingPayment]
+
+
 class Alerts:
     """The queue that the desk shows.
 
@@ -23,13 +42,18 @@ class Alerts:
     >>> workspace.alerts.give(case["payments"][0]["id"], "fraud", by="Ana", list="stolen")
     """
 
-    def __init__(self, layout: Layout, locate: Callable[..., tuple[Source, FileOptions]]) -> None:
-        self._layout, self._locate = layout, locate
+    def __init__(self, layout: Layout, source: Callable[..., tuple[Source, FileOptions]]) -> None:
+        self._layout, self._source = layout, source
 
-    def waiting(self, search: str | None = None, most: int | None = None) -> list[dict[str, Any]]:
-        """One case for each card, the greatest expected loss first. Card numbers are masked.
+    def waiting(self, search: str | None = None, most: int | None = None) -> list[WaitingCase]:
+        """List the reviews that are waiting.
 
-        `search` is a payment's id, a card, or a card's last four characters.
+        Args:
+            search: A payment's id, a card, or a card's last four characters. Default: all.
+            most: The most cases to give.
+
+        Returns:
+            One case for each card, the greatest expected loss first. Card numbers are masked.
         """
         from fraudops.desk import cases
 
@@ -39,17 +63,23 @@ class Alerts:
             if search is None:
                 return [_described(case) for case in cases.queue(db, most)]
             found = [case for case in cases.search(db, search, desk.cards) if not case.verdict]
-            return [_described(case) for case in sorted(found, key=lambda c: -c.expected_loss)][
-                :most
-            ]
+            found.sort(key=lambda case: -case.expected_loss)
+            return [_described(case) for case in found[:most]]
 
     def give(
         self, id: str | int, verdict: str, by: str, note: str = "", list: str | None = None
     ) -> dict[str, Any]:
-        """Record "fraud", "legitimate" or "unsure" for one payment.
+        """Record an investigator's verdict on one payment.
 
-        The first two are labels at once. `by` names the investigator, and `list` a list to put the
-        card on.
+        Args:
+            id: The payment's id.
+            verdict: "fraud" or "legitimate", which become labels at once, or "unsure".
+            by: The investigator's name.
+            note: Text to keep with the verdict.
+            list: The name of a list to put the card on.
+
+        Returns:
+            The payment's `id`, and its `verdicts` so far.
         """
         from fraudops.desk import cases, verdicts
 
@@ -66,6 +96,13 @@ class Alerts:
         """Return a payment to the queue, with any that shared its verdict.
 
         A label that the verdict has become stands until the next verdict.
+
+        Args:
+            id: The payment's id.
+            by: The name of whoever undoes it.
+
+        Returns:
+            The payment's `id`, and its `verdicts` so far.
         """
         from fraudops.desk import cases, verdicts
 
@@ -78,7 +115,12 @@ class Alerts:
         return {"id": alert.id, "verdicts": self.verdicts(alert.id)}
 
     def verdicts(self, id: str) -> list[dict[str, Any]]:
-        """Every verdict on a payment, undone or not, the oldest first."""
+        """List every verdict on the payment with this id, undone or not, the oldest first.
+
+        Returns:
+            For each: the `verdict`, `by` whom and `at` what time, its `note` and `list`, whether it
+            `is_label`, and any `undone_by` and `undone_at`.
+        """
         from fraudops.desk import store, verdicts
         from fraudops.desk.wording import iso
 
@@ -103,11 +145,18 @@ class Alerts:
         """Decide a table's payments as the scorer would, and queue the reviews.
 
         Unlike `score`, it records each decision, and the payments reach the ledger.
+
+        Args:
+            data: A DataFrame, a file, a folder, a pattern of files, or a database's URL.
+            **reading: As for `Workspace.score`.
+
+        Returns:
+            The numbers of `payments`, `reviews` and `declines`.
         """
         from fraudops.desk import batch
         from fraudops.reading.files import read_table
 
-        counts = batch.decide(self._layout, read_table(*self._locate(data, **reading)))
+        counts = batch.decide(self._layout, read_table(*self._source(data, **reading)))
         return {
             "payments": counts.total(),
             "reviews": counts["review"],
@@ -120,11 +169,11 @@ class Alerts:
 
         with closing(Desk(self._layout)) as desk:
             desk.follow()
-            desk.apply()  # what a desk held when it was killed
+            desk.apply()  # verdicts that a killed desk recorded, but had yet to turn into labels
             yield desk
 
 
-def _described(case: Case) -> dict[str, Any]:
+def _described(case: Case) -> WaitingCase:
     from fraudops.desk.wording import iso, masked
 
     return {

@@ -14,25 +14,48 @@ Values = str | int | Iterable[object]
 
 
 class Rules:
-    """The rules in rules.yaml."""
+    """The rules in rules.yaml. No method changes the file, or a decision.
+
+    >>> workspace.rules.check()
+    >>> print(workspace.rules.suggest()["yaml"])
+    """
 
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
 
     def check(self) -> dict[str, Any]:
-        """The rules and their version. A faulty one raises InputError, with its place."""
+        """Check every rule against the workspace's columns and features.
+
+        Returns:
+            The `rules` in their order, the `policy_version` that decisions are recorded with, and
+            the `unknown_lists` that rules read but that don't exist yet.
+
+        Raises:
+            InputError: For a faulty rule, with the place of the fault.
+        """
         from fraudops.lifecycle.rule_commands import check
 
         return check(self._layout)
 
     def backtest(self) -> dict[str, Any]:
-        """What each rule catches and costs beyond the champion and the other rules."""
+        """Measure what each rule adds to the champion and the other rules, on unseen rows.
+
+        Returns:
+            Under `rules`, for each: how often it `fired` and `changed` a decision, the
+            `frauds_stopped`, `reviews`, `false_declines` and money (`gain`) that it adds, with
+            intervals, and a `verdict`.
+        """
         from fraudops.lifecycle.rule_commands import backtest
 
         return backtest(self._layout)
 
     def suggest(self) -> dict[str, Any]:
-        """Up to three rules for fraud that the champion misses. `yaml` is ready to paste."""
+        """Search for up to three rules against fraud that the champion misses.
+
+        Returns:
+            The `rules` that paid on other rows than they were found on, with their figures, and the
+            same as `yaml` to paste into rules.yaml.
+        """
         from fraudops.lifecycle.rule_commands import suggest
 
         return suggest(self._layout)
@@ -51,21 +74,45 @@ class Lists:
     def add(
         self, name: str, values: Values, until: object = None, note: str = ""
     ) -> dict[str, Any]:
-        """Add all the values or none. `until` is a time like the payments', or such as "30d"."""
+        """Add values to a list, all or none. The list is made if it is new.
+
+        Args:
+            name: The list's name.
+            values: One value, or several.
+            until: When the entries expire: a time like the payments', or a duration such as "30d".
+            note: Text to keep with each entry.
+
+        Returns:
+            The name of the `list`, how many values were `added`, and its `size`.
+        """
         with self._editor() as editor:
-            return editor.add(name, _several(values), until, note)
+            return editor.add(name, _as_iterable(values), until, note)
 
     def remove(self, name: str, values: Values) -> dict[str, Any]:
+        """Take one value or several off a list.
+
+        Returns:
+            The name of the `list`, how many values were `removed`, and its `size`.
+        """
         with self._editor() as editor:
-            return editor.remove(name, _several(values))
+            return editor.remove(name, _as_iterable(values))
 
     def show(self, name: str, values: Values = (), most: int = 1000) -> dict[str, Any]:
-        """The list's size and its `most` newest entries or, with `values`, theirs."""
+        """Read a list.
+
+        Args:
+            name: The list's name.
+            values: The values to look up. Default: the newest.
+            most: The most entries to give.
+
+        Returns:
+            The name of the `list`, its `size`, and the `entries` with their times and notes.
+        """
         with self._editor() as editor:
-            return editor.show(name, _several(values), most)
+            return editor.show(name, _as_iterable(values), most)
 
     def sizes(self) -> dict[str, int]:
-        """Of every list, by its name."""
+        """The number of entries in each list, by the list's name."""
         with self._editor() as editor:
             return editor.sizes()
 
@@ -83,5 +130,5 @@ class Lists:
             yield ListEditor(store, roles, time_kind, draining.now(layout, roles))
 
 
-def _several(values: Values) -> Iterable[object]:
+def _as_iterable(values: Values) -> Iterable[object]:
     return [values] if isinstance(values, str | int) else values

@@ -14,9 +14,14 @@ log = logging.getLogger(__name__)
 _NO_SCM = re.compile(r"(?m)^[ \t]*no_scm[ \t]*=.*\n?")
 
 
+def top_folder(root: Path) -> Path | None:
+    """The top of the git repository that holds this folder, if one does."""
+    return next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), None)
+
+
 def in_git(root: Path) -> bool:
     """Whether a git repository holds the workspace, and doesn't ignore it."""
-    top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), None)
+    top = top_folder(root)
     if top in (None, root):
         return top is not None
     from dulwich.errors import NotGitRepository
@@ -39,10 +44,11 @@ def start(root: Path) -> None:
         Repo.init(str(root)).close()
 
 
-def mend(root: Path) -> None:
+def remove_no_scm(root: Path) -> None:
     """Take `no_scm` out of DVC's settings if the workspace is in git."""
     for path in (root / ".dvc" / "config", root / ".dvc" / "config.local"):
-        if path.is_file() and _NO_SCM.search(text := path.read_text()) and in_git(root):
+        text = path.read_text() if path.is_file() else ""
+        if _NO_SCM.search(text) and in_git(root):
             with replacing(path) as draft:
                 draft.write_text(_NO_SCM.sub("", text))
                 draft.chmod(path.stat().st_mode)  # it may hold a remote's password

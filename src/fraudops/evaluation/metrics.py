@@ -10,7 +10,15 @@ from fraudops.config.settings import DAY
 
 @dataclass(frozen=True)
 class Cases:
-    """Labelled rows to be judged. `card` numbers the units that are resampled together."""
+    """Labelled rows to be judged.
+
+    Attributes:
+        label: 1 for fraud, 0 for legitimate.
+        weight: How many real payments each row stands for.
+        amount: NaN where it is unknown.
+        time: In microseconds.
+        card: The number of the unit that each row is resampled with.
+    """
 
     label: np.ndarray
     weight: np.ndarray
@@ -46,12 +54,17 @@ class Ranking:
 
     @staticmethod
     def buckets(label: np.ndarray, score: np.ndarray) -> np.ndarray:
+        """Each row's bucket, from the highest score down.
+
+        An odd bucket holds the rows at one fraud's score, and an even one those between two.
+        """
         levels = np.unique(-score[label == 1])
         above = levels.searchsorted(-score)
         return 2 * above + (np.append(levels, np.nan)[above] == -score)
 
     @classmethod
     def of(cls, label: np.ndarray, score: np.ndarray, weight: np.ndarray) -> "Ranking":
+        """The ranking of the rows as they are, without resampling."""
         bucket = cls.buckets(label, score)
         return cls(np.bincount(bucket, weight * label), np.bincount(bucket, weight * (1 - label)))
 
@@ -75,6 +88,7 @@ class Ranking:
         return _ratio((self.fraud * outranked).sum(axis=0), self.caught[-1] * self.alarms[-1])
 
     def recall_at(self, false_positive_rate: float) -> np.ndarray:
+        """The highest recall at a threshold that keeps within this false-positive rate."""
         return (self.recall * (self.false_positive_rate <= false_positive_rate)).max(axis=0)
 
 
@@ -83,6 +97,7 @@ def average_precision(label: np.ndarray, score: np.ndarray, weight: np.ndarray) 
 
 
 def best_f1_threshold(label: np.ndarray, score: np.ndarray, weight: np.ndarray) -> float:
+    """The score from which to flag rows, for the best F1 on these ones."""
     ranking = Ranking.of(label, score, weight)
     f1 = ranking.caught / (ranking.caught + ranking.alarms + ranking.caught[-1])
     least = score[Ranking.buckets(label, score) <= f1.argmax()].min()
@@ -93,6 +108,7 @@ def best_f1_threshold(label: np.ndarray, score: np.ndarray, weight: np.ndarray) 
 def at_threshold(
     tn: np.ndarray, fp: np.ndarray, fn: np.ndarray, tp: np.ndarray
 ) -> dict[str, np.ndarray]:
+    """The metrics of a confusion matrix, by name. One that would divide by zero is 0."""
     recall, specificity = _ratio(tp, tp + fn), _ratio(tn, tn + fp)
     agreement = tp * tn - fp * fn
     return {
@@ -112,14 +128,27 @@ def card_precision(
 ) -> np.ndarray:
     """The share of each day's k top-scored cards that had a fraud, averaged over the days.
 
-    A card caught on one day is left out of later ones. `card` tells cards apart even where
-    `cases.card` pools them. The metric is the Fraud Detection Handbook's.
+    A card caught on one day is left out of later ones. The metric is the Fraud Detection
+    Handbook's.
+
+    Args:
+        cases: The rows.
+        card: Each row's card. It tells cards apart even where `cases.card` pools them.
+        score: Each row's score.
+        k: How many cards can be checked in a day.
+        draws: How often each of `cases.card` is in each draw.
+
+    Returns:
+        The metric in each draw.
     """
-    day, caught, daily = cases.time // DAY, card[:0], []
+    day = cases.time // DAY
+    caught, daily = card[:0], []
+    candidates = 3 * k + 30  # a draw leaves out a third of the cards, so it reaches beyond k
     for today in np.unique(day):
         rows = np.flatnonzero((day == today) & ~np.isin(card, caught))
         ranked = rows[np.argsort(-score[rows], kind="stable")]
-        top = ranked[np.sort(np.unique(card[ranked], return_index=True)[1])][: 3 * k + 30]
+        _, best_of_card = np.unique(card[ranked], return_index=True)
+        top = ranked[np.sort(best_of_card)][:candidates]
         defrauded = np.isin(card[top], card[rows[cases.label[rows] == 1]])
         places = np.minimum(np.cumsum(draws[cases.card[top]], axis=0), k)
         daily.append(defrauded @ np.diff(places, axis=0, prepend=0) / k)

@@ -9,18 +9,19 @@ import tempfile
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, NotRequired, TypedDict
 
 import numpy as np
 import pandas as pd
 
-from fraudops.config.settings import DAY, Settings, duration
+from fraudops.config.settings import DAY, SECOND, Settings, duration
 from fraudops.decisions.pricing import Pricing
 from fraudops.decisions.terms import Terms
 from fraudops.detector.measures import measure
 from fraudops.errors import InputError
 from fraudops.evaluation import intervals
 from fraudops.evaluation.metrics import card_precision
+from fraudops.evaluation.results import Estimate
 from fraudops.ledger.eligibility import Eligible, without_broken
 from fraudops.ledger.history import History
 from fraudops.ledger.splits import Split, Splits, in_time
@@ -38,6 +39,8 @@ BASELINE = "baseline"
 
 @dataclass(frozen=True)
 class Protocol:
+    """The windows and the metrics' settings, as `Workspace.backtest` describes them."""
+
     train: str
     test: str
     folds: int
@@ -48,14 +51,47 @@ class Protocol:
     keep_known_cards: bool
 
 
-def backtest(run: Run, protocol: Protocol) -> dict[str, Any]:
+class Window(TypedDict):
+    """The chosen pipeline in one test window."""
+
+    start: str
+    rows: int
+    frauds: int
+    metrics: dict[str, Estimate]
+
+
+class PipelineMeans(TypedDict):
+    validation_ap: float
+    metrics: dict[str, Estimate]  # means over the test windows
+
+
+class Backtest(TypedDict):
+    protocol: dict[str, Any]  # the fields of the `Protocol`
+    chosen: str  # on the windows before the first test
+    folds: list[Window]
+    pipelines: dict[str, PipelineMeans]  # with the blend and the baseline
+    not_trained: dict[str, dict[str, Any]]  # by pipeline: its `status` and the `reason`
+    left_out: dict[str, str]  # by column: why it is no feature
+    findings: list[str]
+    notes: list[str]
+    gain_over_baseline: NotRequired[dict[str, Estimate]]
+
+
+class _Windows(NamedTuple):
+    splits: Splits
+    starts: list[int]  # of the tests
+    notes: list[str]
+
+
+def backtest(run: Run, protocol: Protocol) -> Backtest:
+    """Tune the run's pipelines once, then fit and measure them in each window."""
     plan.check(run)
     settings, ledger = run.settings, Ledger(run.layout.ledger)
     sound = partial(
         without_broken, ledger=ledger, roles=settings.data, rules=run.layout.expectations
     )
     parts = run.engine.read(ledger, settings.data).map(sound)
-    history = parts.sample(settings, lambda sample: _windows(sample, settings, protocol)[0])
+    history = parts.sample(settings, lambda sample: _windows(sample, settings, protocol).splits)
     splits, starts, notes = _windows(history, settings, protocol)
     baseline = None
     if protocol.baseline:
@@ -79,39 +115,13 @@ def backtest(run: Run, protocol: Protocol) -> dict[str, Any]:
         tested[BASELINE] = [_as_margin(scores[test.check], seen) for test in dataset.splits.tests]
         candidates |= selection.rank(validation, checked)
 
-    pricing = Pricing.of(settings, ledger)
-    has_cards = bool(settings.data.entities)
-    card = dataset.cases.card
-    units = intervals.units(card)
-    draws = intervals.draw(units, settings.seed)
-    samples: dict[str, list[intervals.Samples]] = {name: [] for name in candidates}
-    for number, test in enumerate(dataset.splits.tests):
-        cases = replace(dataset.cases[test.check], card=units[test.check])
-        terms = Terms(pricing.of_ledger_rows(ledger, settings, dataset.arrival[test.check]))
-        margins = {name: by_fold[number] for name, by_fold in tested.items()}
-        for name, candidate in candidates.items():
-            score = candidate.blend.probability(margins)
-            measured = measure(
-                cases,
-                score,
-                draws,
-                candidate.threshold,
-                candidate.traffic,
-                settings.policy,
-                protocol.false_positive_rate,
-                terms,
-            )
-            measured = {name: measured[name] for name in ("ap", "recall_at_fpr", "money_saved")}
-            if has_cards:
-                cp = card_precision(cases, card[test.check], score, protocol.k, draws)
-                measured["card_precision"] = cp
-            samples[name].append(measured)
-
+    samples = _measure_windows(dataset, candidates, tested, ledger, settings, protocol)
     means = {
-        name: intervals.combine(s, lambda v: np.mean(v, axis=0)) for name, s in samples.items()
+        name: intervals.combine(windows, lambda drawn: np.mean(drawn, axis=0))
+        for name, windows in samples.items()
     }
     chosen = next(iter(candidates))
-    summary = {
+    summary: Backtest = {
         "protocol": vars(protocol),
         "chosen": chosen,
         "folds": [
@@ -136,14 +146,51 @@ def backtest(run: Run, protocol: Protocol) -> dict[str, Any]:
     }
     if baseline is not None:
         summary["left_out"] = dataset.left_out | {baseline.name: "the baseline"}
-        gain = intervals.combine([means[chosen], means[BASELINE]], lambda v: v[0] - v[1])
+        gain = {name: means[chosen][name] - means[BASELINE][name] for name in means[chosen]}
         summary["gain_over_baseline"] = intervals.estimates(gain)
     return summary
 
 
-def _windows(
-    history: History, settings: Settings, protocol: Protocol
-) -> tuple[Splits, list[int], list[str]]:
+def _measure_windows(
+    dataset: Dataset,
+    candidates: dict[str, selection.Candidate],
+    tested: dict[str, list[np.ndarray]],
+    ledger: Ledger,
+    settings: Settings,
+    protocol: Protocol,
+) -> dict[str, list[intervals.Samples]]:
+    """Each candidate's metrics in each test window, all on the same bootstrap draws."""
+    pricing = Pricing.of(settings, ledger)
+    card = dataset.cases.card
+    units = intervals.units(card)
+    draws = intervals.draw(units, settings.seed)
+    samples: dict[str, list[intervals.Samples]] = {name: [] for name in candidates}
+    for number, test in enumerate(dataset.splits.tests):
+        cases = replace(dataset.cases[test.check], card=units[test.check])
+        terms = Terms(pricing.of_ledger_rows(ledger, settings, dataset.arrival[test.check]))
+        margins = {name: by_window[number] for name, by_window in tested.items()}
+        for name, candidate in candidates.items():
+            score = candidate.blend.probability(margins)
+            measured = measure(
+                cases,
+                score,
+                draws,
+                candidate.threshold,
+                candidate.traffic,
+                settings.policy,
+                protocol.false_positive_rate,
+                terms,
+            )
+            kept = {metric: measured[metric] for metric in ("ap", "recall_at_fpr", "money_saved")}
+            if settings.data.entities:
+                cards = card[test.check]
+                kept["card_precision"] = card_precision(cases, cards, score, protocol.k, draws)
+            samples[name].append(kept)
+    return samples
+
+
+def _windows(history: History, settings: Settings, protocol: Protocol) -> _Windows:
+    """The test windows, and the earlier ones to tune on."""
     roles, eligible = settings.data, Eligible(history)
     length, span = duration(protocol.train), duration(protocol.test)
     if not roles.time:
@@ -156,7 +203,7 @@ def _windows(
     mature = history.now(roles) - roles.delay
     if protocol.first_test is None:
         step = min(span, DAY)
-        first = (mature + 60_000_000) // step * step - protocol.folds * span
+        first = (mature + 60 * SECOND) // step * step - protocol.folds * span
     else:
         first = history.parse_moment(protocol.first_test, roles, "--first-test")
     starts = [first + number * span for number in range(protocol.folds)]
@@ -171,7 +218,8 @@ def _windows(
 
     tests = [window(start) for start in starts]
     earlier = [first - roles.delay - n * span for n in range(settings.split.folds, 0, -1)]
-    tuning = [s for start in earlier if (s := window(start, first)).usable(eligible.label_at)]
+    tuning = [window(start, known_by=first) for start in earlier]
+    tuning = [split for split in tuning if split.usable(eligible.label_at)]
     if not tuning or not all(test.usable(eligible.label_at) for test in tests):
         covered = " to ".join(history.moment(t, roles) for t in history.time[[0, -1]])
         raise InputError(
@@ -185,7 +233,7 @@ def _windows(
             "The last tests are judged by labels younger than the label delay, as recorded. "
             "If more chargebacks are to come, their figures will change."
         )
-    return Splits(tuning, tests, final=np.array([], int)), starts, notes
+    return _Windows(Splits(tuning, tests, final=np.array([], int)), starts, notes)
 
 
 def _unblocked(rows: np.ndarray, cards: pd.Series, history: History, since: int) -> np.ndarray:
@@ -200,6 +248,7 @@ def _unblocked(rows: np.ndarray, cards: pd.Series, history: History, since: int)
 def _train_all(
     run: Run, dataset: Dataset, settings: Settings
 ) -> tuple[dict[str, np.ndarray], dict[str, list[np.ndarray]], dict[str, dict[str, Any]]]:
+    """By pipeline: its validation margins, its margins in each test window, and how it ended."""
     validation, tested, results = {}, {}, {}
     for name, recipe in run.recipes.items():
         seconds = run.budget.share(name, run.recipes, dataset.test_rows)

@@ -12,7 +12,7 @@ import shutil
 import tarfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 from fraudops.config import git
 from fraudops.config.formats import Format
@@ -32,13 +32,22 @@ _LEFT_OUT = (
     *("data/plan", "data/snapshot", "data/preprocess", "data/resample", "data/train"),
     *("data/studies", "data/shared"),
 )
-_OF_A_DATABASE = (".db-wal", ".db-shm", ".db-journal", ".db-host", ".moved")
+_DATABASE_SIDE_FILES = (".db-wal", ".db-shm", ".db-journal", ".db-host", ".moved")
 
 
-def backup(layout: Layout, target: Path, others: Mapping[Path, Store]) -> dict[str, Any]:
-    """Write the workspace to `target`, which appears whole or not at all.
+class Backup(TypedDict):
+    file: str  # its path
+    files: int  # how many it holds
+    bytes: int
 
-    `others` are the stores beside the log and the lists, by the files that they have in SQLite.
+
+def backup(layout: Layout, target: Path, others: Mapping[Path, Store]) -> Backup:
+    """Write the workspace to a tar file, which appears whole or not at all.
+
+    Args:
+        layout: The workspace.
+        target: A new file outside it.
+        others: The stores besides the decision log and the lists, by their SQLite files' paths.
     """
     layout.settings()
     if target.is_relative_to(layout.root):
@@ -55,7 +64,8 @@ def backup(layout: Layout, target: Path, others: Mapping[Path, Store]) -> dict[s
             added = ((name, _add(archive, name, path)) for name, path in _files(layout, scratch))
             digests = {name: digest for name, digest in added if digest}
             manifest = {"format": FORMAT.number, "time": timestamp(), "sha256": digests}
-            content, entry = json.dumps(manifest).encode(), tarfile.TarInfo(_MANIFEST)
+            content = json.dumps(manifest).encode()
+            entry = tarfile.TarInfo(_MANIFEST)
             entry.size = len(content)
             archive.addfile(entry, io.BytesIO(content))
     return {"file": str(target), "files": len(digests), "bytes": target.stat().st_size}
@@ -107,31 +117,35 @@ def _files(layout: Layout, scratch: Path) -> Iterator[tuple[str, Path]]:
         yield str(layout.card_key.relative_to(layout.root)), layout.card_key
     left_out = {*_LEFT_OUT, *copied, _MANIFEST, database_copies.CHECKPOINT}
     for name, path in workspace_files.walk(layout.root, left_out):
-        is_database = workspace_files.is_sqlite(path) or name.endswith(_OF_A_DATABASE)
+        is_database = workspace_files.is_sqlite(path) or name.endswith(_DATABASE_SIDE_FILES)
         if not (is_database and name.startswith(("data/", "mlruns/"))):
             yield name, path
 
 
 def _add(archive: tarfile.TarFile, name: str, path: Path) -> str | None:
-    """The file's digest, or None if it has gone since it was listed, as a draft does."""
+    """Add a file and give its digest, or None if it has gone since it was listed."""
     try:
         file = path.open("rb")
     except FileNotFoundError:
         return None
     with file:
-        stat, entry = os.fstat(file.fileno()), tarfile.TarInfo(name)
-        entry.size, entry.mtime, entry.mode = stat.st_size, stat.st_mtime, stat.st_mode & 0o777
-        reader = _Digesting(file)
+        stat = os.fstat(file.fileno())
+        entry = tarfile.TarInfo(name)
+        entry.size = stat.st_size
+        entry.mtime = stat.st_mtime
+        entry.mode = stat.st_mode & 0o777
+        reader = _HashingReader(file)
         archive.addfile(entry, reader)
         return reader.digest.hexdigest()
 
 
-class _Digesting:
+class _HashingReader:
     """A file that is hashed as it is read, since one in the inbox may still be growing."""
 
     def __init__(self, file: io.BufferedReader) -> None:
         self._file, self.digest = file, hashlib.sha256()
 
     def read(self, size: int = -1, /) -> bytes:
-        self.digest.update(block := self._file.read(size))
+        block = self._file.read(size)
+        self.digest.update(block)
         return block

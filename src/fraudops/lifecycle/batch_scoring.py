@@ -18,11 +18,16 @@ from fraudops.registry.versions import Registry
 def scores(
     layout: Layout, data: Source, options: FileOptions, model: str | int, spark: str | None
 ) -> Iterator[pd.DataFrame]:
+    """Score a table with the detector named by `model`.
+
+    Yields:
+        The result, in the rows' order: in one piece on this machine, and in several on Spark.
+    """
     settings, version = layout.settings(), Registry.load(layout).require(model)
-    if not (master := settings.spark.choose(spark)):
-        yield scoring.score(
-            Detector.load(version.folder(layout)), read_table(data, options), layout
-        )
+    master = settings.spark.choose(spark)
+    if not master:
+        detector = Detector.load(version.folder(layout))
+        yield scoring.score(detector, read_table(data, options), layout)
         return
     from fraudops.distributed.cluster import Cluster
     from fraudops.distributed.scoring import Scoring

@@ -20,6 +20,8 @@ _OVERLAP_IF_STAMPED, _OVERLAP = "1d", "180d"
 
 
 class Cursor:
+    """The place of one of the `databases` in params.yaml. A change to its query starts it anew."""
+
     def __init__(self, layout: Layout, source: Query, roles: Roles) -> None:
         self._layout, self._source, self._roles = layout, source, roles
         self._path = layout.data / "cursors.json"
@@ -37,7 +39,7 @@ class Cursor:
         }
 
     def advance(self, raw: pd.DataFrame) -> None:
-        """Note that the ledger has taken these rows."""
+        """Note that the ledger has these rows. The next reading starts an overlap earlier."""
         roles, source = self._roles, self._source
         named = source.changed and schema.require_column(source.changed, raw.columns)
         changed = named or next(filter(naming.is_change_time, raw.columns), None)

@@ -23,17 +23,27 @@ _TRIES, _ROWS_AT_ONCE = 100, 10_000
 
 
 def make(layout: Layout, stores: Mapping[Path, Store], folder: Path) -> None:
-    """Copy every database, and the stream's checkpoint, to the same places under `folder`."""
+    """Copy every database, and the stream's checkpoint.
+
+    Args:
+        layout: The workspace.
+        stores: Those that may be in PostgreSQL, by the paths that they have in SQLite.
+        folder: Where the copies go, under the names that they have in the workspace.
+    """
 
     def target(path: Path) -> Path:
-        (copy := folder / path.relative_to(layout.root)).parent.mkdir(parents=True, exist_ok=True)
+        copy = folder / path.relative_to(layout.root)
+        copy.parent.mkdir(parents=True, exist_ok=True)
         return copy
 
     address = layout.settings().team.decisions_database
     shared = stores if address else {}
     with ExitStack() as stack:
         # Opening a store moves its file, if it still has one, so the files are listed afterwards.
-        opened = {p: stack.enter_context(closing(s.open(p, address))) for p, s in shared.items()}
+        opened = {
+            path: stack.enter_context(closing(store.open(path, address)))
+            for path, store in shared.items()
+        }
         files = [p for _, p in workspace_files.walk(layout.data) if workspace_files.is_sqlite(p)]
         # The log goes last, as the others point into it or pass their entries on to it.
         for path in (*files, *layout.mlruns.glob("*.db")):
@@ -41,16 +51,16 @@ def make(layout: Layout, stores: Mapping[Path, Store], folder: Path) -> None:
                 with closing(workspace_files.connect(path)) as file, _reading(file):
                     _copy_file(file, target(path))
         for path in sorted(opened, key=lambda path: path == layout.decision_log):
-            with _pinned(layout, partial(_snapshot, opened[path]), folder):
+            with _with_checkpoint(layout, partial(_snapshot, opened[path]), folder):
                 _export(opened[path], stores[path], target(path))
         if layout.decision_log in files:
             log = stack.enter_context(closing(workspace_files.connect(layout.decision_log)))
-            with _pinned(layout, partial(_reading, log), folder):
+            with _with_checkpoint(layout, partial(_reading, log), folder):
                 _copy_file(log, target(layout.decision_log))
 
 
 @contextmanager
-def _pinned(
+def _with_checkpoint(
     layout: Layout, view: Callable[[], AbstractContextManager[None]], folder: Path
 ) -> Iterator[None]:
     """Hold a view of a database, and copy the stream's checkpoint as it was at that moment.
@@ -61,13 +71,13 @@ def _pinned(
         before = dict(workspace_files.walk(layout.root / CHECKPOINT))
         with view():
             after = dict(workspace_files.walk(layout.root / CHECKPOINT))
-            if before == after and _copied(before, folder / CHECKPOINT):
+            if before == after and _try_copy(before, folder / CHECKPOINT):
                 yield
                 return
     raise FraudopsError("The stream's checkpoint never stood still. Try again.")
 
 
-def _copied(files: Mapping[str, Path], folder: Path) -> bool:
+def _try_copy(files: Mapping[str, Path], folder: Path) -> bool:
     shutil.rmtree(folder, ignore_errors=True)
     with suppress(FileNotFoundError):  # Spark has just renamed or removed one
         for name, path in files.items():
@@ -101,15 +111,16 @@ def _export(db: Database, store: Store, target: Path) -> None:
     with closing(store.prepare(SQLite(target).set_up())) as copy, copy.transaction():
         for table in {*copy.tables()} - {"formats"}:
             columns = [name for _, name, *_ in copy.execute(f"PRAGMA table_info({table})")]
-            for rows in _pieces(db, table, numbered=columns[0] == "number"):
+            for rows in _row_batches(db, table, numbered=columns[0] == "number"):
                 copy.insert(table, rows, "DO NOTHING")
 
 
-def _pieces(db: Database, table: str, numbered: bool) -> Iterator[list[Row]]:
+def _row_batches(db: Database, table: str, numbered: bool) -> Iterator[list[Row]]:
     if not numbered:  # those are small
         yield db.execute(f"SELECT * FROM {table}")
         return
-    sql, last = f"SELECT * FROM {table} WHERE number > ? ORDER BY number LIMIT ?", -1
+    sql = f"SELECT * FROM {table} WHERE number > ? ORDER BY number LIMIT ?"
+    last = -1
     while rows := db.execute(sql, [last, _ROWS_AT_ONCE]):
         last = rows[-1][0]
         yield rows

@@ -1,13 +1,14 @@
 """Listing experiments, comparing two detectors on their shared test rows, and registering one."""
 
 import time
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
 from fraudops.config.layout import Layout
 from fraudops.config.settings import Settings, parse
 from fraudops.errors import FraudopsError, InputError
+from fraudops.evaluation.results import Comparison, PairedMetric, formatted
 from fraudops.lifecycle import watch
 from fraudops.registry import experiments, sharing
 from fraudops.registry.experiments import Experiment
@@ -23,21 +24,35 @@ _COMPARED = {
 }
 
 
-def listed(layout: Layout) -> list[dict[str, Any]]:
-    """Each experiment's figures, its report, and its version if it has been registered."""
-    layout.settings()
-    registry, entries = Registry.load(layout), []
+class ListedExperiment(TypedDict):
+    name: str
+    pipeline: str  # the chosen one
+    data_hash: str
+    validation_ap: float
+    test_ap: float
+    ended: str
+    version: int | None  # that it became, if it has been registered
+    report: str  # its path
+
+
+def listed(layout: Layout) -> list[ListedExperiment]:
+    """The workspace's experiments, the oldest first."""
+    layout.settings()  # refuses a folder that is no workspace
+    registry = Registry.load(layout)
+    entries = []
     for experiment in experiments.listed(layout):
         version = registry.with_digest(experiment.digest)
-        shown = {"name", "pipeline", "validation_ap", "test_ap", "data_hash"}
-        entries.append(
-            {
-                **experiment.model_dump(include=shown),
-                "ended": experiment.registered_at,
-                "version": version and version.version,
-                "report": str(experiment.results(layout) / "report.html"),
-            }
+        entry = ListedExperiment(
+            pipeline=experiment.pipeline,
+            data_hash=experiment.data_hash,
+            validation_ap=experiment.validation_ap,
+            test_ap=experiment.test_ap,
+            name=experiment.name,
+            ended=experiment.registered_at,
+            version=version.version if version else None,
+            report=str(experiment.results(layout) / "report.html"),
         )
+        entries.append(entry)
     return entries
 
 
@@ -45,7 +60,7 @@ def register(layout: Layout, name: str) -> None:
     """Offer an experiment's detector as `run` would have, with nothing trained again."""
     from fraudops.monitoring import gate
     from fraudops.stages.register import offer
-    from fraudops.tracking import trial
+    from fraudops.tracking import smoke_test
 
     settings, experiment = layout.settings(), experiments.require(layout, name)
     with layout.writing():
@@ -53,7 +68,7 @@ def register(layout: Layout, name: str) -> None:
         updates.require_server(layout, settings.team)
         watch.follow_mlflow(layout)
         try:
-            trial.require_usable(layout, experiment)
+            smoke_test.require_usable(layout, experiment)
         except FraudopsError as error:
             raise InputError(f"The experiment {name} can't be registered, as {error}.") from None
         trained_with = parse(Settings, experiment.settings, f"The experiment {name}")
@@ -62,8 +77,11 @@ def register(layout: Layout, name: str) -> None:
         watch.announce(layout)
 
 
-def compare(layout: Layout, first: str, second: str) -> dict[str, Any]:
-    """Both detectors' test probabilities, on the same rows and the same draws of the bootstrap."""
+def compare(layout: Layout, first: str, second: str) -> Comparison:
+    """Measure two detectors on the same test rows and bootstrap draws, and log that in MLflow.
+
+    Each name is an experiment's, a version's number, "champion" or "challenger".
+    """
     from fraudops.detector.measures import measure
     from fraudops.evaluation import intervals
     from fraudops.monitoring.observed import Observed
@@ -95,7 +113,7 @@ def compare(layout: Layout, first: str, second: str) -> dict[str, Any]:
         for detector, probability in zip(pair, tested, strict=True)
     )
     differences = intervals.estimates({name: one[name] - other[name] for name in _COMPARED})
-    result: dict[str, Any] = {
+    result: Comparison = {
         "first": titles[0],
         "second": titles[1],
         "rows": len(rows),
@@ -104,12 +122,17 @@ def compare(layout: Layout, first: str, second: str) -> dict[str, Any]:
         "end": observed.moment(cases.time.max()) if settings.data.time else None,
         "validation_ap": [detector.validation_ap for detector in pair],
         "metrics": {
-            name: {"first": float(one[name][0]), "second": float(other[name][0]), "difference": gap}
+            name: PairedMetric(
+                first=float(one[name][0]), second=float(other[name][0]), difference=gap
+            )
             for name, gap in differences.items()
         },
-        "settings": _differing(layout, *pair),
+        "settings": _differing_settings(layout, *pair),
+        "table": [],
+        "summary": "",
     }
-    result |= {"table": _table(result), "summary": _summary(result)}
+    result["table"] = _table(result)
+    result["summary"] = _summary(result)
     updates.log_comparison(layout, settings.team, result, started)
     return result
 
@@ -124,7 +147,7 @@ def _title(detector: Version) -> str:
     return detector.name if isinstance(detector, Experiment) else f"version {detector.version}"
 
 
-def _differing(layout: Layout, *pair: Version) -> dict[str, list[Any]]:
+def _differing_settings(layout: Layout, *pair: Version) -> dict[str, list[Any]]:
     """The settings that differ, among those that are known of both."""
     from fraudops.detector.detector import Manifest
 
@@ -136,33 +159,33 @@ def _differing(layout: Layout, *pair: Version) -> dict[str, list[Any]]:
         if isinstance(detector, Experiment):
             facts |= detector.settings | {"recipes": detector.recipes}
         known.append(_flat(facts))
-    shared = (name for name in known[0] if name in known[1])
-    return {
-        name: [side[name] for side in known] for name in shared if known[0][name] != known[1][name]
-    }
+    first, second = known
+    shared = (name for name in first if name in second)
+    return {name: [first[name], second[name]] for name in shared if first[name] != second[name]}
 
 
 def _flat(nested: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested settings under names with dots, such as features.windows."""
     flat: dict[str, Any] = {}
     for name, value in nested.items():
-        inner = isinstance(value, dict) and value
-        flat |= _flat(value, f"{prefix}{name}.") if inner else {f"{prefix}{name}": value}
+        if isinstance(value, dict) and value:
+            flat |= _flat(value, f"{prefix}{name}.")
+        else:
+            flat[f"{prefix}{name}"] = value
     return flat
 
 
-def _table(result: dict[str, Any]) -> list[list[str]]:
+def _table(result: Comparison) -> list[list[str]]:
     rows = [["validation AP", *(f"{ap:.3f}" for ap in result["validation_ap"]), "", ""]]
-    for name, (title, form) in _COMPARED.items():
-        figure = result["metrics"][name]
-        sides = (format(figure[side], form) for side in ("first", "second"))
-        gap, low, high = (
-            format(figure["difference"][k], f"+{form}") for k in ("value", "low", "high")
-        )
-        rows.append([f"test {title}", *sides, gap, f"{low} to {high}"])
+    for name, (title, spec) in _COMPARED.items():
+        metric = result["metrics"][name]
+        first, second = format(metric["first"], spec), format(metric["second"], spec)
+        gap = formatted(metric["difference"], f"+{spec}")
+        rows.append([f"test {title}", first, second, gap.value, f"{gap.low} to {gap.high}"])
     return rows
 
 
-def _summary(result: dict[str, Any]) -> str:
+def _summary(result: Comparison) -> str:
     period = " from {start} to {end}".format(**result) if result["start"] else ""
     text = f"On {result['rows']:,} shared test rows{period}, with {result['frauds']:,} frauds:"
     findings = []
@@ -171,6 +194,6 @@ def _summary(result: dict[str, Any]) -> str:
         if gap["low"] <= 0 <= gap["high"]:
             findings.append(f"the difference in {title} could be chance")
         else:
-            ahead = result["first" if gap["value"] > 0 else "second"]
+            ahead = result["first"] if gap["value"] > 0 else result["second"]
             findings.append(f"{ahead} is ahead on {title} beyond chance")
     return f"{text} {', and '.join(findings)}."

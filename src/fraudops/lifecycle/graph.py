@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import chdir, closing, contextmanager, suppress
 from dataclasses import dataclass
+from graphlib import TopologicalSorter
 from typing import Any
 
 from fraudops.config import writer
@@ -15,55 +16,38 @@ from fraudops.registry import sharing
 from fraudops.stages import PER_PIPELINE, Run, plan
 
 log = logging.getLogger(__name__)
-_SPARE_LOCK, _EMPTY_LOCK = "dvc.lock.before", b"schema: '2.0'\nstages: {}\n"
+_SPARE_LOCK = "dvc.lock.before"
+_EMPTY_LOCK = b"schema: '2.0'\nstages: {}\n"
 
 
 @dataclass(frozen=True)
 class Stage:
     name: str
-    after: tuple[str, ...]  # the stages whose outputs it reads
+    after: tuple[str, ...]  # the stages just before it, which come after any others that it reads
 
 
 class Graph:
-    """The stages in an order that they can run in."""
+    """The stages of one run.
+
+    Attributes:
+        stages: In an order that they can run in.
+    """
 
     def __init__(self, run: Run, repo: Any) -> None:
-        self._run, self._repo = run, repo
-        graph = repo.index.graph
+        self._run = run
+        graph = repo.index.graph  # its edges point from a stage to those that it reads
         names = {stage: getattr(stage, "name", None) or stage.path_in_repo for stage in graph}
         self._tracked = {name: stage for stage, name in names.items()}
-        needs = {names[s]: [names[before] for before in graph.successors(s)] for s in graph}
-        # --pipelines may leave out some that params.yaml lists, or name others. DVC knows nothing
-        # of those others: they run in the place of the first listed one, and every time.
-        listed = run.settings.pipelines
-
-        def in_this_run(name: str) -> list[str]:
-            group, _, pipeline = name.partition("@")
-            if group not in PER_PIPELINE:
-                return [name]
-            return [f"{group}@{chosen}" for chosen in run.recipes] if pipeline == listed[0] else []
-
-        after = {}
-        for name, earlier in needs.items():
-            for own in in_this_run(name):
-                related = [other for before in earlier for other in in_this_run(before)]
-                suffix = own.partition("@")[2]
-                after[own] = [
-                    o for o in related if not suffix or o.partition("@")[2] in ("", suffix)
-                ]
-
-        ordered: dict[str, Stage] = {}
-
-        def visit(name: str) -> None:
-            """Depth first, so that each pipeline is finished before the next begins."""
-            if name not in ordered:
-                for earlier in after[name]:
-                    visit(earlier)
-                ordered[name] = Stage(name, tuple(after[name]))
-
-        for name in sorted(after, key=lambda name: "@" in name):
-            visit(name)
-        self.stages = list(ordered.values())
+        needs = {names[s]: [names[earlier] for earlier in graph.successors(s)] for s in graph}
+        needs = _for_pipelines(needs, run.settings.pipelines[0], list(run.recipes))
+        self.stages = []
+        ancestors: dict[str, set[str]] = {}
+        for name in _ordered(needs):
+            # Prefect draws an arrow for each, and those that others imply only make a tangle.
+            implied = set().union(*(ancestors[earlier] for earlier in needs[name]))
+            ancestors[name] = implied.union(needs[name])
+            direct = (earlier for earlier in needs[name] if earlier not in implied)
+            self.stages.append(Stage(name, tuple(direct)))
 
     def run(self, name: str) -> bool:
         """Run a stage unless it is up to date, and say whether it ran."""
@@ -101,9 +85,54 @@ class Graph:
         spare.unlink()
 
 
+def _for_pipelines(
+    needs: dict[str, list[str]], first_listed: str, chosen: list[str]
+) -> dict[str, list[str]]:
+    """The graph, with stages for the `chosen` pipelines in place of those in params.yaml.
+
+    --pipelines may name one that params.yaml doesn't list. DVC knows nothing of its stages, so
+    every chosen pipeline takes its dependencies from the first listed one.
+    """
+
+    def in_this_run(name: str) -> list[str]:
+        group, _, pipeline = name.partition("@")
+        if group not in PER_PIPELINE:
+            return [name]
+        return [f"{group}@{own}" for own in chosen] if pipeline == first_listed else []
+
+    result = {}
+    for listed, earlier in needs.items():
+        related = [other for before in earlier for other in in_this_run(before)]
+        for name in in_this_run(listed):
+            own = _pipeline(name)
+            result[name] = [other for other in related if not own or _pipeline(other) in ("", own)]
+    return result
+
+
+def _pipeline(stage: str) -> str:
+    return stage.partition("@")[2]
+
+
+def _ordered(needs: dict[str, list[str]]) -> list[str]:
+    """Each stage after those that it needs, and each pipeline finished before the next begins."""
+    sorter = TopologicalSorter(needs)
+    sorter.prepare()
+    listed = list(needs)
+    order: list[str] = []
+    stack: list[str] = []  # what became ready last goes first
+    while sorter.is_active():
+        stack += sorted(sorter.get_ready(), key=listed.index, reverse=True)
+        order.append(stack.pop())
+        sorter.done(order[-1])
+    return order
+
+
 @contextmanager
 def opened(run: Run, wait: bool) -> Iterator[Graph]:
-    """The graph, for as long as this process is the workspace's writer."""
+    """Give the run's graph, with this process as the workspace's only writer.
+
+    If another process is writing, `wait` for it or raise.
+    """
     with run.layout.writing(wait), closing(run.engine):
         plan.find_ledger(run)
         plan.check(run)
@@ -119,7 +148,7 @@ def opened(run: Run, wait: bool) -> Iterator[Graph]:
 
 def run_alone(run: Run, name: str, *pipeline: str) -> None:
     """Run one stage for DVC, which has begun its graph and so waits for any other writer."""
-    repository.mend(run.layout)
+    repository.upgrade_settings(run.layout)
     with (
         run.layout.writing(wait=True),
         writer.reserving(run.layout.local, last=name == "register"),

@@ -18,7 +18,7 @@ _WHY = "The process that ran it was killed. The next run takes up its work."
 
 
 def end(name: str) -> None:
-    """For the deployments of the workspace with this `team.name`."""
+    """Mark the unfinished runs of the workspace with this team.name as crashed, and free slots."""
     names = [name, "reoptimise" if name == "fraudops" else f"{name}-reoptimise"]
     with get_client(sync_client=True) as client:
         ours = DeploymentFilter(name={"any_": names})
@@ -30,7 +30,7 @@ def end(name: str) -> None:
 
 
 def _end_runs(client: Any, **which: Any) -> None:
-    """With their tasks and subflows."""
+    """Crash the unfinished runs that match the filter `which`, with their tasks and subflows."""
     for run in client.read_flow_runs(flow_run_filter=FlowRunFilter(state=_UNFINISHED, **which)):
         _end_runs(client, parent_flow_run_id={"any_": [run.id]})
         tasks = TaskRunFilter(flow_run_id={"any_": [run.id]}, state=_UNFINISHED)

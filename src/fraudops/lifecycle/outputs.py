@@ -18,7 +18,7 @@ from fraudops.registry.versions import Registry
 
 log = logging.getLogger(__name__)
 # The files by which each kind of output is known. The first that fits counts.
-_MARKS = {
+_TELLTALE_FILES = {
     "snapshot": {"snapshot.json", "transactions.parquet", "labels.parquet"},
     "shared": {"sizes.json", "ledger.json", "batch.json"},
     "preprocess": {"dataset.json", "numbers.npy", "time.npy"},
@@ -31,22 +31,28 @@ _HASH = re.compile(rb"\b[0-9a-f]{32}(?:\.dir)?")
 
 
 class _Cache:
+    """The folders in DVC's cache, by their hashes."""
+
     def __init__(self, layout: Layout) -> None:
         self._folder = layout.root / ".dvc" / "cache" / "files" / "md5"
-        self.files: dict[str, set[str]] = {}  # of each cached folder
-        self.kinds: dict[str, str] = {}  # of those that are ours
+        self.files: dict[str, set[str]] = {}  # the hashes of each folder's files
+        self.kinds: dict[str, str] = {}  # which kind of output each of our folders is
         if (layout.root / ".dvc" / "cache").is_symlink():
             return
         for path in self._folder.glob("*/*.dir"):
             folder, entries = path.parent.name + path.name, read_json(path)
             self.files[folder] = {entry["md5"] for entry in entries}
             names = {Path(entry["relpath"]).name for entry in entries}
-            if kind := next((kind for kind, marks in _MARKS.items() if marks <= names), None):
+            if kind := next(
+                (kind for kind, marks in _TELLTALE_FILES.items() if marks <= names), None
+            ):
                 self.kinds[folder] = kind
 
     def remove(self, folders: Collection[str], needed: Collection[str]) -> None:
         """Remove these folders, but no file that is `needed` or is in another folder."""
-        kept = set(needed).union(*(own for f, own in self.files.items() if f not in folders))
+        kept = set(needed)
+        for folder in self.files.keys() - set(folders):
+            kept |= self.files[folder]
         for folder in folders:
             for name in (*(self.files[folder] - kept), folder):  # its list last, in case of a kill
                 (self._folder / name[:2] / name[2:]).unlink(missing_ok=True)

@@ -25,8 +25,9 @@ class Processes:
         self._layout, self._stack = layout, stack
 
     def start(self, name: str, arguments: list[str], environment: dict[str, str]) -> None:
+        """Run Python with these arguments. Its output goes to .fraudops/NAME.log."""
         output = self._stack.enter_context((self._layout.local / f"{name}.log").open("wb"))
-        self.started[name] = process = subprocess.Popen(
+        process = subprocess.Popen(
             [sys.executable, *arguments],
             cwd=self._layout.root,
             env=environment | {_OWNER: str(self._layout.root)},
@@ -35,10 +36,11 @@ class Processes:
             stderr=output,
             start_new_session=True,
         )
+        self.started[name] = process
         self._stack.callback(_stop, process)
 
     def stopped(self, name: str) -> str | None:
-        """Words for it, if that process has ended."""
+        """A message that points to its log, if that process has ended."""
         if name in self.started and self.started[name].poll() is not None:
             return f"{name} stopped. See {self._layout.local / name}.log."
         return None
@@ -63,7 +65,10 @@ def supervising(layout: Layout) -> Iterator[Processes]:
 
 
 def _end_leftovers(layout: Layout) -> None:
-    """They are known by their environment, which their own children inherit."""
+    """End the processes that this workspace's `up` started, and their children.
+
+    They are known by a variable in their environment, which children inherit.
+    """
     left, ours = [], psutil.Process()
     for process in set(psutil.process_iter()) - {ours, *ours.parents()}:
         with suppress(psutil.Error):

@@ -1,6 +1,6 @@
 """`share` and `adopt`: the steps before `dvc push` and after `dvc pull`."""
 
-from typing import Any
+from typing import TypedDict
 
 from fraudops.config.layout import Layout
 from fraudops.errors import InputError
@@ -10,7 +10,14 @@ from fraudops.registry import sharing
 from fraudops.registry.versions import Registry
 
 
-def share(layout: Layout) -> dict[str, Any]:
+class Shared(TypedDict):
+    """What data/shared holds."""
+
+    batches: int
+    versions: int
+
+
+def share(layout: Layout) -> Shared:
     """Copy the ledger and the registry to data/shared, and record the copy with DVC."""
     roles = layout.settings().data
     if not (layout.ledger / "ledger.json").exists():

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 import pandas as pd
@@ -22,12 +22,13 @@ from fraudops.config.layout import Layout
 from fraudops.config.settings import DAY, Settings
 from fraudops.errors import InputError
 from fraudops.evaluation import intervals
+from fraudops.evaluation.results import Estimate
 from fraudops.lifecycle.creation import copy_template
 from fraudops.lifecycle.replay_feed import Feed
 from fraudops.monitoring import gate, verdict
 from fraudops.monitoring.observed import Observed
 from fraudops.registry.versions import Registry
-from fraudops.report import monitoring
+from fraudops.report import replay as replay_chart
 
 log = logging.getLogger(__name__)
 STRATEGIES = ("never", "weekly", "triggered")
@@ -35,8 +36,24 @@ STRATEGIES = ("never", "weekly", "triggered")
 Trainer = Callable[[Layout], object]
 
 
+class Strategy(TypedDict):
+    metrics: dict[str, Estimate]  # money_saved, gain over never retraining, and ap
+    retrains: list[int]  # in days since the start
+    promotions: list[int]
+
+
+class Replay(TypedDict):
+    start: str
+    days: int
+    rows: int
+    frauds: int
+    strategies: dict[str, Strategy]
+    verdicts: list[str]  # each day's, under triggered retraining
+    plot: str  # its path
+
+
 @dataclass
-class _Course:
+class _Record:
     """What one strategy decided, and when it acted, in days since the start."""
 
     probability: np.ndarray  # by each row's number in the real ledger
@@ -46,38 +63,46 @@ class _Course:
     verdicts: list[str] = field(default_factory=list)
 
 
-def replay(
-    layout: Layout, start: str | None, pipelines: list[str], train: Trainer
-) -> dict[str, Any]:
+def replay(layout: Layout, start: str | None, pipelines: list[str], train: Trainer) -> Replay:
+    """Run each strategy over the ledger's past, and plot what it saved.
+
+    Args:
+        layout: The real workspace.
+        start: The first day. Default: two fifths of the way through the mature rows.
+        pipelines: Those that `train` uses, whose own classes the scratch workspaces need.
+        train: Runs the training graph in a scratch workspace.
+    """
     settings = layout.settings()
     if not settings.data.time:
         raise InputError("A replay needs a time column: set data.time in params.yaml.")
-    whole = Observed(layout, settings)
-    time, end = whole.history.time, whole.now - settings.data.delay
-    first = whole.history.parse_moment(start, settings.data, "--start") if start else None
-    first = (time[0] + (end - time[0]) * 2 // 5) // DAY * DAY if first is None else first
+    real = Observed(layout, settings)
+    time, end = real.history.time, real.now - settings.data.delay
+    if start:
+        first = real.history.parse_moment(start, settings.data, "--start")
+    else:
+        first = (time[0] + (end - time[0]) * 2 // 5) // DAY * DAY
     if not time[0] < first < end - 7 * DAY:
         raise InputError(
-            f"The ledger's labels reach from {whole.moment(time[0])} to {whole.moment(end)}. "
+            f"The ledger's labels reach from {real.moment(time[0])} to {real.moment(end)}. "
             "The replay must start inside that, and more than a week before its end."
         )
     # A day's work is done just before midnight.
     nights = np.arange(first, end, DAY) - 1
-    feed = Feed(layout, settings, whole)
+    feed = Feed(layout, settings, real)
     with layout.scratch() as scratch:
-        origin = _scratch(layout, Path(scratch, "origin"), pipelines)
+        origin = _scratch_workspace(layout, Path(scratch, "origin"), pipelines)
         feed.begin(origin, nights[0])
-        log.info("Training the first detector, as of %s.", whole.moment(first))
-        _at(origin, settings, nights[0])
+        log.info("Training the first detector, as of %s.", real.moment(first))
+        _set_clock(origin, settings, nights[0])
         train(origin)
-        courses = {}
+        records = {}
         for name in STRATEGIES:
             copy = Layout(shutil.copytree(origin.root, Path(scratch, name), symlinks=True))
-            courses[name] = _follow(name, copy, settings, feed, nights, train)
-    return _summary(layout, whole, courses, nights)
+            records[name] = _simulate(name, copy, settings, feed, nights, train)
+    return _summary(layout, real, records, nights)
 
 
-def _scratch(layout: Layout, root: Path, pipelines: list[str]) -> Layout:
+def _scratch_workspace(layout: Layout, root: Path, pipelines: list[str]) -> Layout:
     """A workspace with the user's recipes and expectations, but no rules, stages or remotes."""
     shutil.copytree(layout.root / "pipelines", root / "pipelines")
     shutil.copy(layout.expectations, root)
@@ -90,7 +115,8 @@ def _scratch(layout: Layout, root: Path, pipelines: list[str]) -> Layout:
     return Layout(root)
 
 
-def _at(layout: Layout, settings: Settings, now: int) -> Settings:
+def _set_clock(layout: Layout, settings: Settings, now: int) -> Settings:
+    """Give a scratch workspace the real one's settings, with its clock at `now`."""
     content = settings.model_dump(mode="json")
     content["data"]["now"] = pd.Timestamp(now, unit="us").isoformat()
     content["retrain"]["promotion"] = "automatic"
@@ -99,69 +125,77 @@ def _at(layout: Layout, settings: Settings, now: int) -> Settings:
     return layout.settings()
 
 
-def _follow(
+def _simulate(
     strategy: str,
     layout: Layout,
     settings: Settings,
     feed: Feed,
     nights: np.ndarray,
     train: Trainer,
-) -> _Course:
-    course = _Course(np.zeros(feed.rows), np.zeros(feed.rows, int))
+) -> _Record:
+    """Take one strategy through every day: check and retrain, then decide the day's payments."""
+    record = _Record(np.zeros(feed.rows), np.zeros(feed.rows, int))
     for day, night in enumerate(tqdm(nights, strategy, unit="day", leave=False, disable=None)):
         before = Registry.load(layout)
         if day and strategy != "never":
-            today = _at(layout, settings, night)
+            today = _set_clock(layout, settings, night)
             observed = cache(partial(Observed, layout, today))
             registry = gate.decide(layout, today, observed() if before.challenger else None)
             due = day % 7 == 0
             if strategy == "triggered":
                 result = verdict.check(observed(), registry)
                 observed().scores.remember()
-                course.verdicts.append(result["verdict"])
+                record.verdicts.append(result["verdict"])
                 due = result["retrain"]["due"]
             if due:
                 log.info("%s: retraining on day %d.", strategy, day)
                 train(layout)
-                course.retrains.append(day)
+                record.retrains.append(day)
         champion = Registry.load(layout).require("champion")
-        course.promotions += [day] * (champion.version != before.champion)
-        lived = feed.live_through(layout, champion, night, night + DAY)
-        course.probability[lived.numbers] = lived.probability
-        course.decision[lived.numbers] = lived.decision
-    return course
+        if champion.version != before.champion:
+            record.promotions.append(day)
+        outcome = feed.decide_between(layout, champion, night, night + DAY)
+        record.probability[outcome.numbers] = outcome.probability
+        record.decision[outcome.numbers] = outcome.decision
+    return record
 
 
 def _summary(
-    layout: Layout, whole: Observed, courses: dict[str, _Course], nights: np.ndarray
-) -> dict[str, Any]:
-    rows = whole.eligible.between(nights[0] + 1, nights[-1] + DAY + 1)
-    cases, settings = whole.cases(rows), whole.settings
-    draws, day = intervals.draw(cases.card, settings.seed), (cases.time - nights[0] - 1) // DAY
-    samples, daily, numbers = {}, {}, whole.history.arrival[rows]
-    prices = whole.pricing.of_ledger_rows(whole.scores.ledger, settings, numbers)
-    for name, course in courses.items():
-        saved = prices.savings(course.decision[numbers], cases.label, cases.amount)
-        ranking = intervals.ranked(cases, course.probability[numbers], draws)
+    layout: Layout, real: Observed, records: dict[str, _Record], nights: np.ndarray
+) -> Replay:
+    rows = real.eligible.between(nights[0] + 1, nights[-1] + DAY + 1)
+    cases, settings = real.cases(rows), real.settings
+    draws = intervals.draw(cases.card, settings.seed)
+    day = (cases.time - nights[0] - 1) // DAY
+    numbers = real.history.arrival[rows]
+    samples, daily = {}, {}
+    prices = real.pricing.of_ledger_rows(real.scores.ledger, settings, numbers)
+    for name, record in records.items():
+        saved = prices.savings(record.decision[numbers], cases.label, cases.amount)
+        ranking = intervals.ranked(cases, record.probability[numbers], draws)
         money = intervals.total(cases, saved, draws)
         samples[name] = {"money_saved": money, "ap": ranking.average_precision()}
         samples[name]["gain"] = money - samples["never"]["money_saved"]
         daily[name] = np.bincount(day, saved * cases.weight, len(nights))
-    result = {
-        "start": whole.moment(nights[0] + 1),
+    result: Replay = {
+        "start": real.moment(nights[0] + 1),
         "days": len(nights),
         "rows": len(rows),
         "frauds": int(cases.label.sum()),
         "strategies": {
             name: {
                 "metrics": intervals.estimates(samples[name]),
-                "retrains": course.retrains,
-                "promotions": course.promotions,
+                "retrains": record.retrains,
+                "promotions": record.promotions,
             }
-            for name, course in courses.items()
+            for name, record in records.items()
         },
-        "verdicts": courses["triggered"].verdicts,
+        "verdicts": records["triggered"].verdicts,
         "plot": str(layout.monitor / "replay.svg"),
     }
-    monitoring.write_replay(result, daily, layout.monitor / "replay.svg")
+    lines = {
+        name: replay_chart.Strategy(daily[name], len(record.retrains), record.promotions)
+        for name, record in records.items()
+    }
+    replay_chart.write(result["start"], lines, Path(result["plot"]))
     return result

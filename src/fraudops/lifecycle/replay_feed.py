@@ -20,23 +20,29 @@ from fraudops.reading.schema import event_times
 from fraudops.registry.versions import Version
 
 
-class Lived(NamedTuple):
+class Decided(NamedTuple):
+    """What a champion made of some rows."""
+
     numbers: np.ndarray  # the rows', in the real ledger
     probability: np.ndarray
     decision: np.ndarray
 
 
 class Feed:
-    def __init__(self, layout: Layout, settings: Settings, whole: Observed) -> None:
+    """The rows of the real workspace at `layout`. `observed` is the monitor's view of them."""
+
+    def __init__(self, layout: Layout, settings: Settings, observed: Observed) -> None:
         self._real, self._settings = Ledger(layout.ledger), settings
         roles, made = settings.data, self._real.derivation(settings.data)
         unread = [name for name in self._real.lapsed(roles) if name not in made.reads(made.made)]
         records = self._real.read(roles, [n for n in self._real.columns(roles) if n not in unread])
-        self.rows, self._time = len(records), event_times(records.table, settings.data)
+        self.rows = len(records)
+        time = event_times(records.table, settings.data)
         # In the replay's ledger, nothing would show that these rows came from a broken feed.
-        broken = whole.scores.history.arrival[whole.scores.faults.broken]
+        broken = observed.scores.history.arrival[observed.scores.faults.broken]
         sound = np.flatnonzero(~np.isin(records.arrival, broken))
-        self._records, self._time = records.take(sound), self._time[sound]
+        self._records = records.take(sound)
+        self._time = time[sound]
         self._detector = lru_cache(1)(Detector.load)
 
     def begin(self, layout: Layout, start: int) -> None:
@@ -51,28 +57,30 @@ class Feed:
             layout.ledger, header, replace(_numbered_from(0, records), side_tables=side_tables)
         )
 
-    def live_through(self, layout: Layout, champion: Version, after: int, until: int) -> Lived:
-        """Decide this time's rows, and append them without the labels that declines hide.
+    def decide_between(self, layout: Layout, champion: Version, after: int, until: int) -> Decided:
+        """Decide the rows from `after` to `until`, and append them to the replay's ledger.
 
-        A payment that was really declined has no label, whatever is decided here. So it stays on
+        The labels of those that the champion declines are held back, as they would have been. A
+        payment that was really declined has no label, whatever is decided here. So it stays on
         record as it was, and so does an explored one that stands for it.
         """
         day = self._records.take(np.flatnonzero((after < self._time) & (self._time <= until)))
         if not len(day):
-            return Lived(day.arrival, np.empty(0), np.empty(0, int))
+            return Decided(day.arrival, np.empty(0), np.empty(0, int))
         ledger, bookings = Ledger(layout.ledger), Bookings()
         detector = self._detector(champion.folder(layout))
-        real = day.declined | (day.decisions["chance"] > 0)
+        as_recorded = day.declined | (day.decisions["chance"] > 0)
         detector = detector.for_feed(self._settings.data)
         rulebook = Rulebook.of(layout, self._settings, ledger, detector.manifest.spec)
         table = day.table.join(rule_inputs.marked(day.table, rulebook.columns))
         results = score_typed(detector, table, ledger, rulebook, bookings)
         own = np.asarray(bookings.decided)
-        hidden = decided.is_declined(own) & ~real
-        labels, decisions = day.labels[~hidden[day.labels.row]], np.where(real, day.decisions, own)
-        lived = Records(day.table, labels, decisions, day.arrival)
-        ledger.append(_numbered_from(ledger.rows, lived))
-        return Lived(day.arrival, results["fraud_probability"].to_numpy(), own["decision"])
+        hidden = decided.is_declined(own) & ~as_recorded
+        labels = day.labels[~hidden[day.labels.row]]
+        decisions = np.where(as_recorded, day.decisions, own)
+        replayed = Records(day.table, labels, decisions, day.arrival)
+        ledger.append(_numbered_from(ledger.rows, replayed))
+        return Decided(day.arrival, results["fraud_probability"].to_numpy(), own["decision"])
 
 
 def _numbered_from(first: int, records: Records) -> Batch:

@@ -1,4 +1,8 @@
-"""The workspace as a DVC repository, opened in this process."""
+"""The workspace as a DVC repository, opened in this process.
+
+`Repo`, its stages and its `rwlock` file are outside DVC's documented API. So pyproject.toml bounds
+DVC's version, and tests/test_graph.py holds what we do with them against DVC's own commands.
+"""
 
 import json
 import logging
@@ -31,9 +35,9 @@ def dvc_errors() -> Iterator[None]:
         raise InputError(f"DVC: {error}") from None
 
 
-def mend(layout: Layout) -> None:
+def upgrade_settings(layout: Layout) -> None:
     """Bring DVC's settings in a workspace of the first release up to date."""
-    git.mend(layout.root)
+    git.remove_no_scm(layout.root)
     path = layout.root / ".dvcignore"
     text = path.read_text() if path.exists() else ""
     if _REPORT not in text:
@@ -46,30 +50,30 @@ def locked(layout: Layout) -> Iterator[Any]:
     from dvc.repo import Repo
 
     logging.getLogger("dvc").setLevel(logging.ERROR)
-    mend(layout)
+    upgrade_settings(layout)
     with dvc_errors():
         repo = Repo(str(layout.root), config={"core": {"no_scm": not git.in_git(layout.root)}})
         repo.lock.lock()
     try:
         # DVC lets go of its lock while a stage's command runs, and lists that stage's paths here.
-        claims = Path(repo.tmp_dir, "rwlock")
-        if _claimed(claims):
+        rwlock = Path(repo.tmp_dir, "rwlock")
+        if _stage_is_running(rwlock):
             raise FraudopsError(_BUSY)
-        claims.unlink(missing_ok=True)
+        rwlock.unlink(missing_ok=True)
         yield repo
     finally:
         repo.lock.unlock()
         repo.close()
 
 
-def _claimed(claims: Path) -> bool:
+def _stage_is_running(rwlock: Path) -> bool:
+    """Whether another live process is listed as writing a stage's outputs."""
     with suppress(FileNotFoundError, ValueError):  # a kill may leave it half written
-        for writer in json.loads(claims.read_bytes()).get("write", {}).values():
+        for writer in json.loads(rwlock.read_bytes()).get("write", {}).values():
             with suppress(psutil.Error):
                 process = psutil.Process(writer["pid"])
-                older = (
-                    process.create_time() <= claims.stat().st_mtime + 1
-                )  # or its number is reused
-                if older and process != psutil.Process() and process.status() != "zombie":
+                # One that began after the file was written has only been given the same number.
+                is_the_writer = process.create_time() <= rwlock.stat().st_mtime + 1
+                if is_the_writer and process != psutil.Process() and process.status() != "zombie":
                     return True
     return False

@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 _HOST = "127.0.0.1"
 _STARTUP_SECONDS = 240
 _DESK_PORT = 8100
-_LOOK_SECONDS, _RETRY_SECONDS = 2, 15  # between looks at MLflow's aliases
+_POLL_SECONDS, _RETRY_SECONDS = 2, 15  # between looks at MLflow's aliases
 
 
 @dataclass(frozen=True)
@@ -43,15 +43,15 @@ class Services:
     @property
     def runs(self) -> str:
         """The address of the workspace's runs in MLflow's UI."""
-        experiment = store.Receipt.load(self.layout, self.layout.settings().team).experiment
+        experiment = store.SyncState.load(self.layout, self.layout.settings().team).experiment
         page = f"/#/experiments/{experiment}/runs?workflowType=machine_learning"
         return self.mlflow + page if experiment else self.mlflow
 
     def check(self) -> None:
         """Raise if the flows can no longer run."""
         for name in ("prefect", "deployments"):
-            if words := self.processes.stopped(name):
-                raise FraudopsError(words)
+            if message := self.processes.stopped(name):
+                raise FraudopsError(message)
 
     def wait(self) -> None:
         """Block until interrupted, or until the flows can no longer run."""
@@ -59,12 +59,13 @@ class Services:
         while True:
             self.check()
             for name in ("mlflow", "desk"):
-                if name not in told and (words := self.processes.stopped(name)):
-                    log.warning("%s The flows go on without its pages.", words)
+                if name not in told and (message := self.processes.stopped(name)):
+                    log.warning("%s The flows go on without its pages.", message)
                     told.add(name)
             time.sleep(0.5)
 
-    def _await(self, ready: Callable[[], object], what: str) -> None:
+    def wait_until(self, ready: Callable[[], object], what: str) -> None:
+        """Poll until `ready`. Raise if that takes too long, or if the flows can no longer run."""
         deadline = time.monotonic() + _STARTUP_SECONDS
         while time.monotonic() < deadline:
             self.check()
@@ -78,10 +79,17 @@ class Services:
 def running(
     layout: Layout, prefect_port: int, mlflow_port: int, desk_port: int | None
 ) -> Iterator[Services]:
-    """The services, once the deployments are being served."""
+    """Start the servers that the team doesn't run elsewhere, and stop them at the end.
+
+    Yields:
+        The services, once the deployments are being served.
+    """
     team = layout.settings().team
-    own = {"prefect": prefect_port} if team.prefect_database or not team.prefect else {}
-    own |= {"mlflow": mlflow_port} if team.mlflow_database or not team.mlflow else {}
+    own = {}  # the ports of the servers to start here
+    if team.prefect_database or not team.prefect:
+        own["prefect"] = prefect_port
+    if team.mlflow_database or not team.mlflow:
+        own["mlflow"] = mlflow_port
     urls = {"prefect": str(team.prefect_api).removesuffix("/api"), "mlflow": str(team.mlflow)}
     urls |= {name: f"http://{_HOST}:{port}" for name, port in own.items()}
     api = f"{urls['prefect']}/api"
@@ -96,11 +104,12 @@ def running(
     if team.prefect_database:
         url = with_driver(team.prefect_database, "asyncpg")
         environment["PREFECT_SERVER_DATABASE_CONNECTION_URL"] = url
-    if "prefect" not in own and not _answers(f"{api}/health", elsewhere=True):
+    if "prefect" not in own and not _responds(f"{api}/health", elsewhere=True):
         raise FraudopsError(f"team.prefect: no Prefect server answers at {team.prefect}.")
-    git.mend(layout.root)
+    git.remove_no_scm(layout.root)
     with supervising(layout) as processes:
-        own["desk"] = desk_port = desk_port or _port_for_desk(list(own.values()))
+        desk_port = desk_port or _port_for_desk(list(own.values()))
+        own["desk"] = desk_port
         _require_free({f"--{name}-port": port for name, port in own.items()})
         desk = f"http://{_HOST}:{desk_port}"
         services = Services(
@@ -118,9 +127,11 @@ def running(
         except FraudopsError as error:
             log.warning("Ingesting and monitoring go on without MLflow. %s", error)
         if "prefect" in own:
-            services._await(lambda: _answers(f"{api}/health"), "Prefect")
+            services.wait_until(lambda: _responds(f"{api}/health"), "Prefect")
         _start_deployments(services, team, environment)
-        services._await(lambda: processes.stopped("desk") or _answers(f"{desk}/name"), "The desk")
+        services.wait_until(
+            lambda: processes.stopped("desk") or _responds(f"{desk}/name"), "The desk"
+        )
         with _following_mlflow(layout):
             yield services
 
@@ -138,13 +149,16 @@ def _start_mlflow(services: Services, team: Team, port: int) -> None:
         raise FraudopsError("Its store can't be used.")
     options += ["--host", _HOST, "--port", str(port), "--workers", "1"]
     options += ["--uvicorn-opts=--no-access-log"]  # our own looks would fill it
-    settings = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-    settings["MLFLOW_SQLALCHEMYSTORE_POOLCLASS"] = "QueuePool"
+    settings = {
+        "MLFLOW_ENABLE_AI_GATEWAY": "false",  # a proxy to language models, which nothing here uses
+        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+        "MLFLOW_SQLALCHEMYSTORE_POOLCLASS": "QueuePool",
+    }
     processes.start("mlflow", ["-m", "mlflow", "server", *options], os.environ | settings)
     health = f"{services.mlflow}/health"
-    services._await(lambda: processes.stopped("mlflow") or _answers(health), "MLflow")
-    if words := processes.stopped("mlflow"):
-        raise FraudopsError(words)
+    services.wait_until(lambda: processes.stopped("mlflow") or _responds(health), "MLflow")
+    if message := processes.stopped("mlflow"):
+        raise FraudopsError(message)
 
 
 def _start_deployments(services: Services, team: Team, environment: dict[str, str]) -> None:
@@ -154,8 +168,8 @@ def _start_deployments(services: Services, team: Team, environment: dict[str, st
         raise FraudopsError(f"Can't end the runs that were left: {processes.stopped('orphans')}")
     # A deployment outlives its runner, so that it exists doesn't show that this one serves it.
     processes.start("deployments", ["-u", "flows/deployments.py"], environment)
-    said = services.layout.local / "deployments.log"
-    services._await(lambda: b"being served" in said.read_bytes(), "The deployments")
+    output = services.layout.local / "deployments.log"
+    services.wait_until(lambda: b"being served" in output.read_bytes(), "The deployments")
 
 
 @contextmanager
@@ -165,7 +179,7 @@ def _following_mlflow(layout: Layout) -> Iterator[None]:
 
     def follow() -> None:
         reached = True
-        while not stopping.wait(_LOOK_SECONDS if reached else _RETRY_SECONDS):
+        while not stopping.wait(_POLL_SECONDS if reached else _RETRY_SECONDS):
             try:
                 reached = watch.follow_mlflow(layout)
             except Exception as error:  # params.yaml may be half edited
@@ -181,8 +195,8 @@ def _following_mlflow(layout: Layout) -> Iterator[None]:
         thread.join(_RETRY_SECONDS)
 
 
-def _answers(url: str, elsewhere: bool = False) -> bool:
-    """Only a server elsewhere may lie behind the environment's proxy."""
+def _responds(url: str, elsewhere: bool = False) -> bool:
+    """Whether a GET succeeds. Only a server `elsewhere` may lie behind the environment's proxy."""
     proxies = urllib.request.ProxyHandler(None if elsewhere else {})
     with (
         suppress(OSError, HTTPException),

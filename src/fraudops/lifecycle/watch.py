@@ -80,14 +80,14 @@ def promote(layout: Layout, force: bool) -> None:
             f"Version {judgement.challenger} is not promoted, as {judgement.summary}. "
             "To promote it all the same, add --force."
         )
-    Registry.update(layout, lambda latest: latest.judging(judgement, "promote"))
+    Registry.update(layout, lambda latest: latest.after_judgement(judgement, "promote"))
     announce(layout)
 
 
 def rollback(layout: Layout) -> None:
     """Restore the previous champion. A move in MLflow counts as the newest promotion."""
     follow_mlflow(layout)
-    Registry.update(layout, Registry.rolling_back)
+    Registry.update(layout, Registry.after_rollback)
     announce(layout)
 
 

@@ -39,7 +39,9 @@ def decide(layout: Layout, settings: Settings, observed: Observed | None = None)
     automatic = settings.retrain.promotion == "automatic" and not registry.rolled_back
     earned = automatic and judgement.outcome == "better"
     earned = earned and _rules_fit(layout, settings, registry.require("challenger"))
-    return Registry.update(layout, lambda r: r.judging(judgement, "gate" if earned else None))
+    return Registry.update(
+        layout, lambda r: r.after_judgement(judgement, "gate" if earned else None)
+    )
 
 
 def _rules_fit(layout: Layout, settings: Settings, challenger: Version) -> bool:

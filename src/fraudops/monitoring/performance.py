@@ -42,6 +42,8 @@ class Performance:
     end: str | None = None
     days: float = 0
     reference: str | None = None  # what `tested` holds: "test" or "first live days"
+    reference_start: str | None = None
+    reference_end: str | None = None
     metrics: dict[str, intervals.Estimate] = field(default_factory=dict)
     tested: dict[str, intervals.Estimate] = field(default_factory=dict)
     falls: list[dict[str, Any]] = field(default_factory=list)
@@ -120,6 +122,8 @@ def assess(observed: Observed, champion: Version, label: np.ndarray, suspect: bo
         end=observed.moment(end),
         days=(end - start) / DAY,
         reference=reference,
+        reference_start=observed.moment(references[reference].cases.time.min()),
+        reference_end=observed.moment(references[reference].cases.time.max()),
         metrics=intervals.estimates(now),
         tested=intervals.estimates(earlier[reference]),
         falls=falls[reference] + _below_floors(now, settings.monitor.floors),

@@ -35,12 +35,13 @@ class Experiment(Version):
 
 
 def name_like(text: str) -> str:
-    """A name is a folder's, and must not be mistaken for a registered detector's."""
+    """The nearest valid name: one that suits a folder, and can't be taken for a version's."""
     name = re.sub(r"[^\w.=-]", "-", text, flags=re.ASCII)[:100]
     return f"exp-{name}" if re.fullmatch(r"\d*|champion|challenger|\W.*", name) else name
 
 
 def check_name(name: str) -> None:
+    """Raise InputError unless this is a valid name for an experiment."""
     if name != name_like(name):
         raise InputError(
             "An experiment's name has letters, digits, dots and dashes, such as short-windows. "
@@ -60,7 +61,7 @@ def keep(layout: Layout, experiment: Experiment, results: Path) -> None:
 
 
 def listed(layout: Layout) -> list[Experiment]:
-    """The oldest first."""
+    """The workspace's experiments, the oldest first."""
     headers = _home(layout).glob(f"[!.]*/{_HEADER}")
     found = (parse(Experiment, FORMAT.migrate(read_json(path)), FORMAT.store) for path in headers)
     return sorted(found, key=lambda experiment: experiment.registered_at)
@@ -72,6 +73,7 @@ def with_digest(layout: Layout, digest: str) -> Experiment | None:
 
 
 def require(layout: Layout, name: str) -> Experiment:
+    """The experiment of this name. If there is none, InputError suggests a near one."""
     known = {experiment.name: experiment for experiment in listed(layout)}
     if not known:
         raise InputError(

@@ -8,11 +8,9 @@ from fraudops.registry.versions import Registry
 
 def needed_columns(layout: Layout, ledger: Ledger, roles: Roles) -> list[str]:
     """The raw columns that a new transaction must have, for its roles and the live detectors."""
-    made, live = (
-        ledger.derivation(roles),
-        list(filter(None, Registry.load(layout).aliases.values())),
-    )
-    specs = (read_json(v.folder(layout) / "detector.json")["spec"] for v in live)
+    made = ledger.derivation(roles)
+    live = [version for version in Registry.load(layout).aliases.values() if version]
+    specs = (read_json(version.folder(layout) / "detector.json")["spec"] for version in live)
     read = [name for spec in specs for name in spec.get("sources") or spec["kinds"]]
     if not live:
         read = made.sources(name for name in ledger.columns(roles) if name not in roles.ignore)

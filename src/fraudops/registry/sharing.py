@@ -23,7 +23,7 @@ _SIZES = "sizes.json"  # written last, so that half a copy is never taken for a 
 
 def exists(layout: Layout) -> bool:
     """Whether there is a whole copy."""
-    return (_copy(layout).root / _SIZES).exists()
+    return (_shared_layout(layout).root / _SIZES).exists()
 
 
 def is_stage_output(layout: Layout) -> bool:
@@ -35,7 +35,7 @@ def is_stage_output(layout: Layout) -> bool:
 
 def is_ahead(layout: Layout) -> bool:
     """Whether the copy has batches, versions or changes of champion that the workspace lacks."""
-    copy = _copy(layout)
+    copy = _shared_layout(layout)
     return exists(layout) and (
         copy.batches() > layout.batches()
         or not Registry.load(layout).follows(Registry.load(copy).history)
@@ -44,7 +44,7 @@ def is_ahead(layout: Layout) -> bool:
 
 
 def require_adopted(layout: Layout) -> None:
-    """Going on without what a pull brought would part the two copies for good."""
+    """Raise if data/shared is ahead. To go on without it would part the two copies for good."""
     if is_ahead(layout):
         raise InputError(
             "data/shared holds what this workspace lacks. Take it with `fraudops adopt`, or delete "
@@ -54,7 +54,7 @@ def require_adopted(layout: Layout) -> None:
 
 def publish(layout: Layout) -> None:
     """Make the copy equal to the ledger, the registry and its detectors."""
-    copy = _copy(layout)
+    copy = _shared_layout(layout)
     detectors = (model_folder(layout, v.digest) for v in Registry.load(layout).versions)
     files = [*filter(Path.exists, [Registry.path(layout)]), *_files(layout.ledger, *detectors)]
     targets = {copy.root / path.relative_to(layout.root): path for path in files}
@@ -71,12 +71,12 @@ def publish(layout: Layout) -> None:
 
 def withdraw(layout: Layout) -> None:
     """Make the copy count for nothing, before it is deleted."""
-    (_copy(layout).root / _SIZES).unlink(missing_ok=True)
+    (_shared_layout(layout).root / _SIZES).unlink(missing_ok=True)
 
 
 def adopt(layout: Layout) -> None:
     """Take what the workspace lacks from the copy. Only the workspace's writer may call this."""
-    copy = _copy(layout)
+    copy = _shared_layout(layout)
     if not read_json(copy.root / _SIZES).items() <= _sizes(copy).items():
         raise InputError("data/shared is incomplete. Run `dvc pull` again, or delete that folder.")
     if (layout.ledger / "ledger.json").exists():  # what was served here must count as ours
@@ -90,30 +90,36 @@ def adopt(layout: Layout) -> None:
             raise _diverged("registry", "mlruns/registry.json")
         return ours if ours.follows(theirs.history) else theirs
 
-    later(before := Registry.load(layout))
+    before = Registry.load(layout)
+    later(before)  # raises before anything is changed
     new = _take_batches(copy, layout)
     for version in theirs.versions:
         if version.folder(copy).exists() and not version.folder(layout).exists():
-            _place(model_folder(copy, version.digest), model_folder(layout, version.digest))
+            _copy_whole(model_folder(copy, version.digest), model_folder(layout, version.digest))
     # Once more under its lock, since a rollback doesn't wait for the writer.
-    if (after := Registry.update(layout, later)) != before:
+    after = Registry.update(layout, later)
+    if after != before:
         log.warning("Took the registry from data/shared. %s", after.explanation())
     if new:
         log.info("Took what this workspace lacked of the ledger from data/shared.")
 
 
 def _take_batches(copy: Layout, layout: Layout) -> bool:
-    """Says whether there were any. Each side may have compacted the same batches in its own way."""
-    had, (found, receipts) = layout.batches(), segments.opened(copy.ledger)
+    """Copy the batches that the workspace lacks, and say whether there were any.
+
+    Each side may have compacted the same batches in its own way.
+    """
+    had = layout.batches()
+    found, receipts = segments.opened(copy.ledger)
     header, own_header = (side.ledger / "ledger.json" for side in (copy, layout))
     existed = own_header.exists()
     if existed and len(receipts) > had:
-        _place(header, own_header)  # it says which format its batches have, and whose key
+        _copy_whole(header, own_header)  # it says which format its batches have, and whose key
     for segment in found:
         if segment.used[-1] > had:
-            _place(segment.folder, layout.ledger / segment.folder.name)
+            _copy_whole(segment.folder, layout.ledger / segment.folder.name)
     if not existed:  # last, as it makes the ledger exist
-        _place(header, own_header)
+        _copy_whole(header, own_header)
     segments.sweep(layout.ledger)
     if had and any(receipt.erased for number, receipt in receipts.items() if number > had):
         log.warning("The other copy has erased a customer. Run the same `fraudops erase` here.")
@@ -122,15 +128,15 @@ def _take_batches(copy: Layout, layout: Layout) -> bool:
 
 def _ledgers_agree(layout: Layout) -> bool:
     """Whether the batches that both sides have are the same, by their receipts' checksums."""
-    ledgers = (layout.ledger, _copy(layout).ledger)
+    ledgers = (layout.ledger, _shared_layout(layout).ledger)
     ours, theirs = (segments.opened(ledger)[1] for ledger in ledgers)
     headers = filter(Path.exists, (ledger / "ledger.json" for ledger in ledgers))
     columns = [read_json(header)["columns"] for header in headers]
     same_batches = all(ours[number] == theirs[number] for number in ours.keys() & theirs.keys())
-    return same_batches and columns[:1] == columns[-1:]
+    return same_batches and all(own == columns[0] for own in columns)
 
 
-def _copy(layout: Layout) -> Layout:
+def _shared_layout(layout: Layout) -> Layout:
     return Layout(layout.root / FOLDER)
 
 
@@ -142,8 +148,8 @@ def _sizes(copy: Layout) -> dict[str, int]:
     return {str(path.relative_to(copy.root)): path.stat().st_size for path in _files(copy.root)}
 
 
-def _place(source: Path, target: Path) -> None:
-    """It appears whole or not at all."""
+def _copy_whole(source: Path, target: Path) -> None:
+    """Copy a file or a folder, so that it appears whole or not at all."""
     drafts = target.parent.with_name(".shared-draft")
     for leftover in (drafts, target):
         shutil.rmtree(leftover, ignore_errors=True)

@@ -19,6 +19,8 @@ FORMAT = Format("The registry", 2, (dict,))
 
 
 class Version(Strict):
+    """A registered detector."""
+
     version: int
     digest: str  # of what the detector learnt; its folder's name
     pipeline: str
@@ -33,6 +35,7 @@ class Version(Strict):
     test_ap: float
 
     def folder(self, layout: Layout) -> Path:
+        """The folder for `Detector.load`."""
         return model_folder(layout, self.digest) / "data" / "detector"
 
     def results(self, layout: Layout) -> Path:
@@ -81,6 +84,12 @@ class Change(Strict):
 
 
 class Registry(Strict):
+    """The registry's contents. It is frozen: each `after_` method gives a changed copy.
+
+    >>> Registry.update(layout, Registry.after_rollback).champion
+    1
+    """
+
     format: int = FORMAT.number
     champion: int | None = None
     challenger: int | None = None
@@ -94,6 +103,7 @@ class Registry(Strict):
 
     @classmethod
     def load(cls, layout: Layout) -> Self:
+        """The workspace's registry, which is empty before the first run."""
         path = cls.path(layout)
         if not path.exists():
             return cls()
@@ -101,18 +111,22 @@ class Registry(Strict):
 
     @classmethod
     def update(cls, layout: Layout, change: Callable[[Self], Self]) -> Self:
-        """Under a lock of its own, so that a rollback never waits for a training run."""
+        """Apply a change to the stored registry, and give the result.
+
+        It has a lock of its own, so that a rollback never waits for a training run.
+        """
         from filelock import FileLock
 
         layout.local.mkdir(exist_ok=True)
         with FileLock(layout.local / "registry.lock"):
             before = cls.load(layout)
-            if (after := change(before)) != before:
+            after = change(before)
+            if after != before:
                 write_json(cls.path(layout), after.model_dump(mode="json"))
         return after
 
     def find(self, model: str | int | None) -> Version | None:
-        """By number, or as `champion` or `challenger`."""
+        """The version with this number, or the "champion" or "challenger", if there is one."""
         number = {"champion": self.champion, "challenger": self.challenger}.get(str(model), model)
         return next((v for v in self.versions if str(v.version) == str(number)), None)
 
@@ -120,6 +134,7 @@ class Registry(Strict):
         return next((version for version in self.versions if version.digest == digest), None)
 
     def require(self, model: str | int) -> Version:
+        """As `find`, but it raises InputError if there is none."""
         if found := self.find(model):
             return found
         hint = "See `fraudops status`." if self.versions else "Train one with `fraudops run`."
@@ -131,11 +146,14 @@ class Registry(Strict):
 
     @property
     def history(self) -> str:
-        """Names the versions and the changes of champion so far. Both lists only ever grow."""
+        """A fingerprint of the versions and the changes of champion so far, with their counts.
+
+        Both lists only ever grow, so it tells whether one copy of a registry descends from another.
+        """
         return self._history(len(self.versions), len(self.changes))
 
     def follows(self, history: str) -> bool:
-        """Whether this registry has that history, or once had."""
+        """Whether this registry has that `history`, or once had it."""
         counts = re.match(r"(\d+)-(\d+)-", history)
         return bool(counts and self._history(int(counts[1]), int(counts[2])) == history)
 
@@ -154,37 +172,47 @@ class Registry(Strict):
         champions = (self.require(change.champion) for change in reversed(self.changes))
         return next((version for version in champions if version.ledger != ledger), None)
 
-    def offering(self, version: Version) -> Self:
-        """With this as the newest result: the first becomes champion, a later one challenger."""
+    def after_registering(self, version: Version) -> Self:
+        """With a newly trained version: the first becomes champion, and a later one challenger."""
         versions = self.versions if version in self.versions else (*self.versions, version)
         known = self.model_copy(update={"versions": versions})
         if self.champion is None:
-            return known._promoting(version.version, "first", None)
+            return known._after_promotion(version.version, "first", None)
         challenger = None if self.champion == version.version else version.version
         if challenger == self.challenger:
             return known
         return known.model_copy(update={"challenger": challenger, "judgement": None})
 
-    def judging(self, judgement: Judgement, promote: Literal["gate", "promote"] | None) -> Self:
-        """A judgement of two detectors that have since changed places is dropped."""
+    def after_judgement(
+        self, judgement: Judgement, promote: Literal["gate", "promote"] | None
+    ) -> Self:
+        """With the gate's judgement on record, and perhaps acted on.
+
+        Args:
+            judgement: It is dropped if the champion or the challenger has changed meanwhile.
+            promote: Who promotes the challenger: the "gate", a person by "promote", or nobody.
+        """
         if (judgement.champion, judgement.challenger) != (self.champion, self.challenger):
             return self
         if promote:
-            return self._promoting(judgement.challenger, promote, judgement)
+            return self._after_promotion(judgement.challenger, promote, judgement)
         return self.model_copy(update={"judgement": judgement})
 
-    def rolling_back(self) -> Self:
-        """Each rollback undoes one more promotion. The champion that goes becomes challenger."""
-        line: list[int] = []
+    def after_rollback(self) -> Self:
+        """With one more promotion undone. The champion that leaves becomes the challenger."""
+        champions: list[int] = []  # those that no rollback has undone
         for change in self.changes:
-            line = line[:-1] if change.action == "rollback" else [*line, change.champion]
-        if len(line) < 2:
+            if change.action == "rollback":
+                champions.pop()
+            else:
+                champions.append(change.champion)
+        if len(champions) < 2:
             raise InputError("There is no earlier champion to roll back to.")
-        restored = self._promoting(line[-2], "rollback", None)
+        restored = self._after_promotion(champions[-2], "rollback", None)
         return restored.model_copy(update={"challenger": self.champion})
 
-    def aliasing(self, alias: str, number: int | None) -> Self:
-        """With an alias where a person has put it in MLflow."""
+    def after_alias_move(self, alias: str, number: int | None) -> Self:
+        """With an alias on the version where a person has put it in MLflow. None deletes it."""
         if number == getattr(self, alias):
             return self
         if alias == "challenger":
@@ -193,10 +221,12 @@ class Registry(Strict):
             return self.model_copy(update={"challenger": number, "judgement": None})
         number = self.require(str(number)).version
         if number == self.challenger:
-            return self._promoting(number, "mlflow", self.judgement)
+            return self._after_promotion(number, "mlflow", self.judgement)
         going_back = number < (self.champion or 0)  # which is a rollback in all but name
         challenger = self.challenger or (self.champion if going_back else None)
-        return self._promoting(number, "mlflow", None).model_copy(update={"challenger": challenger})
+        return self._after_promotion(number, "mlflow", None).model_copy(
+            update={"challenger": challenger}
+        )
 
     @property
     def rolled_back(self) -> bool:
@@ -205,11 +235,11 @@ class Registry(Strict):
         return any(change.previous == self.challenger for change in by_hand)
 
     def judgement_of(self, number: int) -> Judgement | None:
-        """The newest that is on record of this version as a challenger."""
+        """The gate's newest judgement of this version as a challenger, if one is on record."""
         judgements = [self.judgement, *(change.evidence for change in reversed(self.changes))]
         return next((j for j in judgements if j and j.challenger == number), None)
 
-    def standing(self, number: int) -> str:
+    def status_of(self, number: int) -> str:
         """Whether a version is live, and since when, in a few words."""
         if number == self.champion:
             return f"live since {self.changes[-1].when}"
@@ -222,7 +252,7 @@ class Registry(Strict):
         )
         return f"{role}; {how} on {ended.when}"
 
-    def _promoting(self, number: int, action: str, evidence: Judgement | None) -> Self:
+    def _after_promotion(self, number: int, action: str, evidence: Judgement | None) -> Self:
         change = Change(
             time=timestamp(),
             action=action,

@@ -14,7 +14,7 @@ _DAY_STEPS = (1, 2, 3, 5, 7, 10, 14, 21, 28, 42, 56, 91, 182, 364)
 
 @dataclass(frozen=True)
 class Ticks:
-    """From the axis's low end to its high end."""
+    """The ticks' values and their labels, from the axis's low end to its high end."""
 
     values: np.ndarray
     words: list[str]
@@ -41,6 +41,7 @@ class Axis:
     days: Days | None = None
 
     def ticks(self, values: np.ndarray) -> Ticks:
+        """A few round ticks that span these values."""
         values = np.append(values[np.isfinite(values)], self.reach)
         low, high = (values.min(), values.max()) if len(values) else (0, 1)
         if self.days:
@@ -55,6 +56,7 @@ class Axis:
         return Ticks(marks, [self.write(mark) for mark in marks])
 
     def write(self, value: float) -> str:
+        """A tick's label, such as 20% or 1.5k."""
         if self.percent:
             return f"{100 * value:g}%"
         for size, suffix in ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k")):
@@ -63,15 +65,16 @@ class Axis:
         return f"{value:g}"
 
     def place(self, values: np.ndarray, ticks: Ticks, start: float, end: float) -> np.ndarray:
-        """Where the values lie between two coordinates."""
+        """The values' coordinates, if the first tick lies at `start` and the last at `end`."""
         scale = np.log if self.log else np.asarray
         return np.interp(scale(values), scale(ticks.values[[0, -1]]), [start, end])
 
 
 def _multiples(low: float, high: float, step: float) -> np.ndarray:
-    """Of the step, from one at or below `low` to one at or above `high`."""
+    """The multiples of `step`, from one at or below `low` to one at or above `high`."""
     first = np.floor(low / step + 1e-9)
-    return np.arange(first, max(np.ceil(high / step - 1e-9), first + 1) + 1) * step + 0.0
+    last = max(np.ceil(high / step - 1e-9), first + 1)
+    return np.arange(first, last + 1) * step + 0.0  # adding 0.0 turns -0.0 into 0.0
 
 
 def _calendar(low: float, high: float, days: Days) -> Ticks:

@@ -16,11 +16,12 @@ from fraudops.report.axes import Axis
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#332288", "#661100")
 _INK, _GREY, _GRID, _ALARM = "#1c2430", "#5a6575", "#dde3ea", "#b42318"
 _WIDTH, _LEFT, _RIGHT, _PLOT_HEIGHT = 360, 50, 332, 170
-_LETTER = 7.0  # a generous width for one, in the size of the labels
+_MARGIN = 12  # around the charts of a document
+_LETTER_WIDTH = 7.0  # generous, at the size of the labels
 
 
 class Line(NamedTuple):
-    """A `guide` is what the others are held against. NaN breaks a line."""
+    """One series of a chart. NaN breaks it. A `guide` is a dashed line to compare others with."""
 
     name: str
     x: np.ndarray
@@ -30,26 +31,38 @@ class Line(NamedTuple):
 
 
 class Chart(NamedTuple):
+    """A drawing that a template can show as it is, or that `document` can put into a file."""
+
     title: str
     drawing: str
     height: int
 
     def __html__(self) -> str:
-        return side_by_side([self])
+        return _svg(self.title, f'viewBox="0 0 {_WIDTH} {self.height}"', self.drawing)
 
 
-def side_by_side(charts: Sequence[Chart]) -> str:
-    """One SVG document."""
-    size = f"{_WIDTH * len(charts)} {max(chart.height for chart in charts)}"
-    title = escape("; ".join(chart.title for chart in charts))
-    groups = (
-        f'<g transform="translate({number * _WIDTH})">{chart.drawing}</g>'
-        for number, chart in enumerate(charts)
-    )
+def document(charts: Sequence[Chart], caption: str = "") -> str:
+    """An SVG file with the charts one below another, so that it fits a phone.
+
+    The `caption` stands above them, and says which rows they are of.
+    """
+    parts, top = [], _MARGIN
+    for row in textwrap.wrap(caption, int(_WIDTH / _LETTER_WIDTH)):
+        top += 16
+        parts.append(_text(_MARGIN, top - 4, row, kind="label"))
+    for chart in charts:
+        parts.append(f'<g transform="translate({_MARGIN} {top + _MARGIN})">{chart.drawing}</g>')
+        top += _MARGIN + chart.height
+    width, height = _WIDTH + 2 * _MARGIN, top + _MARGIN
+    size = f'viewBox="0 0 {width} {height}" width="{width}" height="{height}"'
+    return _svg("; ".join(chart.title for chart in charts), size, "".join(parts))
+
+
+def _svg(title: str, size: str, drawing: str) -> str:
     return (
-        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {size}" role="img" '
-        f'aria-label="{title}" font-family="system-ui, sans-serif" font-size="12" '
-        f'style="background:#fff">{"".join(groups)}</svg>'
+        f'<svg xmlns="http://www.w3.org/2000/svg" {size} role="img" '
+        f'aria-label="{escape(title)}" font-family="system-ui, sans-serif" font-size="12" '
+        f'style="background:#fff">{drawing}</svg>'
     )
 
 
@@ -60,29 +73,32 @@ def lines(title: str, drawn: Sequence[Line], x: Axis, y: Axis) -> Chart:
     across = x.ticks(np.concatenate([[], *(line.x for line in drawn)]))
     up = y.ticks(np.concatenate([[], *(line.y for line in drawn)]))
     for at, words in zip(x.place(across.values, across, _LEFT, _RIGHT), across.words, strict=True):
-        parts += [_rule(f"M{at:.1f} {top}V{bottom}"), _text(at, bottom + 16, words, "middle")]
+        parts += [_grid_line(f"M{at:.1f} {top}V{bottom}"), _text(at, bottom + 16, words, "middle")]
     for at, words in zip(y.place(up.values, up, bottom, top), up.words, strict=True):
-        parts += [_rule(f"M{_LEFT} {at:.1f}H{_RIGHT}"), _text(_LEFT - 5, at + 4, words, "end")]
+        parts += [_grid_line(f"M{_LEFT} {at:.1f}H{_RIGHT}"), _text(_LEFT - 5, at + 4, words, "end")]
     parts.append(_text((_LEFT + _RIGHT) / 2, bottom + 33, x.label, "middle", "label"))
 
-    key_x, key_y = 0.0, bottom + 53
+    legend_x, legend_y = 0.0, bottom + 53
     for number, line in enumerate(drawn):
         colour = _COLOURS[(number if line.colour is None else line.colour) % len(_COLOURS)]
         points = x.place(line.x, across, _LEFT, _RIGHT), y.place(line.y, up, bottom, top)
         parts.append(_stroke(*points, line.style, colour))
         if line.name and len(drawn) > 1:
-            name = _cut(line.name, 46)
-            width = 34 + _LETTER * len(name)
-            if key_x and key_x + width > _WIDTH:
-                key_x, key_y = 0, key_y + 17
-            sample = key_x + np.array([3.0, 17.0]), np.full(2, key_y - 4.0)
-            parts += [_stroke(*sample, line.style, colour), _text(key_x + 23, key_y, name)]
-            key_x += width
-    return Chart(title, "".join(parts), key_y + 8 if key_x else bottom + 41)
+            name = _shortened(line.name, 46)
+            width = 34 + _LETTER_WIDTH * len(name)
+            if legend_x and legend_x + width > _WIDTH:
+                legend_x, legend_y = 0, legend_y + 17
+            sample = legend_x + np.array([3.0, 17.0]), np.full(2, legend_y - 4.0)
+            parts += [_stroke(*sample, line.style, colour), _text(legend_x + 23, legend_y, name)]
+            legend_x += width
+    return Chart(title, "".join(parts), legend_y + 8 if legend_x else bottom + 41)
 
 
 def bars(title: str, values: Mapping[str, float], x: Axis, alarming: Collection[str] = ()) -> Chart:
-    """Each bar has its name above it, so that a long name takes no room from the bars."""
+    """A bar for each value, in red if its name is `alarming`.
+
+    The name stands above the bar, so that a long one takes no room from it.
+    """
     parts, top = _heading(title, x.label)
     ticks = x.ticks(np.array([0, *values.values()]))
     widths = x.place(np.array([*values.values()]), ticks, 0, _WIDTH - 52)
@@ -90,13 +106,13 @@ def bars(title: str, values: Mapping[str, float], x: Axis, alarming: Collection[
         colour = _ALARM if name in alarming else _COLOURS[0]
         figure = f"{value:.0%}" if x.percent else f"{value:.2f}"
         bar = f'<rect y="{top + 10}" width="{max(width, 1):.1f}" height="8" fill="{colour}"/>'
-        parts += [_text(0, top + 6, _cut(name, 50)), bar, _text(width + 5, top + 18, figure)]
+        parts += [_text(0, top + 6, _shortened(name, 50)), bar, _text(width + 5, top + 18, figure)]
         top += 32
     return Chart(title, "".join(parts), top)
 
 
 def _heading(title: str, label: str) -> tuple[list[str], int]:
-    """The title and the label, and where they end."""
+    """The SVG of the title and the label, and the height at which the plot can begin."""
     rows = textwrap.wrap(title, 40, max_lines=3, placeholder="…")
     parts = [
         f'<text y="{15 + 18 * number}" font-size="14" font-weight="600" fill="{_INK}">'
@@ -123,11 +139,11 @@ def _stroke(x: np.ndarray, y: np.ndarray, style: str, colour: str) -> str:
     return {"points": marks, "dotted": line + marks}.get(style, line)
 
 
-def _cut(words: str, most: int) -> str:
+def _shortened(words: str, most: int) -> str:
     return words if len(words) <= most else f"{words[: most - 1]}…"
 
 
-def _rule(path: str) -> str:
+def _grid_line(path: str) -> str:
     return f'<path d="{path}" stroke="{_GRID}"/>'
 
 

@@ -9,7 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from fraudops.config.layout import Layout, read_json
+from fraudops.config.layout import Layout
+from fraudops.evaluation.results import SUMMARY, read_summary
 from fraudops.registry import experiments
 from fraudops.registry.versions import Registry, Version
 from fraudops.report import monitoring
@@ -26,7 +27,7 @@ class Reports(NamedTuple):
 def keep(layout: Layout, version: Version, results: Path) -> None:
     """Store with a new version what its report is made from."""
     version.results(layout).mkdir()
-    for name in (BODY, "summary.json"):
+    for name in (BODY, SUMMARY):
         shutil.copyfile(results / name, version.results(layout) / name)
 
 
@@ -38,13 +39,15 @@ def refresh(layout: Layout) -> Reports:
         if version.results(layout).exists():  # the first release kept nothing
             page = layout.data / "reports" / f"version-{version.version}" / "report.html"
             page.parent.mkdir(parents=True, exist_ok=True)
-            pages[write_training(layout, version.results(layout), page=page)] = page
+            key = write_training(layout, version.results(layout), page=page)
+            pages[key] = page
     for experiment in experiments.listed(layout):
         if registry.with_digest(experiment.digest):
             write_training(layout, experiment.results(layout))
     with suppress(FileNotFoundError):  # there are no results, or a run is replacing them
         results = layout.data / "evaluate"
-        pages[write_training(layout, results)] = results / "report.html"
+        key = write_training(layout, results)
+        pages[key] = results / "report.html"
     monitoring.refresh(layout)
     return Reports(pages, layout.monitor / "report.html")
 
@@ -52,15 +55,24 @@ def refresh(layout: Layout) -> Reports:
 def write_training(
     layout: Layout, results: Path, experiment: str | None = None, page: Path | None = None
 ) -> str:
-    """Write the report of `evaluate`'s `results`, among them or to `page`.
+    """Write a training report, headed by where its detector stands now.
 
-    Returns the key of the result that it describes.
+    Args:
+        layout: The workspace.
+        results: A folder that `evaluate` wrote.
+        experiment: The name that the results are about to be kept under, if any.
+        page: The file to write. Default: report.html among the results.
+
+    Returns:
+        The key of the result that it describes.
     """
-    body, summary = (results / BODY).read_text("utf-8"), read_json(results / "summary.json")
+    body = (results / BODY).read_text("utf-8")
+    summary = read_summary(results)
     registry, best = Registry.load(layout), summary["leaderboard"][0]
     version = registry.with_digest(best["digest"])
-    if not (version or experiment) and (kept := experiments.with_digest(layout, best["digest"])):
-        experiment = kept.name
+    if not (version or experiment):
+        kept = experiments.with_digest(layout, best["digest"])
+        experiment = kept.name if kept else None
     judgement = registry.judgement_of(version.version) if version else None
     write_page(
         "training.html",

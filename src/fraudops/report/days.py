@@ -13,7 +13,7 @@ _EPOCH = date(1970, 1, 1)
 
 
 def dates(start: str | None, end: str | None) -> str | None:
-    """The days of two moments such as "2025-03-01 14:05", if there are any."""
+    """Two moments such as "2025-03-01 14:05" as a span of days, or None without them."""
     return re.sub(r" \d\d:\d\d", "", f"{start} to {end}") if start else None
 
 
@@ -35,7 +35,7 @@ class Days:
         return cls(True), (date.fromisoformat(moment[:10]) - _EPOCH).days * DAY
 
     def name(self, time: float) -> str:
-        """Of the day that holds a time in microseconds."""
+        """The name of the day that holds a time in microseconds."""
         day = floor(time / DAY)
         return str(_EPOCH + timedelta(day)) if self.dated else f"day {day}"
 

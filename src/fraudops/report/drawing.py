@@ -11,7 +11,10 @@ from fraudops.config.layout import replacing
 
 
 def write_page(template: str, path: Path, **content: Any) -> None:
-    """The page appears whole or not at all. It can say when it was `written`."""
+    """Render a template to a file, which appears whole or not at all.
+
+    Besides the `content`, the template gets the time at which it is `written`.
+    """
     written = f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"
     page = _templates().get_template(template).render(written=written, **content)
     with replacing(path) as draft:

@@ -1,6 +1,5 @@
-"""The monitoring report, and the replay's plot."""
+"""The monitoring report."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,8 +20,20 @@ _MOST_BARS, _MOST_SIGNALS, _MOST_VERSIONS = 8, 5, 4
 
 
 def write(layout: Layout, result: dict[str, Any], days: Days | None, review_cost: float) -> None:
-    """Report the newest check in checks.json. `days` is None if the rows have no times."""
-    kept = {"result": result, "dated": days and days.dated, "review_cost": review_cost}
+    """Keep a check's result, and write the report of it.
+
+    Args:
+        layout: The workspace. Its checks.json ends with this check.
+        result: What `monitoring.verdict.check` gave.
+        days: The calendar, or None if the rows have no times.
+        review_cost: What a review was counted at.
+    """
+    kept = {
+        "result": result,
+        "dated": days.dated if days else None,
+        "review_cost": review_cost,
+        "history": Registry.load(layout).history,
+    }
     write_json(layout.monitor / _LAST_CHECK, kept)
     refresh(layout)
 
@@ -35,20 +46,26 @@ def refresh(layout: Layout) -> None:
     live = registry.judgement_of(registry.champion)
     page: dict[str, Any] = {"registry": registry, "gated": Overview.at_the_gate(live, "challenger")}
     summary = registry.require("champion").results(layout) / "summary.json"
-    page["tested"] = summary.exists() and Overview.in_the_test(read_json(summary))
+    page["tested"] = Overview.in_the_test(read_json(summary)) if summary.exists() else None
     if not (layout.monitor / _LAST_CHECK).exists():
         if path.exists():  # the first release's, which kept nothing to make it from
             write_page("monitoring.html", path, **page)
         return
     kept = read_json(layout.monitor / _LAST_CHECK)
     result, checks = kept["result"], read_json(layout.monitor / "checks.json")["checks"]
-    figures = [_alarms(result["signals"])] if result["signals"] else []
+    page["overtaken"] = kept.get("history") != registry.history  # by a new version or champion
+    figures = [_alarm_chart(result["signals"])] if result["signals"] else []
     if kept["dated"] is not None:
         days = Days(kept["dated"])
-        figures += [_share(s, checks[-1]["clock"], days) for s in _notable(result["signals"])]
-        page["history"] = _history(checks, days)
-    if (measured := result["performance"])["metrics"]:
+        figures += [
+            _signal_chart(s, checks[-1]["clock"], days) for s in _notable(result["signals"])
+        ]
+        page["history"] = _history_charts(checks, days)
+    measured = result["performance"]
+    if measured["metrics"]:
         period = None if kept["dated"] is None else dates(measured["start"], measured["end"])
+        if period:
+            page["then"] = dates(measured.get("reference_start"), measured.get("reference_end"))
         page["measured"] = Overview(
             measured["metrics"], period, measured["days"], kept["review_cost"]
         )
@@ -63,7 +80,8 @@ def _notable(signals: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return [*own, *columns[: max(alarms, 1)]][:_MOST_SIGNALS]
 
 
-def _alarms(signals: list[dict[str, Any]]) -> Chart:
+def _alarm_chart(signals: list[dict[str, Any]]) -> Chart:
+    """Bars of how near each signal is to its alarm."""
     ranked = sorted(signals, key=lambda signal: -signal["excess"])[:_MOST_BARS]
     excess = {signal["name"]: max(signal["excess"], 0) for signal in ranked}
     alarming = [name for name, value in excess.items() if value >= 1]
@@ -71,8 +89,8 @@ def _alarms(signals: list[dict[str, Any]]) -> Chart:
     return charts.bars("How far each signal has moved", excess, axis, alarming)
 
 
-def _share(signal: dict[str, Any], now: int, days: Days) -> Chart:
-    """With a gap where days were skipped."""
+def _signal_chart(signal: dict[str, Any], now: int, days: Days) -> Chart:
+    """A signal's share day by day, beside its usual one. A line breaks where days were skipped."""
     time = now - np.array(signal["series"]["days_ago"]) * DAY
     gaps = np.flatnonzero(np.diff(time) > 1.5 * DAY) + 1
     x, share, usual = (
@@ -88,7 +106,7 @@ def _share(signal: dict[str, Any], now: int, days: Days) -> Chart:
     )
 
 
-def _history(checks: list[dict[str, Any]], days: Days) -> list[Chart]:
+def _history_charts(checks: list[dict[str, Any]], days: Days) -> list[Chart]:
     """A line for each of the last champions. One day's checks make no line, and so no chart."""
     measured = [check for check in checks if check["metrics"]]
     versions = list(dict.fromkeys(check["model_version"] for check in reversed(measured)))
@@ -112,23 +130,3 @@ def _history(checks: list[dict[str, Any]], days: Days) -> list[Chart]:
         chart("share_saved", "Money saved, at each check", saved),
         chart("ap", "Average precision, at each check", Axis("1 is perfect", reach=(0, 1))),
     ]
-
-
-def write_replay(result: dict[str, Any], daily: dict[str, np.ndarray], path: Path) -> None:
-    """`daily` holds the money that each strategy saved on each day from the result's start."""
-    days, start = Days.starting(result["start"])
-    time = start + np.arange(len(daily["never"])) * DAY
-    weekly, gain = [], []
-    for colour, (name, saved) in enumerate(daily.items()):
-        course, ahead = result["strategies"][name], np.cumsum(saved - daily["never"])
-        weekly.append(Line(name, time[6:], np.convolve(saved, np.ones(7), "valid")))
-        gain.append(Line(f"{name}: {len(course['retrains'])} retrains", time, ahead, colour=colour))
-        promoted = np.array(course["promotions"], int)
-        gain.append(Line("", time[promoted], ahead[promoted], "points", colour))
-    x = Axis(days.period(time[0], time[-1]), days=days)
-    drawn = [
-        charts.lines("Money saved", weekly, x, Axis("In the 7 days to each date")),
-        charts.lines("Gain over never retraining", gain, x, Axis("So far. A dot is a promotion.")),
-    ]
-    path.parent.mkdir(exist_ok=True)
-    path.write_text(charts.side_by_side(drawn), "utf-8")

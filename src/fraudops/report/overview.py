@@ -1,9 +1,9 @@
 """What a manager asks of a detector: money, workload, and good customers turned away."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self, cast
 
-from fraudops.evaluation.intervals import Estimate
+from fraudops.evaluation.results import Estimate, Summary
 from fraudops.registry.versions import Judgement
 from fraudops.report.days import dates
 
@@ -29,22 +29,23 @@ class Overview:
 
     @classmethod
     def at_the_gate(cls, judgement: Judgement | None, role: str) -> Self | None:
-        """Of the champion or the challenger, if the gate scored rows that were new to both."""
+        """The figures of the "champion" or "challenger", if the gate had rows new to both."""
         if not (judgement and judgement.basis == "new_data" and judgement.figures):
             return None
         period = dates(judgement.start, judgement.end)
-        return cls(judgement.figures[role], period, judgement.days, judgement.review_cost)
+        totals = cast(dict[str, Estimate], judgement.figures[role])
+        return cls(totals, period, judgement.days, judgement.review_cost)
 
     @classmethod
-    def in_the_test(cls, summary: dict[str, Any]) -> Self:
-        """Of the chosen pipeline in what `evaluate` wrote."""
+    def in_the_test(cls, summary: Summary) -> Self:
+        """The chosen pipeline's figures on the test rows."""
         data, review_cost = summary["data"], summary["costs"]["review_cost"]
         totals = summary["leaderboard"][0]["test"]
         return cls(totals, data["test_period"], data["test_days"], review_cost)
 
     @property
     def daily(self) -> bool:
-        """Less than a day says little of a whole one, so its figures stay totals."""
+        """Whether figures are given by the day. Those of less than a day stay totals."""
         return (self.days or 0) >= 1
 
     @property
@@ -52,7 +53,13 @@ class Overview:
         return "a day" if self.daily else "in all"
 
     def rate(self, name: str) -> Estimate:
-        return {end: self._per_unit(value) for end, value in self.totals[name].items()}
+        """A total, in the `unit`."""
+        total = self.totals[name]
+        return Estimate(
+            value=self._per_unit(total["value"]),
+            low=self._per_unit(total["low"]),
+            high=self._per_unit(total["high"]),
+        )
 
     @property
     def payments(self) -> float:
@@ -63,7 +70,7 @@ class Overview:
         return self.totals["tp"]["value"] + self.totals["fn"]["value"]
 
     def share(self, name: str) -> float:
-        """Of all the payments."""
+        """A total, as a share of all the payments."""
         return self.totals[name]["value"] / self.payments
 
     @property
@@ -79,7 +86,7 @@ class Overview:
 
     @property
     def doubts(self) -> list[str]:
-        """Why it may not be worth running."""
+        """A sentence for each reason why the detector may not be worth running."""
         ours, *_ = self.costs.values()
         doubts = [f"{way} would cost less." for way, cost in self.costs.items() if cost < ours]
         if not doubts and self.totals["money_saved"]["low"] <= 0:

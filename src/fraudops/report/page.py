@@ -11,6 +11,7 @@ from fraudops.decisions.costs import Prices
 from fraudops.detector.detector import Manifest
 from fraudops.evaluation import intervals
 from fraudops.evaluation.metrics import Cases
+from fraudops.evaluation.results import Segments, Summary
 from fraudops.report import charts, plots
 from fraudops.report.days import Days
 from fraudops.report.drawing import write_page
@@ -34,12 +35,14 @@ class Evidence:
     checks: list[dict[str, Any]]
 
 
-def write(summary: dict[str, Any], evidence: Evidence, folder: Path) -> None:
+def write(summary: Summary, evidence: Evidence, folder: Path) -> None:
     """Write the report's body, and its first two charts on their own."""
     cases, best = evidence.cases, summary["leaderboard"][0]
     score = evidence.scores[best["pipeline"]]
     curves = plots.ranking(cases, evidence.scores)
-    (folder / "curves.svg").write_text(charts.side_by_side(curves), "utf-8")
+    period = summary["data"]["test_period"]
+    caption = f"The test rows, {period}." if period else "The test rows."
+    (folder / "curves.svg").write_text(charts.document(curves, caption), "utf-8")
     figures = [
         *curves,
         plots.money(cases, score, evidence.prices, best["test"]["money_saved"]["value"]),
@@ -50,11 +53,15 @@ def write(summary: dict[str, Any], evidence: Evidence, folder: Path) -> None:
     if np.ptp(cases.time):
         days = Days.of(evidence.manifest.spec)
         figures.append(plots.over_time(cases, score, evidence.alerted, days))
-    content = {"checks": evidence.checks, "lead": _lead(evidence), "figures": figures}
+    content = {
+        "checks": evidence.checks,
+        "lead": _lead_over_runner_up(evidence),
+        "figures": figures,
+    }
     write_page("details.html", folder / BODY, **summary, **content)
 
 
-def _lead(evidence: Evidence) -> intervals.Estimate | None:
+def _lead_over_runner_up(evidence: Evidence) -> intervals.Estimate | None:
     """The chosen pipeline's test AP less the runner-up's, on the same draws."""
     if len(evidence.scores) < 2:
         return None
@@ -65,10 +72,17 @@ def _lead(evidence: Evidence) -> intervals.Estimate | None:
     return intervals.estimates({"ap": first - second})["ap"]
 
 
-def by_segment(
-    values: pd.Series | None, cases: Cases, alerted: np.ndarray
-) -> dict[str, Any] | None:
-    """The legitimate rows and the frauds with each value, and how many of each were got wrong."""
+def by_segment(values: pd.Series | None, cases: Cases, alerted: np.ndarray) -> Segments | None:
+    """Count the errors in each segment of the test rows.
+
+    Args:
+        values: Each row's segment. Many numbers are cut into bands, and rare values are pooled.
+        cases: The rows.
+        alerted: Whether each was reviewed or declined.
+
+    Returns:
+        The counts, or None without `values`.
+    """
     if values is None:
         return None
     if pd.api.types.is_numeric_dtype(values) and values.nunique() > _MOST_SEGMENTS:

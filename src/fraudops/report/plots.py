@@ -1,13 +1,12 @@
 """The training report's charts."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
 from fraudops.decisions import policy
 from fraudops.decisions.costs import Prices
 from fraudops.evaluation.metrics import Cases, Ranking, average_precision
+from fraudops.evaluation.results import LeaderboardEntry
 from fraudops.report import charts
 from fraudops.report.axes import Axis
 from fraudops.report.charts import Chart, Line
@@ -32,14 +31,15 @@ def ranking(cases: Cases, scores: dict[str, np.ndarray]) -> list[Chart]:
         steps = np.append(0, recall).repeat(2)[1:-1], ranked.precision[shown].repeat(2)
         precise.append(Line(name, *steps))
         roc.append(Line(name, np.array([0, *alarms, 1]), np.array([0, *recall, 1])))
-    precision = _share("Precision: the share of alerts that are fraud")
+    precision = _share_axis("Precision: the share of alerts that are fraud")
     return [
-        charts.lines("Precision and recall", precise, _share(_RECALL), precision),
-        charts.lines("ROC", roc, _share("False-positive rate"), _share(_RECALL)),
+        charts.lines("Precision and recall", precise, _share_axis(_RECALL), precision),
+        charts.lines("ROC", roc, _share_axis("False-positive rate"), _share_axis(_RECALL)),
     ]
 
 
 def calibration(cases: Cases, score: np.ndarray) -> Chart:
+    """The real fraud rate against the predicted one, in bands of probability."""
     band = np.digitize(score, [0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 0.6, 0.9])
     rows, predicted, real = (np.bincount(band, cases.weight * v) for v in (1, score, cases.label))
     shown = real > 0
@@ -54,27 +54,29 @@ def calibration(cases: Cases, score: np.ndarray) -> Chart:
 
 
 def money(cases: Cases, score: np.ndarray, prices: Prices, saved: float) -> Chart:
+    """What reviewing or declining above each threshold saves, beside what the policy `saved`."""
     thresholds = np.linspace(0.01, 0.99, 99)
     band, drawn = np.digitize(score, thresholds), []
     for decision in (policy.REVIEW, policy.DECLINE):
-        each = (
-            prices.savings(np.full(len(score), decision), cases.label, cases.amount) * cases.weight
-        )
-        above = np.cumsum(np.bincount(band, each, len(thresholds) + 1)[::-1])[::-1][1:]
+        each = prices.savings(np.full(len(score), decision), cases.label, cases.amount)
+        by_band = np.bincount(band, each * cases.weight, len(thresholds) + 1)
+        above = np.cumsum(by_band[::-1])[::-1][1:]
         above[above < min(0, saved)] = np.nan  # a deep loss would flatten the rest
         drawn.append(Line(f"{policy.DECISIONS[decision]} above it", thresholds, above))
     ours = "the policy, which weighs the amount"
     drawn.append(Line(ours, thresholds[[0, -1]], np.full(2, saved), "guide"))
-    x, y = _share("Threshold probability"), Axis("Money saved", reach=(0,))
+    x, y = _share_axis("Threshold probability"), Axis("Money saved", reach=(0,))
     return charts.lines("Money against threshold", drawn, x, y)
 
 
 def importance(effects: dict[str, float]) -> Chart:
+    """Bars for the groups of features with the largest effects."""
     top = {name: effects[name] for name in sorted(effects, key=lambda name: -effects[name])[:8]}
     return charts.bars("What gives frauds away", top, Axis("Mean effect on the log-odds"))
 
 
 def over_time(cases: Cases, score: np.ndarray, alerted: np.ndarray, days: Days) -> Chart:
+    """AP and the share of frauds alerted, in periods of about 25 frauds or more."""
     periods = int(np.clip(cases.label.sum() // 25, 2, 16))
     band, edges = pd.cut(cases.time, periods, labels=False, retbins=True)
     points = []
@@ -94,7 +96,8 @@ def over_time(cases: Cases, score: np.ndarray, alerted: np.ndarray, days: Days) 
     )
 
 
-def search(leaderboard: list[dict[str, Any]]) -> Chart:
+def search(leaderboard: list[LeaderboardEntry]) -> Chart:
+    """Each pipeline's complete trials, and its best so far."""
     drawn = []
     for colour, entry in enumerate(leaderboard):
         done = [(t["number"] + 1, t["ap"]) for t in entry["trials"] if t["state"] == "complete"]
@@ -108,5 +111,5 @@ def search(leaderboard: list[dict[str, Any]]) -> Chart:
     return charts.lines("Search history", drawn, x, y)
 
 
-def _share(label: str) -> Axis:
+def _share_axis(label: str) -> Axis:
     return Axis(label, percent=True, reach=(0, 1))

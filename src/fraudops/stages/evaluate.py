@@ -20,6 +20,7 @@ from fraudops.detector.member import Member
 from fraudops.errors import InputError
 from fraudops.evaluation import intervals
 from fraudops.evaluation.metrics import Cases
+from fraudops.evaluation.results import DataFacts, LeaderboardEntry, Summary
 from fraudops.features import screening
 from fraudops.ledger.history import History
 from fraudops.ledger.splits import sample
@@ -59,7 +60,10 @@ def main(run: Run) -> None:
     terms = Terms(pricing.of_ledger_rows(ledger, settings, dataset.arrival[rows]))
     tested = {name: margins[name]["test"] for name in done}
     scores = {name: candidate.blend.probability(tested) for name, candidate in candidates.items()}
-    leaderboard = [
+    digests = {name: _digest(run, dataset, one, margins) for name, one in candidates.items()}
+    # Other costs give the same detector other money figures, and so a result of its own.
+    costs = hashlib.sha256(settings.policy.model_dump_json().encode()).hexdigest()[:8]
+    leaderboard: list[LeaderboardEntry] = [
         {
             "pipeline": name,
             "validation_ap": candidate.ap,
@@ -68,15 +72,13 @@ def main(run: Run) -> None:
             "members": {member: part.share for member, part in candidate.blend.parts.items()},
             "params": results.get(name, {}).get("params", {}),
             "trials": results.get(name, {}).get("trials", []),
-            "digest": _digest(run, dataset, candidate, margins),
+            "digest": digests[name],
             "started": min(results[member]["started"] for member in candidate.blend.parts),
             "seconds": sum(results[member]["seconds"] for member in candidate.blend.parts),
+            "key": f"{digests[name]}-{costs}",
         }
         for name, candidate in candidates.items()
     ]
-    # Other costs give the same detector other money figures, and so a result of its own.
-    costs = hashlib.sha256(settings.policy.model_dump_json().encode()).hexdigest()[:8]
-    leaderboard = [entry | {"key": f"{entry['digest']}-{costs}"} for entry in leaderboard]
     validation = (
         np.concatenate(checked),
         detector.manifest.blend.probability(validated),
@@ -87,13 +89,13 @@ def main(run: Run) -> None:
     decision = policy.simulated(cases, test[1], settings.policy, detector.manifest.traffic, terms)
     alerted = decision != policy.APPROVE
     checks = read_json(run.path("validation.json"))
-    summary = {
+    summary: Summary = {
         "leaderboard": leaderboard,
         "not_trained": {name: result for name, result in results.items() if name not in done},
         "left_out": dataset.left_out
         | dict.fromkeys(snapshot["lapsed"], "later transactions came without it"),
         "findings": list(dataset.findings),
-        "data": _sizes(dataset, cases) | {"warnings": sum(not one["passed"] for one in checks)},
+        "data": _data_facts(dataset, cases, warnings=sum(not one["passed"] for one in checks)),
         "segment": page.by_segment(_segment(run, dataset, rows), cases, alerted),
         "costs": pricing.flat_policy.model_dump(),
         "libraries": fingerprint.libraries(),
@@ -179,7 +181,7 @@ def _digest(
     return digest.hexdigest()[:16]
 
 
-def _sizes(dataset: Dataset, test: Cases) -> dict[str, Any]:
+def _data_facts(dataset: Dataset, test: Cases, warnings: int) -> DataFacts:
     timed, learnt = bool(dataset.spec.roles.time), dataset.splits.final
     days, time = Days.of(dataset.spec), dataset.cases.time[learnt]
     weight = dataset.pool_weight[learnt]
@@ -194,6 +196,7 @@ def _sizes(dataset: Dataset, test: Cases) -> dict[str, Any]:
         "test_frauds": int(test.label.sum()),
         "test_period": days.period(test.time.min(), test.time.max()) if timed else None,
         "test_days": float(np.ptp(test.time) / DAY) or None,
+        "warnings": warnings,
     }
 
 

@@ -17,7 +17,7 @@ from fraudops.registry.versions import Registry, Version
 from fraudops.report import current
 from fraudops.stages import Run
 from fraudops.tracking import updates
-from fraudops.tracking.store import Receipt
+from fraudops.tracking.store import SyncState
 from fraudops.tuning.dataset import Dataset
 
 log = logging.getLogger(__name__)
@@ -74,13 +74,13 @@ def offer(
         from fraudops.tracking import model  # MLflow is slow to load
 
         # A number that someone else has taken in MLflow is passed over, so that ours match its.
-        taken = Receipt.load(layout, layout.settings().team).highest if registry.versions else 0
+        taken = SyncState.load(layout, layout.settings().team).highest if registry.versions else 0
         number = 1 + max([taken, *(known.version for known in registry.versions)])
         facts = described.model_dump(include=set(Version.model_fields))
         version = Version(**facts | {"version": number, "registered_at": timestamp()})
         model.save(layout, settings, results, version, sample)
         current.keep(layout, version, results)
-    Registry.update(layout, lambda latest: latest.offering(version))
+    Registry.update(layout, lambda latest: latest.after_registering(version))
     return version
 
 

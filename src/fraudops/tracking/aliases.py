@@ -5,7 +5,6 @@ is only behind the workspace.
 """
 
 import logging
-from functools import partial
 from typing import Any
 
 from fraudops.config.layout import Layout, timestamp
@@ -25,7 +24,10 @@ def holders(model: Any) -> dict[str, str]:
 
 
 def place(mlflow: Connection, model: Any, wanted: dict[str, str]) -> None:
-    """Put the aliases on these versions. Meanwhile the tag names both places, in case of a kill."""
+    """Put the aliases on the `wanted` versions, and take them off any others.
+
+    While one moves, its tag names both places, so that a kill isn't mistaken for a person's move.
+    """
     client, name = mlflow.client, mlflow.name
     for alias in ALIASES:
         tag = f"fraudops.{alias}"
@@ -41,16 +43,18 @@ def place(mlflow: Connection, model: Any, wanted: dict[str, str]) -> None:
 
 
 def moved(model: Any, registry: Registry) -> dict[str, str | None]:
-    """The aliases that are not where we put them, with the number of the version that has each."""
+    """The aliases that a person has moved, each with its new version, or None if deleted."""
     now = holders(model)
-    return {
-        alias: now.get(alias)
-        for alias in ALIASES
-        if (placed := _placed(model, alias, registry)) and now.get(alias, _NOBODY) not in placed
-    }
+    moves = {}
+    for alias in ALIASES:
+        placed = _placed(model, alias, registry)
+        if placed and now.get(alias, _NOBODY) not in placed:
+            moves[alias] = now.get(alias)
+    return moves
 
 
 def _placed(model: Any, alias: str, registry: Registry) -> list[str]:
+    """The versions on which we may have left an alias: one, or two if we were moving it."""
     if tag := model.tags.get(f"fraudops.{alias}"):
         return list(tag.split())
     # The first release left no such tag, but its history tells the champion.
@@ -58,11 +62,12 @@ def _placed(model: Any, alias: str, registry: Registry) -> list[str]:
     return [str(then)] if then and alias == "champion" and alias in model.aliases else []
 
 
-def take_up(mlflow: Connection) -> None:
+def apply_moves(mlflow: Connection) -> None:
     """Follow each move in the registry, or say on the version's page why that can't be."""
     layout, model = mlflow.layout, mlflow.model()
     registry = Registry.load(layout)
-    if not (moves := moved(model, registry) if model else {}):
+    moves = moved(model, registry) if model else {}
+    if not moves:
         return
     entries = {str(entry.version): entry for entry in mlflow.versions()}
     by_digest = {version.digest: version for version in registry.versions}
@@ -79,17 +84,19 @@ def take_up(mlflow: Connection) -> None:
             _move(layout, alias, version)
         except FraudopsError as error:
             why = f"{timestamp()}: the alias {alias} was put back, as {error}."
-            log.warning("MLflow's version %s: %s", number or placed[-1], why)
-            if (page := number or placed[-1]) in entries:
+            page = number or placed[-1]
+            log.warning("MLflow's version %s: %s", page, why)
+            if page in entries:
                 mlflow.client.set_model_version_tag(mlflow.name, page, REFUSAL_TAG, why[:2000])
 
 
 def _move(layout: Layout, alias: str, version: Version | None) -> None:
-    from fraudops.tracking import trial
+    from fraudops.tracking import smoke_test
 
     if version:
-        trial.require_usable(layout, version)
+        smoke_test.require_usable(layout, version)
     elif alias == "champion":
         raise FraudopsError("a detector must be live. Move the alias instead of deleting it")
-    change = partial(Registry.aliasing, alias=alias, number=version.version if version else None)
-    log.warning("%s was moved in MLflow. %s", alias, Registry.update(layout, change).explanation())
+    number = version.version if version else None
+    registry = Registry.update(layout, lambda latest: latest.after_alias_move(alias, number))
+    log.warning("%s was moved in MLflow. %s", alias, registry.explanation())

@@ -5,22 +5,21 @@ from typing import Any
 
 from fraudops.config.layout import Layout
 from fraudops.config.settings import Settings
+from fraudops.evaluation.results import Segments, Summary, formatted
 from fraudops.features.spec import FeatureSpec
 from fraudops.registry.versions import Version, model_folder
 from fraudops.tracking import markdown
 
 FILE = "MODEL_CARD.md"
-_LONGEST_DESCRIPTION = (
-    4000  # of the 5,000 characters that MLflow holds; the version's status needs some
-)
+_LONGEST_DESCRIPTION = 4000  # MLflow holds 5,000 characters, and the version's status needs some
 _FIGURES = {
-    "ap": ("Average precision (AP)", "{:.3f}"),
-    "money_saved": ("Money saved", "{:,.0f}"),
-    "reviews": ("Reviews", "{:,.0f}"),
-    "declines": ("Declines", "{:,.0f}"),
-    "alert_rate": ("Alert rate", "{:.2%}"),
-    "precision": ("Precision", "{:.3f}"),
-    "recall": ("Recall", "{:.3f}"),
+    "ap": ("Average precision (AP)", ".3f"),
+    "money_saved": ("Money saved", ",.0f"),
+    "reviews": ("Reviews", ",.0f"),
+    "declines": ("Declines", ",.0f"),
+    "alert_rate": ("Alert rate", ".2%"),
+    "precision": ("Precision at the threshold", ".3f"),
+    "recall": ("Recall at the threshold", ".3f"),
 }
 
 
@@ -33,11 +32,11 @@ def description(layout: Layout, version: Version) -> str:
     if len(card) <= _LONGEST_DESCRIPTION:
         return card
     fitting = card[:_LONGEST_DESCRIPTION].rpartition("\n### ")[0] or _headline(version)
-    return f"{fitting}\n\nThe rest is in `{FILE}`, among the model's files."
+    return f"{fitting}\n\n### More\n\nThe rest is in `{FILE}`, among the model's files."
 
 
-def text(version: Version, summary: dict[str, Any], spec: FeatureSpec, settings: Settings) -> str:
-    """The whole card, in Markdown. `summary` is what `evaluate` wrote."""
+def text(version: Version, summary: Summary, spec: FeatureSpec, settings: Settings) -> str:
+    """The whole card, in Markdown."""
     sections = {
         "Data": _data(version, summary),
         "Results in its test": _results(summary),
@@ -58,7 +57,7 @@ def _headline(version: Version) -> str:
     )
 
 
-def _data(version: Version, summary: dict[str, Any]) -> str:
+def _data(version: Version, summary: Summary) -> str:
     data = summary["data"]
     period = f", from {data['since']} to {data['through']}" if data["through"] else ""
     lines = [
@@ -70,20 +69,22 @@ def _data(version: Version, summary: dict[str, Any]) -> str:
     return "\n".join(lines)
 
 
-def _results(summary: dict[str, Any]) -> str:
-    data, test = summary["data"], summary["leaderboard"][0]["test"]
+def _results(summary: Summary) -> str:
+    data, best = summary["data"], summary["leaderboard"][0]
     rows = []
     for name, (title, form) in _FIGURES.items():
-        value, low, high = (form.format(test[name][end]) for end in ("value", "low", "high"))
+        value, low, high = formatted(best["test"][name], form)
         rows.append([title, value, f"{low} to {high}"])
     period = f", {data['test_period']}" if data["test_period"] else ""
     return (
         f"On {data['test_rows']:,} rows with {data['test_frauds']:,} frauds{period}, split "
-        f"{data['split']}.\n\n{markdown.table(['', 'value', '95% interval'], rows)}"
+        f"{data['split']}. Money and alerts are totals, and follow the costs. The threshold, "
+        f"{best['threshold']:.3f}, gave the best validation F1, and decides nothing.\n\n"
+        + markdown.table(["", "value", "95% interval"], rows)
     )
 
 
-def _limits(summary: dict[str, Any], spec: FeatureSpec) -> str:
+def _limits(summary: Summary, spec: FeatureSpec) -> str:
     limits = [
         "The test's figures are those of a fit that hadn't seen the test rows. This detector was "
         "then refitted with them, so only the gate and the monitor measure it as it is.",
@@ -98,7 +99,7 @@ def _limits(summary: dict[str, Any], spec: FeatureSpec) -> str:
     return "\n".join(f"- {limit}" for limit in limits)
 
 
-def _settings(summary: dict[str, Any], settings: Settings) -> str:
+def _settings(summary: Summary, settings: Settings) -> str:
     def listed(values: dict[str, Any]) -> str:
         shown = {k: f"{v:.4g}" if isinstance(v, float) else v for k, v in values.items()}
         return ", ".join(f"{name} = {value}" for name, value in shown.items())
@@ -113,7 +114,7 @@ def _settings(summary: dict[str, Any], settings: Settings) -> str:
     return "\n".join(f"- **{markdown.text(k)}:** {markdown.text(v)}" for k, v in rows.items())
 
 
-def _segments(segment: dict[str, Any] | None) -> str:
+def _segments(segment: Segments | None) -> str:
     def share(part: float, whole: float) -> str:
         return f"{part / whole:.2%}" if whole else "-"
 
@@ -136,7 +137,7 @@ def _segments(segment: dict[str, Any] | None) -> str:
 def _features(spec: FeatureSpec) -> str:
     names = sorted(feature.name for feature in spec.features())
     own = [name for name in names if "." not in name]
-    lines = [f"- **Of the payment:** {markdown.text(', '.join(own))}"] * bool(own)
+    lines = [f"- **Of the payment:** {markdown.text(', '.join(own))}"] if own else []
     derived = (name.partition(".") for name in names if "." in name)
     for column, group in groupby(derived, lambda parts: parts[0]):
         listed = ", ".join(parts[2] for parts in group)

@@ -30,7 +30,7 @@ class Connection:
             _prepare_own_store(layout)
         uri = team.mlflow or store.uri(layout)
         self.client = mlflow.MlflowClient(uri, uri)
-        with _impatient():
+        with _short_timeouts():
             self.model()
         if found := self.client.get_experiment_by_name(self.name):
             self.experiment = found.experiment_id
@@ -58,15 +58,20 @@ class Connection:
         return model
 
     def upload(self, run_id: str, file: Path) -> None:
-        """The client remembers a run's folder by its id, which a copy of a workspace shares."""
+        """Add a file to a run's artifacts.
+
+        The client's own call caches a run's folder by its id, which a copy of a workspace shares.
+        """
         folder = self.client.get_run(run_id).info.artifact_uri
         get_artifact_repository(folder, self.client.tracking_uri).log_artifact(str(file))
 
     def versions(self) -> list[Any]:
-        return _pages(self.client.search_model_versions, f"name = '{self.name}'")
+        """Every version of the registered model."""
+        return _all_pages(self.client.search_model_versions, f"name = '{self.name}'")
 
     def runs(self, condition: str) -> list[Any]:
-        return _pages(self.client.search_runs, [self.experiment], condition)
+        """Every run of the experiment that meets a condition in MLflow's search syntax."""
+        return _all_pages(self.client.search_runs, [self.experiment], condition)
 
 
 def _prepare_own_store(layout: Layout) -> None:
@@ -81,8 +86,8 @@ def _prepare_own_store(layout: Layout) -> None:
 
 
 @contextmanager
-def _impatient() -> Iterator[None]:
-    """MLflow retries a dead server for minutes, and takes its limits only from the environment."""
+def _short_timeouts() -> Iterator[None]:
+    """Give up on a dead server in seconds. MLflow takes its limits only from the environment."""
     limits = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1", "MLFLOW_HTTP_REQUEST_TIMEOUT": "10"}
     added = {name: value for name, value in limits.items() if name not in os.environ}
     os.environ.update(added)
@@ -93,7 +98,7 @@ def _impatient() -> Iterator[None]:
             del os.environ[name]
 
 
-def _pages(search: Callable[..., Any], *arguments: Any) -> list[Any]:
+def _all_pages(search: Callable[..., Any], *arguments: Any) -> list[Any]:
     page = search(*arguments)
     found = list(page)
     while page.token:

@@ -4,7 +4,10 @@ from fraudops.errors import FraudopsError, InputError
 
 
 def require(url: str, setting: str) -> None:
-    """MLflow and Prefect would retry for minutes, and Optuna would fail after the features."""
+    """Raise at once unless the PostgreSQL database at `url`, from team.`setting`, can be reached.
+
+    MLflow and Prefect would retry for minutes, and Optuna would fail only after the features.
+    """
     try:
         import psycopg2
     except ImportError:

@@ -9,11 +9,13 @@ from fraudops.tracking.connection import HISTORY_TAG, Connection
 
 _ABOUT = (
     "Card-fraud detector. `champion` is the version that scores payments, and `challenger` the one "
-    "that the gate is judging. Moving either alias here moves it in fraudops."
+    "that the gate is judging. Moving either alias here moves it in fraudops. MLflow's button "
+    "*Promote model* doesn't: it only copies a version to another model."
 )
 _LONGEST_DESCRIPTION = 5000
-_NEWS = {aliases.REFUSAL_TAG: "Not taken up", "status": "Status", "gate": "The gate"}
-_HEADING = re.compile(rf"\A(\*\*({'|'.join(_NEWS.values())}):\*\* .*\s*)+")
+# These head a description as plain text, because the list of versions shows its start unrendered.
+_STATUS_TITLES = {aliases.REFUSAL_TAG: "Not taken up", "status": "Status", "gate": "The gate"}
+_HEADING = re.compile(rf"\A(({'|'.join(_STATUS_TITLES.values())}): .*\s*)+")
 
 
 def follow_registry(mlflow: Connection, registry: Registry) -> dict[str, str]:
@@ -48,7 +50,10 @@ def follow_registry(mlflow: Connection, registry: Registry) -> dict[str, str]:
 
 
 def _register(mlflow: Connection, version: Version) -> Any:
-    """MLflow numbers its versions itself, so numbers that we have passed over are used up first."""
+    """Add a version under our number for it.
+
+    MLflow numbers versions itself, so any numbers that we have passed over are used up first.
+    """
     client, run_id = mlflow.client, runs.of_version(mlflow, version)
     source = str(model_folder(mlflow.layout, version.digest))
     if mlflow.shared:
@@ -62,9 +67,10 @@ def _register(mlflow: Connection, version: Version) -> Any:
 
 
 def _describe(mlflow: Connection, entry: Any, version: Version | None, registry: Registry) -> None:
-    """Tag it, and head its description with where it stands. People may add to the rest."""
+    """Update a version's tags, and the status above its description. People may edit the rest."""
     client, name = mlflow.client, mlflow.name
-    tags, refusal = _tags(entry, version, registry) if version else {}, aliases.REFUSAL_TAG
+    tags = _tags(entry, version, registry) if version else {}
+    refusal = aliases.REFUSAL_TAG
     for key, value in tags.items():
         if entry.tags.get(key) != value:
             client.set_model_version_tag(name, entry.version, key, value)
@@ -73,20 +79,22 @@ def _describe(mlflow: Connection, entry: Any, version: Version | None, registry:
     elif refusal in entry.tags:
         tags[refusal] = entry.tags[refusal]
 
-    news = [
-        f"**{title}:** {markdown.text(tags[key])}" for key, title in _NEWS.items() if key in tags
+    status = [
+        f"{title}: {markdown.text(tags[key])}"
+        for key, title in _STATUS_TITLES.items()
+        if key in tags
     ]
     rest = _HEADING.sub("", entry.description or "")
     if version and not rest:
         rest = card.description(mlflow.layout, version)
-    description = "".join(f"{line}\n\n" for line in news) + rest
+    description = "".join(f"{line}\n\n" for line in status) + rest
     if description != (entry.description or "") and len(description) <= _LONGEST_DESCRIPTION:
         client.update_model_version(name, entry.version, description)
 
 
 def _tags(entry: Any, version: Version, registry: Registry) -> dict[str, str]:
     tags = {
-        "status": registry.standing(version.version),
+        "status": registry.status_of(version.version),
         "pipeline": version.pipeline,
         "data_hash": version.data_hash,
         "validation_ap": f"{version.validation_ap:.3f}",

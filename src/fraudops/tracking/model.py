@@ -11,17 +11,27 @@ from fraudops.config import fingerprint
 from fraudops.config.layout import Layout, read_json, write_json
 from fraudops.config.settings import Settings
 from fraudops.detector.detector import Manifest
+from fraudops.evaluation.results import read_summary
 from fraudops.features.matrix import Features
 from fraudops.ledger.store import Ledger
 from fraudops.registry.versions import Version, model_folder
-from fraudops.tracking import card, pyfunc, signature, trial, wheel
+from fraudops.tracking import card, pyfunc, signature, smoke_test, wheel
 
 
 def save(
     layout: Layout, settings: Settings, results: Path, version: Version, sample: Features | None
 ) -> None:
-    """Store the detector in `results`, and prove that it loads back and scores."""
-    folder, summary = model_folder(layout, version.digest), read_json(results / "summary.json")
+    """Store a detector with its signature, wheel and card, and prove that it loads back and scores.
+
+    Args:
+        layout: The workspace.
+        settings: Those that it was trained with.
+        results: The folder that `evaluate` wrote.
+        version: What it is being registered as.
+        sample: Rows to try it on. Default: its typical payment.
+    """
+    folder = model_folder(layout, version.digest)
+    summary = read_summary(results)
     spec = Manifest.load(results / "detector").spec
     shutil.rmtree(folder, ignore_errors=True)
     # It warns of an environment without pip, such as uv makes, though nothing here needs pip.
@@ -46,7 +56,7 @@ def save(
     manifest = version.folder(layout) / "detector.json"
     write_json(manifest, read_json(manifest) | {"version": version.version})
     (folder / card.FILE).write_text(card.text(version, summary, spec, settings), "utf-8")
-    trial.require_scores(mlflow.pyfunc.load_model(str(folder)).get_raw_model(), sample)
+    smoke_test.require_scores(mlflow.pyfunc.load_model(str(folder)).get_raw_model(), sample)
 
 
 def _extras(detector: Path) -> list[str]:

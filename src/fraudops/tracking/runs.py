@@ -13,6 +13,7 @@ from typing import Any
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunTag
 
 from fraudops.config.settings import Settings
+from fraudops.evaluation.results import Comparison, LeaderboardEntry, Summary
 from fraudops.registry.versions import Version
 from fraudops.tracking import markdown
 from fraudops.tracking.connection import Connection
@@ -29,13 +30,16 @@ class Training:
 
     title: str  # such as "version 3"
     folder: Path  # what `evaluate` wrote
-    summary: dict[str, Any]
+    summary: Summary
     settings: Settings
     data_hash: str
 
 
-def log_pipeline(mlflow: Connection, training: Training, entry: dict[str, Any], key: str) -> str:
-    """One run for a line of the leaderboard, with its trials nested. Returns its id."""
+def log_pipeline(mlflow: Connection, training: Training, entry: LeaderboardEntry, key: str) -> str:
+    """Log a line of the leaderboard as a run, with its trials nested, and give the run's id.
+
+    A finished run with this `key` is kept. One that was cut short is replaced.
+    """
     client = mlflow.client
     for run in mlflow.runs(f"tags.`{KEY_TAG}` = '{key}'"):
         if run.info.status == "FINISHED":
@@ -49,10 +53,12 @@ def log_pipeline(mlflow: Connection, training: Training, entry: dict[str, Any], 
     for metric, estimate in entry["test"].items():
         metrics[f"test_{metric}"] = estimate["value"]
         if metric in _WITH_INTERVALS:
-            metrics |= {f"test_{metric}_{end}": estimate[end] for end in ("low", "high")}
+            metrics[f"test_{metric}_low"] = estimate["low"]
+            metrics[f"test_{metric}_high"] = estimate["high"]
+    chosen = name == training.summary["leaderboard"][0]["pipeline"]
     parent = _start(
         mlflow,
-        f"{training.title}: {name}",
+        f"{training.title}: {name}" if chosen else f"{name}, not chosen for {training.title}",
         tags | {KEY_TAG: key},
         _parameters(training, entry),
         metrics,
@@ -79,7 +85,7 @@ def log_pipeline(mlflow: Connection, training: Training, entry: dict[str, Any], 
     return parent
 
 
-def _parameters(training: Training, entry: dict[str, Any]) -> dict[str, Any]:
+def _parameters(training: Training, entry: LeaderboardEntry) -> dict[str, Any]:
     settings = training.settings
     params = {"pipeline": entry["pipeline"], "data_hash": training.data_hash, "seed": settings.seed}
     params |= settings.policy.model_dump()  # what the money figures were counted with
@@ -102,14 +108,17 @@ def _dataset(training: Training) -> DatasetInput:
     return DatasetInput(dataset, [InputTag("mlflow.data.context", "training")])
 
 
-def starting_with(mlflow: Connection, key: str) -> list[Any]:
-    """A run's key is its detector's digest, then one of the costs, then one of its experiment."""
+def with_key_prefix(mlflow: Connection, key: str) -> list[Any]:
+    """The runs whose keys begin with this one.
+
+    A run's key is its detector's digest, then a digest of the costs, then one of its experiment.
+    """
     return mlflow.runs(f"tags.`{KEY_TAG}` LIKE '{key}%'")
 
 
 def of_version(mlflow: Connection, version: Version) -> str:
-    """The id of the run that trained it, or of a short one if that was logged elsewhere."""
-    if found := starting_with(mlflow, version.digest):
+    """The id of the run that trained a version. If MLflow lacks that run, a short one is made."""
+    if found := with_key_prefix(mlflow, version.digest):
         return str(found[0].info.run_id)
     name = f"version {version.version}: {version.pipeline}"
     params = {"pipeline": version.pipeline, "data_hash": version.data_hash}
@@ -120,7 +129,7 @@ def of_version(mlflow: Connection, version: Version) -> str:
 
 
 def log_check(mlflow: Connection, result: dict[str, Any], report: Path) -> str:
-    """Each champion has one monitoring run, and each check is a step of it. Returns its id."""
+    """Log a check as a step of its champion's one monitoring run, and give that run's id."""
     version, now = str(result["model_version"]), time.time()
     if found := mlflow.runs(f"tags.monitored = '{version}'"):
         run_id, step = found[0].info.run_id, int(found[0].data.metrics.get("checks", 0))
@@ -138,7 +147,7 @@ def log_check(mlflow: Connection, result: dict[str, Any], report: Path) -> str:
     return str(run_id)
 
 
-def log_comparison(mlflow: Connection, result: dict[str, Any], key: str, started: float) -> None:
+def log_comparison(mlflow: Connection, result: Comparison, key: str, started: float) -> None:
     """A run whose description is the comparison, and whose metrics are the paired differences."""
     if mlflow.runs(f"tags.compared = '{key}' AND attributes.status = 'FINISHED'"):
         return
@@ -151,12 +160,16 @@ def log_comparison(mlflow: Connection, result: dict[str, Any], key: str, started
         parts.append(markdown.table(["setting", first, second], differing))
     metrics: dict[str, float] = {}
     for name, figure in result["metrics"].items():
-        metrics |= {f"{side}_{name}": figure[side] for side in ("first", "second")}
         difference = figure["difference"]
-        metrics[f"difference_{name}"] = difference["value"]
-        metrics |= {f"difference_{name}_{end}": difference[end] for end in ("low", "high")}
+        metrics |= {
+            f"first_{name}": figure["first"],
+            f"second_{name}": figure["second"],
+            f"difference_{name}": difference["value"],
+            f"difference_{name}_low": difference["low"],
+            f"difference_{name}_high": difference["high"],
+        }
     tags = {"compared": key, _NOTE_TAG: "\n\n".join(parts)[:5000]}
-    params = {name: result[name] for name in ("first", "second", "rows", "frauds")}
+    params = {"first": first, "second": second, "rows": result["rows"], "frauds": result["frauds"]}
     run_id = _start(mlflow, f"{first} against {second}", tags, params, metrics, started)
     mlflow.client.set_terminated(run_id)
 

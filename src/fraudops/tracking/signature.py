@@ -13,7 +13,7 @@ from mlflow.types.schema import AnyType
 from fraudops.config.settings import Roles
 from fraudops.features.spec import FeatureSpec
 from fraudops.ledger.store import Ledger
-from fraudops.reading import derivation
+from fraudops.reading import derivation, side_tables
 
 _ANSWER = {
     "fraud_probability": "double",
@@ -33,9 +33,11 @@ def of(spec: FeatureSpec, ledger: Ledger) -> ModelSignature:
     """The columns that the detector needs, those that it can use, and those of its answer."""
     roles, needed = spec.roles, spec.inputs
     # MLflow drops the columns that aren't listed, and a rule may read any of the ledger's.
-    joined = {n: kind for n, kind in ledger.kinds(roles).items() if n in derivation.homes(roles)}
+    homes = derivation.homes(roles)
+    joined = {name: kind for name, kind in ledger.kinds(roles).items() if name in homes}
     kinds = {**needed, **ledger.stored_kinds, **joined}
     as_written = _codes(ledger, roles, [name for name in kinds if name not in roles.outcomes])
+    as_written |= _joined_codes(ledger, roles)
     if roles.decimal == "comma":  # 1.234 is then over a thousand
         as_written |= {name for name, kind in kinds.items() if kind == "number"} - {*roles.outcomes}
     inputs = [
@@ -50,11 +52,23 @@ def of(spec: FeatureSpec, ledger: Ledger) -> ModelSignature:
 def _codes(ledger: Ledger, roles: Roles, names: list[str]) -> set[str]:
     """The columns with text such as 007 or 1.50, which reading it as a number would change."""
     text = [name for name in names if ledger.stored_kinds.get(name) == "text"]
-    first = min(_SAMPLE_ROWS, ledger.rows)
-    ends = [range(first), range(max(first, ledger.rows - _SAMPLE_ROWS), ledger.rows)]
+    ends = [ledger.kept[:_SAMPLE_ROWS], ledger.kept[_SAMPLE_ROWS:][-_SAMPLE_ROWS:]]
     table = ledger.transactions(roles, text, [rows for rows in ends if rows])
 
-    def is_code(column: pd.Series) -> bool:
-        return bool((column.str.fullmatch(_NUMBER) & ~column.str.fullmatch(_PLAIN_INTEGER)).any())
+    return {name for name in text if _has_codes(table[name])}
 
-    return {name for name in text if is_code(table[name].dropna())}
+
+def _joined_codes(ledger: Ledger, roles: Roles) -> set[str]:
+    """The same for side tables' columns, which are sent to a model away from its workspace."""
+    codes = set()
+    for table_name, table in roles.join.items():
+        rows = ledger.side_table(table_name)
+        for name, own in side_tables.joined_names(table_name, table).items():
+            if table.columns[own] == "text" and _has_codes(rows[own]):
+                codes.add(name)
+    return codes
+
+
+def _has_codes(column: pd.Series) -> bool:
+    text = column.dropna()
+    return bool((text.str.fullmatch(_NUMBER) & ~text.str.fullmatch(_PLAIN_INTEGER)).any())

@@ -33,15 +33,15 @@ def artifacts(layout: Layout) -> str:
 
 
 def stamp(layout: Layout) -> str:
-    """Changes whenever anyone writes to the store, and when it is moved or copied."""
+    """A text that changes whenever anyone writes to the store, and when it is moved or copied."""
     files = (path.stat() for path in sorted(layout.mlruns.glob("mlflow.db*")))
     with suppress(FileNotFoundError):  # a journal, which has just gone
         return repr([uri(layout), *((s.st_ino, s.st_ctime_ns, s.st_size) for s in files)])
     return "changing"
 
 
-class Receipt(BaseModel):
-    """What MLflow held after our last visit. It saves the seconds that MLflow takes to load."""
+class SyncState(BaseModel):
+    """What MLflow held after our last update. It saves the seconds that MLflow takes to load."""
 
     address: str = ""
     stamp: str = ""  # of the workspace's own store
@@ -53,6 +53,7 @@ class Receipt(BaseModel):
 
     @classmethod
     def load(cls, layout: Layout, team: Team) -> Self:
+        """The saved state or, if that is of another server or unreadable, an empty one."""
         address = f"{team.mlflow} {team.name}" if team.mlflow else "own"
         with suppress(FileNotFoundError, ValueError):
             found = cls.model_validate_json((layout.local / "mlflow.json").read_bytes())
@@ -65,8 +66,10 @@ class Receipt(BaseModel):
 
 
 def relocate(layout: Layout) -> None:
-    """Point the store at this folder, or a moved workspace would lose its models, and a copy would
-    use the original's. MLflow keeps absolute paths and has no call to change them: hence the SQL.
+    """Point the store's paths at this folder.
+
+    Otherwise a moved workspace would lose its models, and a copy would use the original's. MLflow
+    keeps absolute paths and has no call to change them, so this is done in SQL.
     """
     if not database(layout).exists():
         return

@@ -1,6 +1,6 @@
 """Keeping MLflow and the workspace in step. MLflow is slow to load, so only if need be.
 
-The workspace is the record. Whatever goes wrong in MLflow is a warning, and the next visit catches
+The workspace is the record. Whatever goes wrong in MLflow is a warning, and the next update catches
 up. Only `require_server` raises.
 """
 
@@ -10,27 +10,28 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fraudops.config.layout import Layout, read_json
+from fraudops.config.layout import Layout
 from fraudops.config.settings import Settings
 from fraudops.config.team import Team
 from fraudops.errors import FraudopsError
+from fraudops.evaluation.results import Comparison, read_summary
 from fraudops.registry.versions import Registry
 from fraudops.tracking import store
-from fraudops.tracking.store import Receipt
+from fraudops.tracking.store import SyncState
 
 if TYPE_CHECKING:
     from fraudops.tracking.connection import Connection
 
 log = logging.getLogger(__name__)
-CHECK = "check"  # the key of the monitoring run, among a receipt's
-_PATIENCE = 60  # seconds, for another process's visit
-_told: dict[Layout, str] = {}  # a fault is told once, however many visits it spoils
+CHECK = "check"  # the key of the monitoring run, in `SyncState.runs`
+_LOCK_SECONDS = 60  # seconds, for another process's update
+_last_warning: dict[Layout, str] = {}  # a fault is told once, however many updates it spoils
 
-Work = Callable[["Connection", Receipt], None]
+Work = Callable[["Connection", SyncState], None]
 
 
 def require_server(layout: Layout, team: Team) -> None:
-    """That the tracking server answers, and that the model's name there is this workspace's."""
+    """Raise unless the tracking server answers, and the model's name there is this workspace's."""
     if team.mlflow:
         try:
             from fraudops.tracking.connection import Connection
@@ -39,12 +40,12 @@ def require_server(layout: Layout, team: Team) -> None:
         except FraudopsError:
             raise
         except Exception as error:
-            raise FraudopsError(_explained(error, team)) from None
+            raise FraudopsError(_explanation(error, team)) from None
 
 
 def open_store(layout: Layout, team: Team) -> bool:
     """Make the experiment if it is missing, and say whether MLflow can be used."""
-    return _visit(layout, team, lambda mlflow, receipt: None)
+    return _update(layout, team, lambda mlflow, state: None)
 
 
 def synchronise(layout: Layout, team: Team) -> bool:
@@ -54,125 +55,142 @@ def synchronise(layout: Layout, team: Team) -> bool:
     """
     if not Registry.load(layout).versions or _in_step(layout, team):
         return True
-    return _visit(layout, team, _synchronise)
+    return _update(layout, team, _synchronise)
 
 
 def log_results(
     layout: Layout, settings: Settings, results: Path, data_hash: str, title: str, registered: bool
 ) -> None:
-    """A run for each line of the leaderboard in `results`. An experiment isn't `registered`."""
-    summary = read_json(results / "summary.json")
+    """Log a run for each line of a leaderboard, unless they are there already.
+
+    Args:
+        layout: The workspace.
+        settings: Those that it was trained with.
+        results: A folder that `evaluate` wrote.
+        data_hash: DVC's hash of the training data.
+        title: What the runs' names begin with, such as "version 3".
+        registered: False for an experiment, which leaves the registered model alone.
+    """
+    summary = read_summary(results)
     suffix = "" if registered else f"-{_digest(title)[:8]}"
     entries = {entry["key"] + suffix: entry for entry in summary["leaderboard"]}
 
-    def work(mlflow: "Connection", receipt: Receipt) -> None:
+    def work(mlflow: "Connection", state: SyncState) -> None:
         from fraudops.tracking import runs
 
         training = runs.Training(title, results, summary, settings, data_hash)
         ids = {key: runs.log_pipeline(mlflow, training, e, key) for key, e in entries.items()}
-        receipt.runs = {key: id for key, id in receipt.runs.items() if key == CHECK} | ids
-        receipt.newest = next(iter(ids.values()))
+        state.runs = {key: id for key, id in state.runs.items() if key == CHECK} | ids
+        state.newest = next(iter(ids.values()))
         if registered:
-            _synchronise(mlflow, receipt)
+            _synchronise(mlflow, state)
 
-    logged = entries.keys() <= Receipt.load(layout, settings.team).runs.keys()
+    logged = entries.keys() <= SyncState.load(layout, settings.team).runs.keys()
     if not (logged and _in_step(layout, settings.team)):
-        _visit(layout, settings.team, work)
+        _update(layout, settings.team, work)
 
 
 def log_check(layout: Layout, team: Team, result: dict[str, Any], report: Path) -> bool:
-    """Says whether MLflow took it."""
+    """Log a check as a step of the champion's monitoring run, and say whether that succeeded."""
 
-    def work(mlflow: "Connection", receipt: Receipt) -> None:
+    def work(mlflow: "Connection", state: SyncState) -> None:
         from fraudops.tracking import runs
 
-        receipt.runs[CHECK] = runs.log_check(mlflow, result, report)
-        _synchronise(mlflow, receipt)
+        state.runs[CHECK] = runs.log_check(mlflow, result, report)
+        _synchronise(mlflow, state)
 
-    return _visit(layout, team, work)
+    return _update(layout, team, work)
 
 
 def log_reports(layout: Layout, team: Team, training: dict[str, Path], monitoring: Path) -> None:
-    """Replace reports after a change in the registry. `training` has them by results' keys."""
+    """Replace the runs' copies of the reports, after a change in the registry.
 
-    def work(mlflow: "Connection", receipt: Receipt) -> None:
+    Args:
+        layout: The workspace.
+        team: Its servers.
+        training: Each training report, by the key of the result that it describes.
+        monitoring: The monitoring report, which may not exist yet.
+    """
+
+    def work(mlflow: "Connection", state: SyncState) -> None:
         from fraudops.tracking import runs
 
         for key, report in training.items():
-            for run in runs.starting_with(mlflow, key):
+            for run in runs.with_key_prefix(mlflow, key):
                 mlflow.upload(run.info.run_id, report)
-        checked = receipt.runs.get(CHECK)
+        checked = state.runs.get(CHECK)
         if checked and monitoring.exists() and mlflow.runs(f"attributes.run_id = '{checked}'"):
             mlflow.upload(checked, monitoring)
-        _synchronise(mlflow, receipt)
+        _synchronise(mlflow, state)
 
-    _visit(layout, team, work)
+    _update(layout, team, work)
 
 
-def log_comparison(layout: Layout, team: Team, result: dict[str, Any], started: float) -> None:
-    def work(mlflow: "Connection", receipt: Receipt) -> None:
+def log_comparison(layout: Layout, team: Team, result: Comparison, started: float) -> None:
+    """Log a comparison as a run that began at `started`, unless it is there already."""
+
+    def work(mlflow: "Connection", state: SyncState) -> None:
         from fraudops.tracking import runs
 
         runs.log_comparison(mlflow, result, _digest(repr(result)), started)
 
-    _visit(layout, team, work)
+    _update(layout, team, work)
 
 
-def _synchronise(mlflow: "Connection", receipt: Receipt) -> None:
+def _synchronise(mlflow: "Connection", state: SyncState) -> None:
     from fraudops.tracking import aliases, mirror
 
     layout, model = mlflow.layout, mlflow.model()
     registry = Registry.load(layout)
-    mirrored = model and receipt.registry == _digest(registry.model_dump_json())
-    if not (mirrored and aliases.holders(model)) or aliases.moved(model, registry):
-        aliases.take_up(mlflow)
+    mirrored = model and state.registry == _digest(registry.model_dump_json())
+    has_aliases = mirrored and aliases.holders(model)
+    if not has_aliases or aliases.moved(model, registry):
+        aliases.apply_moves(mlflow)
         registry = Registry.load(layout)
         mirror.follow_registry(mlflow, registry)
-        receipt.registry = _digest(registry.model_dump_json())
+        state.registry = _digest(registry.model_dump_json())
     # The stamp comes first, so that a move after this last look changes it.
     stamp, model = store.stamp(layout), mlflow.model()
-    receipt.stamp = "" if aliases.moved(model, registry) else stamp
+    state.stamp = "" if aliases.moved(model, registry) else stamp
     numbers = [int(entry.version) for entry in model.latest_versions or []]
-    receipt.highest = max([receipt.highest, *numbers])
+    state.highest = max([state.highest, *numbers])
 
 
 def _in_step(layout: Layout, team: Team) -> bool:
-    """Whether neither side has changed since the last visit. A server must always be asked."""
-    receipt, registry = Receipt.load(layout, team), Registry.load(layout)
+    """Whether neither side has changed since the last update. A server must always be asked."""
+    state, registry = SyncState.load(layout, team), Registry.load(layout)
     now = (store.stamp(layout), _digest(registry.model_dump_json()))
-    return not team.mlflow and (receipt.stamp, receipt.registry) == now
+    return not team.mlflow and (state.stamp, state.registry) == now
 
 
-def _visit(layout: Layout, team: Team, work: Work) -> bool:
+def _update(layout: Layout, team: Team, work: Work) -> bool:
     """Do some work in MLflow, and say whether that succeeded."""
     from filelock import FileLock
 
     try:
         layout.local.mkdir(exist_ok=True)
         # A rollback doesn't wait for the writer, and the two must not both add a version.
-        with FileLock(layout.local / "mirror.lock", timeout=_PATIENCE):
+        with FileLock(layout.local / "mirror.lock", timeout=_LOCK_SECONDS):
             from fraudops.tracking.connection import Connection
 
-            receipt = Receipt.load(layout, team)
-            before = receipt.model_copy(deep=True)
+            state = SyncState.load(layout, team)
+            before = state.model_copy(deep=True)
             mlflow = Connection(layout, team)
-            receipt.experiment = mlflow.experiment
-            work(mlflow, receipt)
-            if receipt != before:
-                receipt.save(layout)
-    except (
-        Exception
-    ) as error:  # of MLflow, its database, the network, or an import after an upgrade
-        why = _explained(error, team)
-        if _told.get(layout) != why:
+            state.experiment = mlflow.experiment
+            work(mlflow, state)
+            if state != before:
+                state.save(layout)
+    except Exception as error:  # of MLflow, its database, the network, or an import
+        why = _explanation(error, team)
+        if _last_warning.get(layout) != why:
             log.warning("MLflow is behind this workspace for now. %s", why)
-        _told[layout] = why
+        _last_warning[layout] = why
         return False
-    _told.pop(layout, None)
+    _last_warning.pop(layout, None)
     return True
 
 
-def _explained(error: BaseException, team: Team) -> str:
+def _explanation(error: BaseException, team: Team) -> str:
     if isinstance(error, FraudopsError):
         return str(error)
     while deeper := error.__cause__ or error.__context__:

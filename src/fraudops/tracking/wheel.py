@@ -14,7 +14,10 @@ _PACKAGE = Path(__file__).parents[1]
 
 
 def write(folder: Path) -> Path:
-    """Pack the code that is running. No index has this package, and the source may be gone."""
+    """Pack the running code as a wheel under `folder`, and give its path.
+
+    No index has this package, and its source may be gone when the model is served.
+    """
     installed = metadata.distribution("fraudops")
     stem = f"fraudops-{installed.version}"
     found = (file for file in sorted(_PACKAGE.rglob("*")) if "__pycache__" not in file.parts)
@@ -33,21 +36,24 @@ def write(folder: Path) -> Path:
 
 @cache
 def pins(*distributions: str) -> list[str]:
-    """The installed version of each of these, and of everything that they need."""
+    """A `name==version` line for each of these, and for everything that they need."""
     versions: dict[str, str] = {}
-    seen, waiting = set(), [(name, "") for name in distributions]
+    seen = set()
+    waiting = [(name, "") for name in distributions]
     while waiting:
-        name, extra = wanted = waiting.pop()
-        if wanted not in seen:
-            seen.add(wanted)
-            for installed in metadata.distributions(name=name):
-                versions[name] = installed.version.partition("+")[0]  # no index has a local build
-                waiting += _needs(installed, extra)
-                break
+        name, extra = waiting.pop()
+        if (name, extra) in seen:
+            continue
+        seen.add((name, extra))
+        installed = next(iter(metadata.distributions(name=name)), None)
+        if installed:
+            versions[name] = installed.version.partition("+")[0]  # no index has a local build
+            waiting += _needs(installed, extra)
     return [f"{name}=={versions[name]}" for name in sorted(versions) if name != "fraudops"]
 
 
 def _needs(installed: metadata.Distribution, extra: str) -> Iterator[tuple[str, str]]:
+    """The name and extra of each distribution that this one needs, when it has this extra."""
     for needed in map(Requirement, installed.requires or []):
         if not needed.marker or needed.marker.evaluate({"extra": extra}):
             yield from ((canonicalize_name(needed.name), own) for own in ("", *needed.extras))

@@ -11,7 +11,7 @@ from fraudops.registry.versions import Version
 
 
 def require_usable(layout: Layout, version: Version) -> None:
-    """That it loads, scores, and reads only columns that payments still come with."""
+    """Raise unless the detector loads, scores, and reads only columns that payments still have."""
     try:
         detector = Detector.load(version.folder(layout))
         require_scores(detector)
@@ -21,12 +21,13 @@ def require_usable(layout: Layout, version: Version) -> None:
         raise FraudopsError(f"its detector doesn't load: {type(error).__name__}") from error
     lapsed = Ledger(layout.ledger).lapsed(layout.settings().data)
     spec = detector.manifest.spec
-    if lacking := [name for name in lapsed if name in spec.kinds or name in spec.inputs]:
+    lacking = [name for name in lapsed if name in spec.kinds or name in spec.inputs]
+    if lacking:
         raise FraudopsError(f"it reads {', '.join(lacking)}, which payments no longer come with")
 
 
 def require_scores(detector: Detector, sample: Features | None = None) -> None:
-    """That it gives probabilities: for the `sample`, or else for the typical payment."""
+    """Raise unless it gives probabilities: for the `sample`, or else for its typical payment."""
     if sample is None:
         typical = detector.manifest.typical
         numbers = np.array([typical.numbers], np.float32)
