@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from fraudops import models
+from fraudops import InputError, models
 from fraudops.models.base import Job
 from fraudops.models.network import DEFAULTS
 
@@ -159,6 +159,17 @@ def test_compiled_trees_give_what_their_libraries_give(params):
     forest = models.family("extra_trees").fit(x, y, weight, {"n_estimators": 10}, Job())
     legit, fraud = forest.estimator.predict_proba(x).T + 0.01
     np.testing.assert_allclose(forest.margin(x), np.log(fraud / legit), atol=1e-12)
+
+
+def test_lightgbms_private_list_of_aliases_still_resolves_and_refuses_names():
+    x, y, weight = problem(500)
+
+    def fitted(**params):
+        return models.family("gbdt").fit(x, y, weight, {"trees": 5, **params}, JOB).text
+
+    assert fitted(max_leaves=3) == fitted(num_leaves=3) != fitted()
+    with pytest.raises(InputError, match="num_leaves"):
+        fitted(num_laeves=3)
 
 
 def test_a_random_forest_of_lightgbm_gives_its_mean_and_not_its_sum(tmp_path):

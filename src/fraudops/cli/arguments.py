@@ -8,7 +8,7 @@ from fraudops.cli import desk, init, rules
 from fraudops.errors import InputError
 
 # What `COMMAND --help` adds to the command's one line.
-_MORE = {
+_DESCRIPTIONS = {
     "init": "Each role is a column's name. Those that you don't give are inferred and printed.",
     "run": "Only stages that are out of date run. The first detector becomes champion, and a "
     "later one is the challenger until it proves better or you promote it.",
@@ -53,7 +53,11 @@ class _Parser(argparse.ArgumentParser):
 
 
 def parser() -> argparse.ArgumentParser:
-    """An option that isn't given is left out, so that defaults stand once, in the Python API."""
+    """The parser of every command.
+
+    An option that isn't given is left out of its result, so that each default stands once, in the
+    Python API.
+    """
     top = _Parser(
         prog="fraudops",
         description="Train, register and run card-fraud detectors.",
@@ -68,7 +72,7 @@ def parser() -> argparse.ArgumentParser:
         sub = commands.add_parser(
             name,
             help=purpose,
-            description=f"{purpose} {_MORE.get(name, '')}",
+            description=f"{purpose} {_DESCRIPTIONS.get(name, '')}",
             argument_default=argparse.SUPPRESS,
         )
         sub.add_argument("-C", **where)

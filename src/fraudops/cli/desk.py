@@ -6,7 +6,7 @@ from typing import Any
 
 from fraudops import api
 from fraudops.cli import init
-from fraudops.cli.rules import Result, Table
+from fraudops.cli.terminal import Result, print_table, printable
 from fraudops.errors import InputError
 
 _SHOWN = 50  # cases
@@ -44,9 +44,10 @@ def add_alerts_options(parser: argparse.ArgumentParser) -> None:
 
 def run_alerts(
     workspace: api.Workspace, action: str, subject: str | None, **options: Any
-) -> Result | list[Result]:
-    if strangers := options.keys() - _OPTIONS[action]:
-        raise InputError(f"--{min(strangers).replace('_', '-')} doesn't go with `alerts {action}`.")
+) -> object:
+    """Do what `fraudops alerts ACTION SUBJECT` asks, and give the API's result."""
+    if misplaced := options.keys() - _OPTIONS[action]:
+        raise InputError(f"--{min(misplaced).replace('_', '-')} doesn't go with `alerts {action}`.")
     if action == "show":
         return workspace.alerts.waiting(subject, **options)
     if subject is None:
@@ -61,11 +62,11 @@ def run_alerts(
     return workspace.alerts.give(subject, action, **options)
 
 
-def show_alerts(result: Result | list[Result], table: Table) -> None:
+def show_alerts(result: Result | list[Result]) -> None:
     if isinstance(result, list):
-        _show_queue(result, table)
+        _show_queue(result)
     elif "verdicts" in result:
-        show_verdicts(result["verdicts"], table)
+        show_verdicts(result["verdicts"])
         if result["verdicts"][-1]["undone_by"] and any(v["is_label"] for v in result["verdicts"]):
             print("It is waiting again. Its label stands until the next verdict.")
     else:
@@ -73,30 +74,29 @@ def show_alerts(result: Result | list[Result], table: Table) -> None:
         print(f"Decided {counts.format(**result)}.")
 
 
-def show_verdicts(verdicts: list[Result], table: Table) -> None:
+def show_verdicts(verdicts: list[Result]) -> None:
     keys = ["verdict", "by", "at", "note", "list", "undone_by", "undone_at"]
-    rows = ([_plain(verdict[key]) for key in keys] for verdict in verdicts)
-    table([key.replace("_", " ") for key in keys], rows)
+    rows = ([printable(verdict[key]) for key in keys] for verdict in verdicts)
+    print_table([key.replace("_", " ") for key in keys], rows)
 
 
-def _show_queue(cases: list[Result], table: Table) -> None:
+def _show_queue(cases: list[Result]) -> None:
     from fraudops.desk import wording
 
     def cells(case: Result) -> list[str]:
         return [
-            _plain(case["card"]),
+            printable(case["card"]),
             wording.money(case["expected_loss"]),
             wording.age(case["age_seconds"]),
-            _plain(" ".join(payment["id"] for payment in case["payments"])),
-            _plain(case["investigator"]),
+            printable(" ".join(payment["id"] for payment in case["payments"])),
+            printable(case["investigator"]),
         ]
 
     if cases:
-        table(["card", "expected loss", "age", "payments", "with"], map(cells, cases[:_SHOWN]))
-    more = f" These are the first {_SHOWN}, and --json gives them all." * (len(cases) > _SHOWN)
+        print_table(
+            ["card", "expected loss", "age", "payments", "with"], map(cells, cases[:_SHOWN])
+        )
+    more = ""
+    if len(cases) > _SHOWN:
+        more = f" These are the first {_SHOWN}, and --json gives them all."
     print(f"Cases waiting: {len(cases):,}.{more}")
-
-
-def _plain(text: str | None) -> str:
-    """As in Python, so that no control character reaches the terminal."""
-    return repr(text or "")[1:-1]

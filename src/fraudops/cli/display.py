@@ -1,37 +1,25 @@
-"""Each command's result, for a person to read."""
+"""Each command's result, for a person to read. A function here is named after its command."""
 
 import json
 import sys
-from collections.abc import Iterable
-from typing import Any
-
-from rich import box
-from rich.console import Console
-from rich.table import Table
 
 from fraudops.cli import desk as desk_commands
 from fraudops.cli import experiments as experiment_commands
 from fraudops.cli import init as init_command
 from fraudops.cli import reproduction
 from fraudops.cli import rules as rule_commands
+from fraudops.cli.terminal import Result, print_table, printable
+from fraudops.evaluation.results import formatted
 
-Result = dict[str, Any]
-
-
-def _table(headers: list[str], rows: Iterable[list[str]]) -> None:
-    table = Table(*headers, box=box.SIMPLE_HEAD, pad_edge=False)
-    for row in rows:
-        table.add_row(*row)
-    Console(markup=False, highlight=False, width=160).print(table)
+_MONEY = ("money_saved", "gain")
 
 
-def _ranged(metrics: Result, name: str) -> str:
-    form = "{:,.0f}" if name in ("money_saved", "gain") else "{:.3f}"
-    value, low, high = (form.format(metrics[name][end]) for end in ("value", "low", "high"))
+def _with_interval(metrics: Result, name: str) -> str:
+    value, low, high = formatted(metrics[name], ",.0f" if name in _MONEY else ".3f")
     return f"{value} [{low}, {high}]"
 
 
-def _omissions(result: Result) -> None:
+def _print_omissions(result: Result) -> None:
     for name, reason in result["left_out"].items():
         print(f"Left out {name}: {reason}.")
     for finding in result["findings"]:
@@ -41,21 +29,28 @@ def _omissions(result: Result) -> None:
 
 
 init = init_command.show
+experiments = experiment_commands.show_list
+compare = experiment_commands.show_comparison
+alerts = desk_commands.show_alerts
+rules = rule_commands.show_rules
+lists = rule_commands.show_list
+limits = rule_commands.show_limits
+reproduce = reproduction.show
 
 
 def run(result: Result) -> None:
-    _omissions(result)
+    _print_omissions(result)
     titles = ["validation AP", "test AP", "ROC AUC", "precision", "recall", "alerts", "money saved"]
-    _table(
+    print_table(
         ["pipeline", *titles],
         (
             [
                 entry["pipeline"],
                 f"{entry['validation_ap']:.3f}",
-                _ranged(entry["test"], "ap"),
+                _with_interval(entry["test"], "ap"),
                 *(f"{entry['test'][m]['value']:.3f}" for m in ("roc_auc", "precision", "recall")),
                 f"{entry['test']['alert_rate']['value']:.2%}",
-                _ranged(entry["test"], "money_saved"),
+                _with_interval(entry["test"], "money_saved"),
             ]
             for entry in result["leaderboard"]
         ),
@@ -74,9 +69,11 @@ def run(result: Result) -> None:
 def status(result: Result) -> None:
     for role in ("champion", "challenger"):
         text = "none"
-        if v := result[role]:
-            text = f"version {v['version']}, {v['pipeline']}, test AP {v['test_ap']:.3f}, "
-            text += f"data {v['data_hash'][:8]}, registered {v['registered_at']}"
+        if version := result[role]:
+            text = (
+                "version {version}, {pipeline}, test AP {test_ap:.3f}, data {data_hash:.8}, "
+                "registered {registered_at}"
+            ).format(**version)
         print(f"{role.title() + ':':11} {text}")
     print(f"Data:       {result['data_hash'] or 'not validated yet'}")
     check = result["last_check"]
@@ -87,14 +84,6 @@ def status(result: Result) -> None:
 
 
 promote = rollback = register = adopt = status
-
-
-def experiments(result: list[Result]) -> None:
-    experiment_commands.show_list(result, _table)
-
-
-def compare(result: Result) -> None:
-    experiment_commands.show_comparison(result, _table)
 
 
 def share(result: Result) -> None:
@@ -145,7 +134,7 @@ def ingest(result: Result) -> None:
 
 
 def monitor(result: Result) -> None:
-    """JSON is what this command promises. The gist follows, or it would scroll away."""
+    """The JSON goes to stdout. A summary follows on stderr, where it doesn't scroll away."""
     print(json.dumps(result, indent=1), flush=True)
     retrain = result["retrain"]
     state = "done" if retrain["done"] else "due" if retrain["due"] else "not due"
@@ -158,39 +147,27 @@ def monitor(result: Result) -> None:
 def audit(result: Result) -> None:
     verdicts = result.pop("verdicts")
     inputs, features = result.pop("inputs"), result.pop("features")
-    rows = [*((k, v) for k, v in result.items() if v not in (None, "")), ("", ""), *inputs.items()]
-    _table(["the decision", ""], ([name, repr(str(value))[1:-1]] for name, value in rows))
-    _table(["its features", ""], ([name, repr(str(v))[1:-1]] for name, v in features.items()))
+    facts = [(name, value) for name, value in result.items() if value not in (None, "")]
+    sections = {
+        "the decision": [*facts, ("", ""), *inputs.items()],
+        "its features": list(features.items()),
+    }
+    for title, rows in sections.items():
+        print_table([title, ""], ([name, printable(str(value))] for name, value in rows))
     if verdicts:
-        desk_commands.show_verdicts(verdicts, _table)
-
-
-def alerts(result: Result | list[Result]) -> None:
-    desk_commands.show_alerts(result, _table)
-
-
-def rules(result: Result) -> None:
-    rule_commands.show_rules(result, _table)
-
-
-def lists(result: Result) -> None:
-    rule_commands.show_list(result, _table)
-
-
-def limits(result: Result) -> None:
-    rule_commands.show_limits(result, _table)
+        desk_commands.show_verdicts(verdicts)
 
 
 def replay(result: Result) -> None:
-    _table(
+    print_table(
         ["retraining", "money saved", "gain over never", "AP", "retrains", "promotions"],
         (
             [
                 name,
-                *(_ranged(course["metrics"], m) for m in ("money_saved", "gain", "ap")),
-                *(str(len(course[what])) for what in ("retrains", "promotions")),
+                *(_with_interval(strategy["metrics"], m) for m in ("money_saved", "gain", "ap")),
+                *(str(len(strategy[what])) for what in ("retrains", "promotions")),
             ]
-            for name, course in result["strategies"].items()
+            for name, strategy in result["strategies"].items()
         ),
     )
     print(
@@ -199,12 +176,8 @@ def replay(result: Result) -> None:
     )
 
 
-def reproduce(result: Result) -> None:
-    reproduction.show(result, _table)
-
-
 def backtest(result: Result) -> None:
-    _omissions(result)
+    _print_omissions(result)
     protocol, chosen = result["protocol"], result["chosen"]
     titles = {
         "ap": "AP",
@@ -212,14 +185,13 @@ def backtest(result: Result) -> None:
         "recall_at_fpr": f"recall at {protocol['false_positive_rate']:.2%} FPR",
         "money_saved": "money saved",
     }
-    titles = {
-        name: title for name, title in titles.items() if name in result["folds"][0]["metrics"]
-    }
+    measured = result["folds"][0]["metrics"]
+    titles = {name: title for name, title in titles.items() if name in measured}
 
     def cells(metrics: Result) -> list[str]:
-        return [_ranged(metrics, name) for name in titles]
+        return [_with_interval(metrics, name) for name in titles]
 
-    _table(
+    print_table(
         [f"{chosen}, from", "rows", "frauds", *titles.values()],
         (
             [f["start"], f"{f['rows']:,}", f"{f['frauds']:,}", *cells(f["metrics"])]
@@ -232,11 +204,12 @@ def backtest(result: Result) -> None:
     ]
     if gain := result.get("gain_over_baseline"):
         rows.append([f"{chosen} - baseline", "", *cells(gain)])
-    _table(["mean of the windows", "validation AP", *titles.values()], rows)
+    print_table(["mean of the windows", "validation AP", *titles.values()], rows)
     print(f"Windows before the first test chose {chosen}. Brackets are 95% intervals, by card.")
     if gain:
         money = gain["money_saved"]
         unsure = ", which could be chance" if money["low"] <= 0 <= money["high"] else ""
-        print(f"Gain over the baseline, in money a window: {_ranged(gain, 'money_saved')}{unsure}.")
+        figure = _with_interval(gain, "money_saved")
+        print(f"Gain over the baseline, in money a window: {figure}{unsure}.")
     for note in result["notes"]:
         print(note)

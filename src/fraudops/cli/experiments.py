@@ -1,16 +1,14 @@
 """Experiments and their comparison, for a person to read."""
 
-from collections.abc import Callable, Iterable
-from typing import Any
-
-Table = Callable[[list[str], Iterable[list[str]]], None]
+from fraudops.cli.terminal import Result, print_table
+from fraudops.evaluation.results import Comparison
 
 
-def show_list(experiments: list[dict[str, Any]], table: Table) -> None:
+def show_list(experiments: list[Result]) -> None:
     if not experiments:
         print("There are no experiments. Make one with `fraudops run --experiment NAME`.")
         return
-    table(
+    print_table(
         ["experiment", "ended", "pipeline", "validation AP", "test AP", "data", "version"],
         (
             [
@@ -27,10 +25,10 @@ def show_list(experiments: list[dict[str, Any]], table: Table) -> None:
     )
 
 
-def show_comparison(result: dict[str, Any], table: Table) -> None:
+def show_comparison(result: Comparison) -> None:
     first, second = result["first"], result["second"]
     if result["settings"]:
         rows = ([name, *map(str, values)] for name, values in result["settings"].items())
-        table(["setting", first, second], rows)
-    table(["", first, second, "difference", "95% interval"], result["table"])
+        print_table(["setting", first, second], rows)
+    print_table(["", first, second, "difference", "95% interval"], result["table"])
     print(result["summary"])

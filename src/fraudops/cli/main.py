@@ -25,6 +25,7 @@ log = logging.getLogger("fraudops")
 
 
 def main(argv: list[str] | None = None) -> int:
+    """Run the command in `argv`, or on the command line, and give its exit code."""
     # Loading the libraries makes millions of objects that stay. Searching them for cycles, then and
     # again at the exit, would take a third of a short command's time.
     gc.set_threshold(100_000)
@@ -36,7 +37,7 @@ def main(argv: list[str] | None = None) -> int:
         command, as_json = options.pop("command"), options.pop("json", False)
         verb = _COMMANDS.get(command) or getattr(api.Workspace, command)
         workspace = api.Workspace(options.pop("workspace"))
-        with _minding_the_disk(workspace.layout.root):
+        with _reporting_a_full_disk(workspace.layout.root):
             result = verb(workspace, **options)
     except (FraudopsError, OSError) as error:
         print(f"fraudops: {error}", file=sys.stderr)
@@ -54,8 +55,8 @@ def main(argv: list[str] | None = None) -> int:
 
 
 @contextmanager
-def _minding_the_disk(root: Path) -> Iterator[None]:
-    """Each library has its own words for a full disk, and few of them say so."""
+def _reporting_a_full_disk(root: Path) -> Iterator[None]:
+    """Say so when an error comes from a full disk, as few libraries do."""
     try:
         yield
     except Exception as error:
@@ -98,6 +99,7 @@ def _restore(_: api.Workspace, file: str, folder: str) -> None:
 
 
 def _until_stopped() -> AbstractContextManager[None]:
+    """A block that Ctrl-C, SIGTERM or SIGHUP ends quietly, after its clean-up."""
     for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(stop, signal.default_int_handler)
     return suppress(KeyboardInterrupt)

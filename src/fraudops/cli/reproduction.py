@@ -1,15 +1,14 @@
 """A reproduction's result, for a person to read."""
 
 import textwrap
-from collections.abc import Callable
-from typing import Any
 
-Result = dict[str, Any]
+from fraudops.cli.terminal import Result, print_table
+
 _COLUMNS = {"paper_protocol": "ours, the paper's protocol", "leak_free": "ours, leak-free"}
 _FORMS = {"search_seconds": "{:,.0f}", "features": "{:.0f}"}
 
 
-def show(result: Result, print_table: Callable[[list[str], list[list[str]]], None]) -> None:
+def show(result: Result) -> None:
     paper, data, seeds = result["paper"], result["data"], result["seeds"]
     print(f"{paper['title']}\nIts data: {paper['data']}")
     print(f"Ours:     {data['rows']:,} rows, {data['frauds']:,} frauds")
@@ -40,6 +39,7 @@ def show(result: Result, print_table: Callable[[list[str], list[list[str]]], Non
 
 
 def _lines(label: str, row: Result, metrics: list[str]) -> list[list[str]]:
+    """One method's lines of a table: its test's size, then each metric."""
     ours = [row[key] for key in _COLUMNS]
     sizes = [
         f"{side['test_rows']:,} / {side['test_frauds']:,}" if "metrics" in side else "failed"
@@ -55,6 +55,7 @@ def _lines(label: str, row: Result, metrics: list[str]) -> list[list[str]]:
 
 
 def _spread(estimate: Result | None, name: str) -> str:
+    """A mean, with its standard deviation and its interval where it has them."""
     if not estimate:
         return ""
     form = _FORMS.get(name, "{:.3f}").format

@@ -2,14 +2,11 @@
 
 import argparse
 import sys
-from collections.abc import Callable, Iterable
-from typing import Any
 
 from fraudops import api
+from fraudops.cli.terminal import Result, print_table, printable
 from fraudops.errors import InputError
 
-Result = dict[str, Any]
-Table = Callable[[list[str], Iterable[list[str]]], None]
 _FIGURES = {
     "frauds_stopped": "frauds stopped",
     "reviews": "reviews",
@@ -42,36 +39,44 @@ def run_rules(workspace: api.Workspace, action: str) -> Result:
 
 
 def run_list(
-    workspace: api.Workspace, action: str, values: list[str], name: str | None = None, **terms: str
+    workspace: api.Workspace,
+    action: str,
+    values: list[str],
+    name: str | None = None,
+    **options: str,
 ) -> Result:
     if action != "show" and not values:
         raise InputError(f"Give a list's name and the values to {action}, or - to read them.")
-    if action != "add" and terms:
+    if action != "add" and options:
         raise InputError("--until and --note go with `list add`.")
     if name is None:
         return {"lists": workspace.lists.sizes()}
-    return getattr(workspace.lists, action)(name, _lines() if values == ["-"] else values, **terms)
+    if values == ["-"]:
+        values = _stdin_lines()
+    return getattr(workspace.lists, action)(name, values, **options)
 
 
-def show_list(result: Result, table: Table) -> None:
+def show_list(result: Result) -> None:
     if "lists" in result:
-        table(["list", "entries"], ([name, f"{size:,}"] for name, size in result["lists"].items()))
+        print_table(
+            ["list", "entries"], ([name, f"{size:,}"] for name, size in result["lists"].items())
+        )
         return
     if entries := result.get("entries"):
-        # As in Python, so that no control character reaches the terminal.
-        rows = ([repr(str(cell or ""))[1:-1] for cell in entry.values()] for entry in entries)
-        table(["value", "added", "until", "note"], rows)
+        rows = ([printable(str(cell or "")) for cell in entry.values()] for entry in entries)
+        print_table(["value", "added", "until", "note"], rows)
     done = [f"{verb.title()} {result[verb]:,}." for verb in ("added", "removed") if verb in result]
     print(*done, f"The list {result['list']} holds {result['size']:,}.")
 
 
-def show_rules(result: Result, table: Table) -> None:
-    {"check": _checked, "backtest": _backtested, "suggest": _suggested}[result["action"]](
-        result, table
-    )
+def show_rules(result: Result) -> None:
+    show = {"check": _show_check, "backtest": _show_backtest, "suggest": _show_suggestions}[
+        result["action"]
+    ]
+    show(result)
 
 
-def show_limits(result: Result, table: Table) -> None:
+def show_limits(result: Result) -> None:
     def cells(point: Result) -> list[str]:
         budget, limit = point["alert_budget"], point["decline_limit"]
         return [
@@ -82,12 +87,12 @@ def show_limits(result: Result, table: Table) -> None:
             f"{point['reviews_a_day']:,.1f}",
             f"{point['declines_a_day']:,.1f}",
             f"{point['good_declined']:.3%}",
-            "now" * point["current"],
+            "now" if point["current"] else "",
         ]
 
-    daily = " a day" * bool(result["period"])
+    daily = " a day" if result["period"] else ""
     figures = [f"saved{daily}", "frauds stopped", f"reviews{daily}", f"declines{daily}"]
-    table(
+    print_table(
         ["alert_budget", "decline_limit", *figures, "good declined", ""],
         map(cells, result["points"]),
     )
@@ -95,20 +100,17 @@ def show_limits(result: Result, table: Table) -> None:
     print(f"Put the pair that you want under `policy` in params.yaml.\nChart: {result['chart']}")
 
 
-def _lines() -> Iterable[str]:
+def _stdin_lines() -> list[str]:
     try:
-        return [
-            line
-            for line in sys.stdin.buffer.read().decode("utf-8-sig").splitlines()
-            if line.strip()
-        ]
+        text = sys.stdin.buffer.read().decode("utf-8-sig")
     except UnicodeDecodeError:
         raise InputError("The values are not text in UTF-8.") from None
+    return [line for line in text.splitlines() if line.strip()]
 
 
-def _checked(result: Result, table: Table) -> None:
+def _show_check(result: Result) -> None:
     if rules := result["rules"]:
-        table(["rule", "when", "then"], ([r["name"], r["when"], _then(r)] for r in rules))
+        print_table(["rule", "when", "then"], ([r["name"], r["when"], _then(r)] for r in rules))
     print(
         f"{len(rules):,} sound, in this order. With the policy they are {result['policy_version']}."
     )
@@ -116,9 +118,9 @@ def _checked(result: Result, table: Table) -> None:
         print(f"Nothing has been added to the list {name} yet.")
 
 
-def _backtested(result: Result, table: Table) -> None:
+def _show_backtest(result: Result) -> None:
     headers = ["rule", "then", "fired", "changed", *_FIGURES.values(), "newest 28 days"]
-    table(
+    print_table(
         headers,
         (
             [
@@ -136,12 +138,12 @@ def _backtested(result: Result, table: Table) -> None:
     print("Brackets are 95% intervals.")
 
 
-def _suggested(result: Result, table: Table) -> None:
+def _show_suggestions(result: Result) -> None:
     if not result["rules"]:
         print(f"No rule was proven to pay. The champion missed {result['missed']:,} recent frauds.")
         return
     print(f"Found on {_rows(result['found_on'])}. Proven on {_rows(result['proven_on'])}:")
-    table(["rule", *_FIGURES.values()], ([r["name"], *_figures(r)] for r in result["rules"]))
+    print_table(["rule", *_FIGURES.values()], ([r["name"], *_figures(r)] for r in result["rules"]))
     print(f"To use them, add this to the end of rules.yaml:\n\n{result['yaml']}")
 
 
@@ -150,7 +152,7 @@ def _figures(rule: Result) -> list[str]:
 
 
 def _then(rule: Result) -> str:
-    return rule["then"] + " (shadow)" * rule["shadow"]
+    return f"{rule['then']} (shadow)" if rule["shadow"] else rule["then"]
 
 
 def _rows(about: Result) -> str:

@@ -41,22 +41,23 @@ def prepare() -> None:
 
 
 def cores() -> int:
-    """That this process may use. Spark sets OMP_NUM_THREADS to a task's share."""
-    usable, limit = getattr(os, "sched_getaffinity", None), os.environ.get("OMP_NUM_THREADS", "")
+    """How many cores this process may use. Spark sets OMP_NUM_THREADS to a task's share."""
+    usable = getattr(os, "sched_getaffinity", None)
     count = len(usable(0)) if usable else os.cpu_count() or 1
+    limit = os.environ.get("OMP_NUM_THREADS", "")
     return min(count, int(limit) or count) if limit.isdecimal() else count
 
 
 @cache
 def blas() -> Any:
-    """For `limit`: beside threads of ours, the matrix library's own would fight for the cores."""
+    """The controller of BLAS's threads, to `limit` them while threads of ours use the cores."""
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas")
 
 
 def give_memory_back() -> None:
-    """After work on the whole ledger, as the allocators would keep what that took."""
+    """Return Arrow's freed memory to the system, which would stay held after a large table."""
     if arrow := sys.modules.get("pyarrow"):
         if arrow.total_allocated_bytes() > _WORTH_COLLECTING:
             gc.collect()

@@ -12,7 +12,7 @@ _IMPORT = re.compile(
     rb"(?m)^ *(import [\w.]+(?: as \w+)?(?=$|  #)|from [\w.]+ import (?:\([^)]*\)|.+))"
 )
 _PACKAGE = Path(__file__).parents[1]
-_CARRIERS = {"py4j", "pyspark"}  # optional, and no result depends on them
+_IGNORED = {"py4j", "pyspark"}  # optional, and no result depends on them
 OPTIONAL = {"catboost", "xgboost"}  # each is loaded by name, in the model family of that name
 _DISTRIBUTIONS = {
     "sklearn": ["scikit-learn"],
@@ -26,23 +26,29 @@ _NOTABLE = ("fraudops", "numpy", "pandas", "sklearn", "lightgbm", "tensorflow", 
 
 
 def fingerprint(*modules: str) -> str:
+    """A digest of these modules and of all that they import, however indirectly.
+
+    Our own modules count by their source, and libraries by their versions.
+    """
     found: dict[str, str] = {}
     waiting = list(modules)
     while waiting:
-        if (module := waiting.pop()) not in found:
+        module = waiting.pop()
+        if module not in found:
             found[module], imports = _inspect(module)
             waiting += imports
-    return hashlib.sha256(repr(sorted(filter(all, found.items()))).encode()).hexdigest()[:16]
+    identified = sorted((module, code) for module, code in found.items() if module and code)
+    return hashlib.sha256(repr(identified).encode()).hexdigest()[:16]
 
 
 @cache
 def _inspect(module: str) -> tuple[str, tuple[str, ...]]:
     """What identifies the module's code, and which modules it imports."""
     top, *parts = module.split(".")
-    if top in _CARRIERS:
+    if top in _IGNORED:
         return "", ()
     if top != "fraudops":
-        return _installed(top) or _loose(module), ()
+        return _version(top) or _source_digest(module), ()
     path = _PACKAGE.joinpath(*parts)
     path = path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
     if not path.is_file():
@@ -56,13 +62,13 @@ def _inspect(module: str) -> tuple[str, tuple[str, ...]]:
     ours = [name for name in imports if name.startswith("fraudops.")]
     packages = {name.partition(".")[0] for name in imports} - {"fraudops"}
     packages |= OPTIONAL & {path.stem}
-    return hashlib.sha256(source).hexdigest(), (*ours, *filter(_installed, packages))
+    return hashlib.sha256(source).hexdigest(), (*ours, *filter(_version, packages))
 
 
 def libraries() -> dict[str, str]:
     """The versions of Python and of the libraries that shape a detector."""
-    packages = filter(_installed, (*_NOTABLE, *sorted(OPTIONAL)))
-    versions = {distribution(package): _installed(package) for package in packages}
+    packages = filter(_version, (*_NOTABLE, *sorted(OPTIONAL)))
+    versions = {distribution(package): _version(package) for package in packages}
     return {"python": platform.python_version(), **versions}
 
 
@@ -74,14 +80,15 @@ def distribution(package: str) -> str:
 
 
 @cache
-def _installed(package: str) -> str:
+def _version(package: str) -> str:
+    """A package's installed version, or nothing if it isn't installed."""
     name = distribution(package)
     return name and metadata.version(name)
 
 
-def _loose(module: str) -> str:
-    """A user's own module, which has no version."""
+def _source_digest(module: str) -> str:
+    """The digest of a user's own module, which has no version."""
     spec = util.find_spec(module)
-    return (
-        hashlib.sha256(Path(spec.origin).read_bytes()).hexdigest() if spec and spec.origin else ""
-    )
+    if not (spec and spec.origin):
+        return ""
+    return hashlib.sha256(Path(spec.origin).read_bytes()).hexdigest()

@@ -20,6 +20,8 @@ from fraudops.errors import InputError, unknown
 
 @dataclass(frozen=True)
 class Layout:
+    """The paths in the workspace at `root`, and its settings and recipes as they are on disk."""
+
     BATCHES: ClassVar[str] = "[0-9]*"
 
     root: Path
@@ -74,6 +76,7 @@ class Layout:
         return self.local / "card.key"
 
     def settings(self) -> Settings:
+        """Read and check params.yaml. It raises InputError if that is missing or faulty."""
         if not (self.root / "params.yaml").is_file():
             raise InputError(
                 f"{self.root} is not a workspace. Name one with -C, or make one with "
@@ -82,6 +85,7 @@ class Layout:
         return load_yaml(Settings, self.root / "params.yaml", FORMAT)
 
     def recipe(self, name: str) -> Recipe:
+        """Read and check pipelines/NAME.yaml. An estimator of the user's gets its file's path."""
         files = {path.stem: path for path in sorted((self.root / "pipelines").glob("*.yaml"))}
         if name not in files:
             raise unknown("pipeline", name, files)
@@ -93,6 +97,7 @@ class Layout:
         return recipe.model_copy(update={"estimator": f"{own}:{attribute}"})
 
     def batches(self) -> int:
+        """The number of the ledger's newest batch, or 0 if it has none."""
         return max((self.batches_in(f)[-1] for f in self.ledger.glob(self.BATCHES)), default=0)
 
     @staticmethod
@@ -102,7 +107,7 @@ class Layout:
         return range(int(first), int(last or first) + 1)
 
     def stamp(self, roles: Roles) -> str:
-        """Changes whenever more becomes known: with each batch of the ledger, and with "now"."""
+        """A text that changes whenever more becomes known: with each batch, and with data.now."""
         return f"batch {self.batches()}" + (f", at {roles.now}" if roles.now else "")
 
     def data_hash(self) -> str | None:
@@ -153,10 +158,12 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def timestamp() -> str:
+    """The present moment, in ISO 8601 and UTC."""
     return datetime.now(UTC).isoformat(timespec="seconds")
 
 
 def write_json(path: Path, content: Any) -> None:
+    """Write a file that appears whole or not at all, and make its folder if need be."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as draft:
         draft.write_text(json.dumps(content, indent=1) + "\n")

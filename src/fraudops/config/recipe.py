@@ -25,6 +25,8 @@ class Range(Strict):
 
 
 class Recipe(Strict):
+    """A pipeline: its preprocessing, its model family, and how its `space` is searched."""
+
     model_config = ConfigDict(coerce_numbers_to_str=False)
 
     model: str
@@ -66,6 +68,7 @@ class Recipe(Strict):
 
     @property
     def constants(self) -> Params:
+        """The hyperparameters that the space fixes."""
         return {k: v for k, v in self.space.items() if not isinstance(v, Range | list)}
 
     @property

@@ -62,7 +62,7 @@ def _encoding(name: str) -> str:
 
 
 def _without_password(url: str) -> str:
-    """The message doesn't quote the address."""
+    """Refuse an address with a password, in a message that doesn't quote it."""
     if not re.match(DATABASE_URL, url):
         raise ValueError("Write it like postgresql://user@host:5432/database.")
     if re.search(r"://[^/@]*:.*@|(password|passwd|pwd)(=|%3D)", url, re.IGNORECASE):
@@ -111,8 +111,12 @@ class FileOptions(NamedTuple):
     columns: tuple[str, ...] = ()
 
     def overruled(self, **given: Any) -> "FileOptions":
-        """With the options that the user gave for this very file, which hold as they are."""
-        if not (given := {name: value for name, value in given.items() if value is not None}):
+        """These options, with those that the user gave for this very file on top.
+
+        The user's options hold whatever the file's form, so they drop the test by `columns`.
+        """
+        given = {name: value for name, value in given.items() if value is not None}
+        if not given:
             return self
         checked = parse(Roles, {"label": "", **given}, "The options")
         own = self._replace(**{name: getattr(checked, name) for name in given})
@@ -164,6 +168,7 @@ class Roles(Strict):
 
     @property
     def special(self) -> list[str]:
+        """Every column that has a role."""
         return [*self.outcomes, *self.of_payment]
 
     @property
@@ -179,8 +184,10 @@ class Roles(Strict):
 
     @property
     def followed(self) -> tuple[str, ...]:
-        """The entities that get history features. In a table sampled by label, the gaps in a
-        card's history would give the label away."""
+        """The entities that get history features.
+
+        A weighted sample has none, since the gaps in a card's history would give the label away.
+        """
         return self.entities if self.time and not self.weight else ()
 
     @property
@@ -192,13 +199,14 @@ class Roles(Strict):
 
     @property
     def file_options(self) -> FileOptions:
-        """For the files that come after the first."""
+        """How to read later files: as the first was read, where they have the same columns."""
         keys = [name for table in self.join.values() for name in table.key.values()]
         columns = (*self.special, *self.ignore, *keys)
         return FileOptions(self.encoding, self.header_row, self.sheet, columns)
 
     @property
     def delay(self) -> int:
+        """The label delay in microseconds. Without a time column there is none."""
         return duration(self.label_delay) if self.time else 0
 
     @model_validator(mode="after")
@@ -251,7 +259,7 @@ Cost = Annotated[float | str, BeforeValidator(_cost)]
 
 
 def _usual_fraud_cost(policy: dict[str, Any]) -> float:
-    """It follows the review's cost, so that it suits a workspace in any currency."""
+    """The default of fraud_cost. It follows the review's cost, so that it suits any currency."""
     review = policy.get("review_cost")
     return 3 * review if isinstance(review, float) else 15.0
 
@@ -375,6 +383,13 @@ Model = TypeVar("Model", bound=BaseModel)
 
 
 def parse(model: type[Model], content: Any, source: str) -> Model:
+    """Check content against a model, and raise InputError for its first fault.
+
+    Args:
+        model: The Pydantic model.
+        content: What was read from YAML or JSON.
+        source: What the message calls it, such as "params.yaml".
+    """
     try:
         return model.model_validate(content)
     except ValidationError as error:
@@ -387,5 +402,6 @@ def parse(model: type[Model], content: Any, source: str) -> Model:
 
 
 def load_yaml(model: type[Model], path: Path, stored_as: Format | None = None) -> Model:
+    """Read a YAML file as a model, after any migrations of the format that it is `stored_as`."""
     content = read_yaml(path)
     return parse(model, stored_as.migrate(content) if stored_as else content, path.name)

@@ -55,9 +55,10 @@ class Team(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _from_here(cls, given: Any) -> Any:
-        """A container knows the servers by other addresses than params.yaml does."""
-        if not isinstance(given := given or {}, dict):
+    def _with_environment(cls, given: Any) -> Any:
+        """Let FRAUDOPS_TEAM_* override the addresses, which differ inside a container."""
+        given = given or {}
+        if not isinstance(given, dict):
             return given
         if given.get("enabled") is False:
             return given | dict.fromkeys(ADDRESSES)

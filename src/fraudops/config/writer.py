@@ -25,7 +25,8 @@ _RESERVATION = "reserved.json"
 def writing(folder: Path, wait: bool) -> Iterator[None]:
     """Hold the lock in `folder`. If another process writes, `wait` for it or be refused."""
     folder.mkdir(exist_ok=True)
-    lock, told = FileLock(folder / "writer.lock", is_singleton=True), False
+    lock = FileLock(folder / "writer.lock", is_singleton=True)
+    told = False
     while other := _acquire(lock, folder):
         if not wait or other in _ancestors():  # one that is waiting for us would never end
             raise FraudopsError(
@@ -48,13 +49,14 @@ def reserving(folder: Path, last: bool) -> Iterator[None]:
     path.unlink(missing_ok=True)
     yield
     if "DVC_STAGE" in os.environ and not last:
+        # DVC is the nearest ancestor that isn't a shell running this stage's command.
         parents = psutil.Process().parents()
-        dvc = next(p for p in parents if "fraudops stage" not in " ".join(p.cmdline()))  # no shell
+        dvc = next(p for p in parents if "fraudops stage" not in " ".join(p.cmdline()))
         path.write_text(json.dumps(identity(dvc.pid)))
 
 
 def identity(pid: int) -> tuple[int, float]:
-    """What tells a process from a later one with the same number."""
+    """A process's number and start time, which tell it from a later one with that number."""
     return pid, psutil.Process(pid).create_time()
 
 

@@ -19,6 +19,7 @@ _Loader.add_implicit_resolver(
 
 
 def read_yaml(path: Path) -> Any:
+    """A file's content. It raises InputError if the file is missing or isn't YAML."""
     try:
         return yaml.load(path.read_bytes(), _Loader)
     except (OSError, yaml.YAMLError) as error:

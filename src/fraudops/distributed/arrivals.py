@@ -57,7 +57,7 @@ class Arrivals:
             self._issue(copies.name)
 
     def pass_over(self, files: Iterable[Path]) -> None:
-        """Take these as scored already."""
+        """Note these files as scored already, so that they are taken only if they change."""
         for file in files:
             if file.is_relative_to(self._folder):
                 name = str(file.relative_to(self._folder))
@@ -73,7 +73,8 @@ class Arrivals:
         for first in range(0, len(changed), size):
             copies, before = self._waiting / _name(self._sets + 1), dict(self._seen)
             taken = [self._copy(file, copies) for file in changed[first : first + size]]
-            self._sets += any(taken)
+            if any(taken):
+                self._sets += 1
             if self._seen != before:
                 self._save()
             if any(taken):
@@ -163,7 +164,7 @@ def _is_whole_or_gone(file: Path) -> bool:
 
 
 def _stamp(file: Path) -> str:
-    """It changes with the content, even if a sender keeps the size and sets the time back."""
+    """A text that changes with the content, even if a sender keeps the size and resets the time."""
     stat = file.stat()
     return f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
 

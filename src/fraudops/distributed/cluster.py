@@ -12,9 +12,9 @@ from fraudops.config.fingerprint import fingerprint
 from fraudops.config.layout import Layout
 from fraudops.config.settings import Roles, SparkSettings
 from fraudops.distributed import session
+from fraudops.distributed.history import DistributedHistory
 from fraudops.distributed.pieces import Pieces
 from fraudops.distributed.shipping import Shipper
-from fraudops.distributed.spread import Spread
 from fraudops.errors import InputError
 from fraudops.ledger.history import History
 from fraudops.ledger.store import Ledger
@@ -22,11 +22,11 @@ from fraudops.reading.files import ranges
 from fraudops.tuning.engine import FITS_AT_ONCE, Engine, Result
 
 log = logging.getLogger(__name__)
-_PATIENCE = 30  # seconds without an executor, before the user is told
+_WAIT_SECONDS = 30  # seconds without an executor, before the user is told
 
 
 class Cluster(Engine):
-    """Spark starts with the first work, so a stage that has none doesn't wait for it."""
+    """Runs work on Spark. Spark starts with the first work, so a stage without any needn't wait."""
 
     def __init__(self, master: str, layout: Layout, settings: SparkSettings) -> None:
         self.master, self.layout, self.settings = master, layout, settings
@@ -41,8 +41,10 @@ class Cluster(Engine):
         closed = threading.Event()
         self._open.callback(closed.set)
         if not self.master.startswith("local"):
-            threading.Thread(target=_watch, args=(spark.sparkContext, closed), daemon=True).start()
-        self._greet(spark.sparkContext)
+            threading.Thread(
+                target=_warn_without_executors, args=(spark.sparkContext, closed), daemon=True
+            ).start()
+        self._check_executor(spark.sparkContext)
         return spark
 
     @cached_property
@@ -77,17 +79,20 @@ class Cluster(Engine):
         return self.distribute(items).each(work)
 
     def arrivals(self, ledger: Ledger, roles: Roles, columns: list[str] | None = None) -> Pieces:
+        """The ledger's rows as pieces of `Records`, in the order in which they came."""
         runs = ranges(ledger.rows, self.settings.partition_rows)
         return self.distribute(runs).map(partial(ledger.read, roles, columns))
 
-    def read(self, ledger: Ledger, roles: Roles) -> Spread:
-        return Spread.of(self.arrivals(ledger, roles), roles, self.settings.partition_rows)
+    def read(self, ledger: Ledger, roles: Roles) -> DistributedHistory:
+        return DistributedHistory.of(
+            self.arrivals(ledger, roles), roles, self.settings.partition_rows
+        )
 
-    def load(self, folder: Path, roles: Roles) -> Spread:
+    def load(self, folder: Path, roles: Roles) -> DistributedHistory:
         parts = self.distribute(History.parts(folder)).map(partial(History.load, roles=roles))
-        return Spread(parts, self.settings.partition_rows)
+        return DistributedHistory(parts, self.settings.partition_rows)
 
-    def _greet(self, context: Any) -> None:
+    def _check_executor(self, context: Any) -> None:
         """Wait for an executor, and see that it has this workspace and this code."""
         settings, code = self.layout.root / "params.yaml", "fraudops.distributed.scoring"
         probe = context.parallelize([0], 1).map(lambda _: (settings.exists(), fingerprint(code)))
@@ -103,9 +108,9 @@ def _itself(item: Any) -> Any:
     return item
 
 
-def _watch(context: Any, closed: threading.Event) -> None:
-    """Spark waits for ever for an executor, and says nothing."""
+def _warn_without_executors(context: Any, closed: threading.Event) -> None:
+    """Warn while a job has no executor. Spark itself would wait for ever, and say nothing."""
     tracker = context.statusTracker()
-    while not closed.wait(_PATIENCE):
+    while not closed.wait(_WAIT_SECONDS):
         if tracker.getActiveJobsIds() and len(tracker.getExecutorInfos()) < 2:  # one is the driver
             log.warning("Waiting for an executor. Has the cluster a worker with a free core?")

@@ -30,6 +30,7 @@ class Computed(NamedTuple):
     blocks: Blocks
 
     def fill(self, blocks: Blocks) -> None:
+        """Write these values into their slots of a whole table's blocks."""
         for key, values in self.blocks.items():
             blocks[key][self.slots] = values
 
@@ -56,7 +57,16 @@ class Plan:
 
 
 def compute(spec: FeatureSpec, parts: Pieces, most: int) -> Pieces:
-    """Pieces of `Computed`, each of at most `most` rows."""
+    """Compute the history features of the rows that have a slot.
+
+    Args:
+        spec: Says which features.
+        parts: Pieces of `History`, each with a `SLOT` column.
+        most: How many rows a task should hold.
+
+    Returns:
+        Pieces of `Computed`, each of at most `most` rows.
+    """
     features = HistoryFeatures(spec)
     plans = _plans(features, parts, most)
     ends = np.cumsum([0, *(plan.buckets + len(plan.slices) for plan in plans)]).tolist()
@@ -66,7 +76,11 @@ def compute(spec: FeatureSpec, parts: Pieces, most: int) -> Pieces:
             for task, rows in _routed(plan, part):
                 yield ends[plan.number] + task, (plan.number, rows)
 
-    return parts.flat_map(route).shuffled(ends[-1]).flat_map(lambda got: _task(features, got, most))
+    return (
+        parts.flat_map(route)
+        .shuffled(ends[-1])
+        .flat_map(lambda parts: _compute_task(features, parts, most))
+    )
 
 
 def _keys(features: HistoryFeatures, grouping: Grouping, part: History) -> np.ndarray:
@@ -80,7 +94,9 @@ def _keys(features: HistoryFeatures, grouping: Grouping, part: History) -> np.nd
     return np.where(lacking, pd.util.hash_array(part.arrival), keys)
 
 
-class _Census(NamedTuple):
+class _Counts(NamedTuple):
+    """What planning needs to know of one part."""
+
     rows: int
     times: np.ndarray  # the first and last wanted
     wanted: int
@@ -89,14 +105,15 @@ class _Census(NamedTuple):
 
 
 def _plans(features: HistoryFeatures, parts: Pieces, most: int) -> list[Plan]:
+    """For each grouping: hash buckets for the usual entities, and slices for the busy ones."""
     # An entity with `most` rows in all has at least half of them in parts where it has this many.
     often = most / 2 / parts.rdd.getNumPartitions()
 
-    def count(part: History) -> _Census:
+    def count(part: History) -> _Counts:
         wanted = part.table[SLOT].to_numpy() >= 0
         keys = [_keys(features, grouping, part) for grouping in features.groupings]
         counts = (pd.Series(hashes).value_counts() for hashes in keys)
-        return _Census(
+        return _Counts(
             len(wanted),
             part.time[wanted][[0, -1]] if wanted.any() else part.time[:0],
             int(wanted.sum()),
@@ -105,15 +122,18 @@ def _plans(features: HistoryFeatures, parts: Pieces, most: int) -> list[Plan]:
         )
 
     counted = parts.each(count)
-    times, rows = np.concatenate([c.times for c in counted]), sum(c.rows for c in counted)
-    start, end, plans = int(times.min()), int(times.max()), []
-    few = sum(census.wanted for census in counted) <= most // 10
+    times = np.concatenate([c.times for c in counted])
+    start, end = int(times.min()), int(times.max())
+    rows = sum(c.rows for c in counted)
+    plans = []
+    few = sum(own.wanted for own in counted) <= most // 10
     for number in range(len(features.groupings)):
         only = np.unique(np.concatenate([c.keys[number] for c in counted])) if few else None
         totals: Counter[int] = Counter()
-        for census in counted:
-            totals.update(census.common[number])
-        slices, finest = [], 1 + _SLICES_A_WINDOW * (end - start) // features.horizon
+        for own in counted:
+            totals.update(own.common[number])
+        slices = []
+        finest = 1 + _SLICES_A_WINDOW * (end - start) // features.horizon
         for key, total in totals.items():
             if total > most / 2:
                 tasks = min(1 + total // most, finest)
@@ -124,6 +144,7 @@ def _plans(features: HistoryFeatures, parts: Pieces, most: int) -> list[Plan]:
 
 
 def _routed(plan: Plan, part: History) -> Iterator[tuple[int, History]]:
+    """The part's rows that each of the plan's tasks needs, under the task's number."""
     features, grouping = plan.features, plan.features.groupings[plan.number]
     keys = _keys(features, grouping, part)
     labels = part.labels if grouping.labelled else part.labels[:0]
@@ -142,11 +163,11 @@ def _routed(plan: Plan, part: History) -> Iterator[tuple[int, History]]:
     yield from part.partition(np.where(usual, (keys % plan.buckets).astype(np.int64), -1))
 
 
-def _task(
-    features: HistoryFeatures, got: list[tuple[int, History]], most: int
+def _compute_task(
+    features: HistoryFeatures, parts: list[tuple[int, History]], most: int
 ) -> Iterator[Computed]:
-    number, history = got[0][0], History.joined([rows for _, rows in got])
-    got.clear()
+    number, history = parts[0][0], History.joined([rows for _, rows in parts])
+    parts.clear()
     grouping, slot = features.groupings[number], history.table[SLOT].to_numpy()
     codes = {n: features.codes(history.table[n])[0] for n in (*grouping.by, *grouping.others)}
     known = features.standing(history.labels, history.time, history.declined)

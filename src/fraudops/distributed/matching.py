@@ -39,6 +39,7 @@ class Matching:
         return (self.period[0] <= time) & (time <= self.period[1])
 
     def _only_history(self, rows: Records) -> Iterator[Records]:
+        """The ledger's rows that are too early or too late to be one of the table's."""
         others = rows.take(np.flatnonzero(~self._in_period(rows)))
         if len(others):
             yield replace(
@@ -46,7 +47,7 @@ class Matching:
             )
 
     def _by_task(self, rows: Records) -> Iterator[tuple[int, Records]]:
-        """By the columns that must agree exactly: the id or, without one, the entities."""
+        """Route rows by the columns that must agree exactly: the id, or else the entities."""
         roles = self.spec.roles
         exact = [roles.id] if roles.id in self.columns else list(roles.entities)
         keys = pd.util.hash_pandas_object(rows.table[exact].assign(**{SLOT: 0}), index=False)
@@ -54,6 +55,7 @@ class Matching:
         return rows.partition(np.where(self._in_period(rows), task, -1))
 
     def _merged(self, parts: list[Records]) -> Records:
+        """One task's rows, with each payment once, and a slot on those that are to be scored."""
         met = Records.concat(sorted(parts, key=lambda part: part.arrival[0]))
         stored = met.arrival < self.ledger_rows
         past, new = met.take(np.flatnonzero(stored)), met.take(np.flatnonzero(~stored))

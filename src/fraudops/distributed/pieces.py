@@ -25,6 +25,8 @@ class _Raised:
 
 @dataclass(frozen=True)
 class Pieces:
+    """An RDD of pieces. Nothing runs until `each` is called, or it is iterated."""
+
     rdd: Any
     ship: Shipper
 
@@ -56,6 +58,7 @@ class Pieces:
                 self.rdd.unpersist()
 
     def each(self, work: Callable[[Any], Any]) -> list[Any]:
+        """Apply `work` to every piece, and bring the results to the driver in order."""
         with explained(FraudopsError, "Spark failed"):
             return list(map(_checked, self.map(work).rdd.collect()))
 
@@ -76,8 +79,12 @@ def _guarded(change: Callable[[Any], Iterable[Any]], piece: Any) -> Iterator[Any
 
 
 def _gathered(pairs: Iterable[tuple[int, Any]]) -> list[Any]:
+    """A partition's values as one piece or, if any are errors, those errors."""
     values = [value for _, value in pairs]
-    return [value for value in values if isinstance(value, _Raised)] or [values] * bool(values)
+    errors = [value for value in values if isinstance(value, _Raised)]
+    if errors:
+        return errors
+    return [values] if values else []
 
 
 def _checked(piece: Any) -> Any:

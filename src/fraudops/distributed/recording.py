@@ -30,7 +30,8 @@ def record(
         decided: Their decisions, of the type `DECIDED`.
         drained: How far the ledger has taken the log, which may have been made anew since.
     """
-    first, now = max(log.last().decision, drained.decision) + 1, time.time()
+    first = max(log.last().decision, drained.decision) + 1
+    now = time.time()
     numbers = range(first, first + len(table))
     ids = table[roles.id].tolist() if roles.id else list(map(str, numbers))
     table = table.drop(columns=roles.outcomes, errors="ignore")
@@ -62,7 +63,7 @@ def record(
 
 
 def record_labels(log: DecisionLog, ids: pd.Series, labels: Labels, drained: Watermark) -> None:
-    """`ids` are what the log calls the labels' rows. A row that it has no name for is left out."""
+    """Add labels to the log. `ids` has the log's id of each row; a row without one is left out."""
     labels = labels[ids.notna().to_numpy()[labels.row]]
     events = zip(ids.iloc[labels.row], labels.label.tolist(), labels.known_at.tolist(), strict=True)
     log.add_labels(events, drained)

@@ -20,7 +20,13 @@ class Repeats:
 
     @classmethod
     def find(cls, tables: Pieces, columns: list[str], roles: Roles) -> "Repeats":
-        """Each of `tables` comes with its first row's place."""
+        """Find the repeats. Only the ids' hashes, and the rows that share one, come to the driver.
+
+        Args:
+            tables: Pieces of the table, each paired with its first row's place.
+            columns: Those that tell one payment from another. Without the id, nothing repeats.
+            roles: The workspace's.
+        """
         if roles.id not in columns:
             return cls(np.arange(0), np.arange(0))
 
@@ -30,12 +36,12 @@ class Repeats:
 
         def suspects(piece: tuple[int, pd.DataFrame]) -> pd.DataFrame:
             first, table = piece
-            return table[columns].set_axis(first + np.arange(len(table)))[
-                np.isin(hashes(piece), twice)
-            ]
+            placed = table[columns].set_axis(first + np.arange(len(table)))
+            return placed[np.isin(hashes(piece), twice)]
 
         every = pd.Index(np.concatenate(tables.each(hashes)))
-        if not len(twice := every[every.duplicated()].to_numpy()):
+        twice = every[every.duplicated()].to_numpy()
+        if not len(twice):
             return cls(np.arange(0), np.arange(0))
         table = pd.concat(tables.each(suspects))
         rows = table.index.to_numpy()
@@ -43,7 +49,7 @@ class Repeats:
         return cls(rows[firsts != rows], firsts[firsts != rows])
 
     def without(self, piece: tuple[int, pd.DataFrame]) -> tuple[int, pd.DataFrame]:
-        """A piece's other rows, with the first one's place among all of those."""
+        """A piece less its repeats, paired with its first row's place among the distinct rows."""
         first, table = piece
         distinct = ~np.isin(first + np.arange(len(table)), self.rows)
         return first - int(self.rows.searchsorted(first)), table[distinct]
@@ -52,7 +58,8 @@ class Repeats:
         """The distinct rows' results, with the repeats put back. `edges` bound the whole pieces."""
         repeated: list[pd.DataFrame] = []
         for result, start, end in zip(results, edges[:-1], edges[1:], strict=True):
-            source, own = np.arange(start, end), (start <= self.rows) & (self.rows < end)
+            source = np.arange(start, end)  # for each row, the one whose answer it gets
+            own = (start <= self.rows) & (self.rows < end)
             result = result.set_axis(np.setdiff1d(source, self.rows))
             source[self.rows[own] - start] = self.firsts[own]
             yield pd.concat([*repeated, result]).loc[source].reset_index(drop=True)

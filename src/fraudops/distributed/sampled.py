@@ -18,6 +18,8 @@ from fraudops.tuning.engine import Engine
 
 
 class Sampled(Scores):
+    """The gate's scores of the champion and the challenger, with features from the executors."""
+
     def __init__(self, layout: Layout, settings: Settings, cluster: Engine) -> None:
         self._layout, self._settings, self._cluster = layout, settings, cluster
         self._pair = [Registry.load(layout).require(role) for role in ("champion", "challenger")]
@@ -40,7 +42,7 @@ class Sampled(Scores):
 
     @cached_property
     def faults(self) -> feed.Faults:
-        """The executors have found them."""
+        """The rows of a broken feed, which the executors have marked already."""
         return feed.Faults(self.history.unfit)
 
     def probability(self, version: Version, rows: np.ndarray) -> np.ndarray:

@@ -1,4 +1,9 @@
-"""Scoring on the executors. The driver holds the alerts, and one piece of the result at a time."""
+"""Scoring on the executors. The driver holds the alerts, and one piece of the result at a time.
+
+A row's *slot* is its place among the table's distinct rows. A row is *contested* if it may get
+anything but an approval. The executors score the pieces, and the driver decides the contested rows
+together, since they share the daily limits.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
@@ -11,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from fraudops.config.settings import Notation, Settings
+from fraudops.config.settings import DAY, Notation, Settings
 from fraudops.decisions import policy
 from fraudops.decisions.policy import Outcome
 from fraudops.decisions.rulebook import Rulebook
@@ -19,13 +24,13 @@ from fraudops.decisions.settling import settle
 from fraudops.detector import answers, context, scoring
 from fraudops.detector.detector import Manifest
 from fraudops.distributed import features
-from fraudops.distributed.answering import Answered, Filling, answer_piece, as_decidable
+from fraudops.distributed.answering import Answered, PieceFeatures, answer_piece, as_decidable
 from fraudops.distributed.cluster import Cluster
 from fraudops.distributed.features import SLOT, Computed
+from fraudops.distributed.history import DistributedHistory
 from fraudops.distributed.matching import Matching
 from fraudops.distributed.pieces import Pieces
 from fraudops.distributed.repeats import Repeats
-from fraudops.distributed.spread import Spread
 from fraudops.errors import InputError
 from fraudops.features.spec import FeatureSpec
 from fraudops.ledger import decided, identity
@@ -36,10 +41,11 @@ from fraudops.reading.schema import event_times
 Reader = Callable[[], pd.DataFrame]
 
 
-class _Survey(NamedTuple):
+class _Summary(NamedTuple):
     rows: int
     times: list[int]  # the first and the last, if it has rows
-    identifying: tuple[str, ...]
+    days: list[int]  # on which it has rows, counted from 1970
+    identifying: tuple[str, ...]  # the columns that tell one payment from another
 
 
 class _Attempt(NamedTuple):
@@ -76,7 +82,15 @@ class Scoring:
     def __call__(
         self, readers: Sequence[Reader], bookings: scoring.Bookings
     ) -> Iterator[pd.DataFrame]:
-        """What `scoring.score` gives, a piece for each reader."""
+        """Score a table, as `detector.scoring.score` does on one machine.
+
+        Args:
+            readers: Each reads one piece of the table, on an executor.
+            bookings: Gives each day's earlier bookings, and takes this table's.
+
+        Yields:
+            The result, a piece for each reader.
+        """
         spec, roles = self.manifest.spec, self.settings.data
         typing = partial(
             scoring.typed,
@@ -89,27 +103,28 @@ class Scoring:
         with ExitStack() as stack:
             jobs = self.cluster.distribute(enumerate(readers))
             typed = stack.enter_context(jobs.map(lambda job: (job[0], typing(job[1]()))).kept())
-            surveys = typed.each(lambda piece: _survey(spec, piece[1]))
-            if len({survey.identifying for survey in surveys}) > 1:
+            summaries = typed.each(lambda piece: _summarise(spec, piece[1]))
+            if len({summary.identifying for summary in summaries}) > 1:
                 raise InputError(f"Only some of the files have the column {spec.roles.id!r}.")
-            edges = [0, *accumulate(survey.rows for survey in surveys)]
+            edges = [0, *accumulate(summary.rows for summary in summaries)]
             placed = typed.map(lambda piece: (edges[piece[0]], piece[1]))
-            repeats = Repeats.find(placed, list(surveys[0].identifying), spec.roles)
+            repeats = Repeats.find(placed, list(summaries[0].identifying), spec.roles)
             slots = [edge - int(repeats.rows.searchsorted(edge)) for edge in edges]
             tables = typed.map(lambda p: (p[0], repeats.without((edges[p[0]], p[1]))[1]))
 
             history, held = None, np.arange(0)
             if spec.has_history and edges[-1]:
-                matched = self._history(placed.map(repeats.without), surveys)
+                matched = self._history(placed.map(repeats.without), summaries)
                 history = stack.enter_context(matched.kept())
                 if self.rulebook.lists:
-                    held = np.concatenate(history.each(partial(_held, self.ledger.rows)))
-            answer = partial(answer_piece, self.folder, self.rulebook.portable(), slots, held)
-            last = max((time for survey in surveys for time in survey.times), default=0)
-            work, kept = (
-                _Work(tables, slots, history, last, answer),
-                stack.enter_context(ExitStack()),
+                    held = np.concatenate(history.each(partial(_held_slots, self.ledger.rows)))
+            booked = self._booked_times(summaries, bookings)
+            answer = partial(
+                answer_piece, self.folder, self.rulebook.portable(), slots, held, booked
             )
+            last = max((time for summary in summaries for time in summary.times), default=0)
+            work = _Work(tables, slots, history, last, answer)
+            kept = stack.enter_context(ExitStack())
             attempt = settle(partial(self._attempt, work, bookings, kept))
             decisions = np.zeros(slots[-1], decided.DECIDED)
             decisions[attempt.slots] = attempt.outcome.decided
@@ -117,33 +132,43 @@ class Scoring:
             results = _decided(attempt, slots)
             yield from repeats.restored(results, edges) if len(repeats.rows) else results
 
-    def _history(self, tables: Pieces, surveys: list[_Survey]) -> Pieces:
+    def _booked_times(self, summaries: list[_Summary], bookings: scoring.Bookings) -> np.ndarray:
+        """The times of the payments that count against the limits on the table's days."""
+        if not self.rulebook.policy.has_limits:
+            return np.arange(0)
+        days = {day for summary in summaries for day in summary.days}
+        return np.array([one.time for day in days for one in bookings.booked(day)], np.int64)
+
+    def _history(self, tables: Pieces, summaries: list[_Summary]) -> Pieces:
         """The ledger's rows and the table's, as pieces of `History` with slots."""
         spec, most = self.manifest.spec, self.settings.spark.partition_rows
-        rows = self.ledger.rows + sum(survey.rows for survey in surveys)
+        rows = self.ledger.rows + sum(summary.rows for summary in summaries)
         matching = Matching(
             spec,
-            context.ledger_columns(spec, surveys[0].identifying),
+            context.ledger_columns(spec, summaries[0].identifying),
             self.ledger.rows,
             self.ledger.header.only_frauds_dated,
-            identity.period([time for survey in surveys for time in survey.times]),
+            identity.period([time for summary in summaries for time in summary.times]),
             tasks=-(-rows // most),
         )
         stored = self.cluster.arrivals(self.ledger, spec.roles, matching.columns)
-        return Spread.of(matching(stored, tables), spec.roles, most).pieces
+        return DistributedHistory.of(matching(stored, tables), spec.roles, most).pieces
 
     def _attempt(
         self, work: _Work, bookings: scoring.Bookings, kept: ExitStack, supposed: np.ndarray
     ) -> tuple[_Attempt, np.ndarray]:
-        """For `settle`. The executors keep its answers until the next attempt."""
+        """Decide every row, supposing that the slots in `supposed` are declined, for `settle`.
+
+        The executors keep the answers until the next attempt.
+        """
         kept.close()
         rulebook, pieces, declined = self.rulebook, work.tables, np.arange(0)
         specs = [self.manifest.spec, *(wanted.spec for wanted in rulebook.features)]
         if work.history:
-            supposing = work.history.map(partial(_supposing, supposed))
+            supposing = work.history.map(partial(_with_declines, supposed))
             for number, spec in enumerate(specs):
                 computed = features.compute(spec, supposing, self.settings.spark.partition_rows)
-                pieces += computed.flat_map(partial(_homeward, work.slots, number))
+                pieces += computed.flat_map(partial(_by_piece, work.slots, number))
         numbered = pieces.map(lambda piece: (piece[0], piece))
         answered = kept.enter_context(
             numbered.shuffled(len(work.slots) - 1).map(work.answer).kept()
@@ -160,31 +185,33 @@ class Scoring:
         columns = {
             "decision": np.array(decided.DECISIONS)[decision],
             "cause": answers.causes(outcome.decided, terms).to_numpy(),
-            "expected_saving": saving + 0.0,
+            "expected_saving": saving + 0.0,  # which turns -0.0 into 0.0
         }
-        if work.history and len(wanted := slots[decision == decided.DECLINE]):
-            showing = partial(_showing, specs, self.ledger.rows, work.last, wanted)
-            declined = np.sort(np.concatenate(work.history.each(showing)))
+        wanted = slots[decision == decided.DECLINE]
+        if work.history and len(wanted):
+            visible = partial(_visible_declines, specs, self.ledger.rows, work.last, wanted)
+            declined = np.sort(np.concatenate(work.history.each(visible)))
         return _Attempt(answered, slots, outcome, columns), declined
 
 
-def _survey(spec: FeatureSpec, table: pd.DataFrame) -> _Survey:
+def _summarise(spec: FeatureSpec, table: pd.DataFrame) -> _Summary:
     time = event_times(table, spec.roles)
     times = [int(time.min()), int(time.max())] if len(time) else []
-    return _Survey(len(table), times, tuple(context.identifying(spec, table.columns)))
+    days = np.unique(time // DAY).tolist()
+    return _Summary(len(table), times, days, tuple(context.identifying(spec, table.columns)))
 
 
-def _supposing(declined: np.ndarray, part: History) -> History:
+def _with_declines(declined: np.ndarray, part: History) -> History:
     return context.with_declines(part, np.flatnonzero(part.table[SLOT].isin(declined)))
 
 
-def _held(ledger_rows: int, part: History) -> np.ndarray:
+def _held_slots(ledger_rows: int, part: History) -> np.ndarray:
     """The slots of the rows that the ledger holds already."""
     slot = part.table[SLOT].to_numpy()
     return slot[(slot >= 0) & (part.arrival < ledger_rows)]
 
 
-def _showing(
+def _visible_declines(
     specs: list[FeatureSpec], ledger_rows: int, last: int, declined: np.ndarray, part: History
 ) -> np.ndarray:
     """Those of the declined slots that other rows can see."""
@@ -192,15 +219,15 @@ def _showing(
     return np.intersect1d(part.table[SLOT].to_numpy()[shows], declined)
 
 
-def _homeward(edges: list[int], spec: int, computed: Computed) -> Iterator[tuple[int, Filling]]:
-    """To each piece of the table, the features of its own rows."""
+def _by_piece(
+    edges: list[int], spec: int, computed: Computed
+) -> Iterator[tuple[int, PieceFeatures]]:
+    """Split computed features among the table's pieces, each under its piece's number."""
     for number, (first, last) in enumerate(pairwise(computed.slots.searchsorted(edges))):
         if first < last:
             blocks = {key: values[first:last] for key, values in computed.blocks.items()}
-            yield (
-                number,
-                Filling(spec, Computed(computed.slots[first:last] - edges[number], blocks)),
-            )
+            rows = computed.slots[first:last] - edges[number]
+            yield number, PieceFeatures(spec, Computed(rows, blocks))
 
 
 def _decided(attempt: _Attempt, slots: list[int]) -> Iterator[pd.DataFrame]:

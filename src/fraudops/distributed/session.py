@@ -36,7 +36,7 @@ def start(master: str, settings: SparkSettings) -> tuple[Any, bool]:
         if active.sparkContext.master != master:
             raise InputError(f"This process has a Spark session on {active.sparkContext.master}.")
         return active, False
-    hosts = _reachable(master)
+    hosts = _master_hosts(master)
     if master.startswith("local") or (hosts and hosts <= {"127.0.0.1", "localhost"}):
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
@@ -47,8 +47,8 @@ def start(master: str, settings: SparkSettings) -> tuple[Any, bool]:
         return SparkSession.builder.master(master).config(map=options).getOrCreate(), True
 
 
-def _reachable(master: str) -> set[str | None]:
-    """A standalone master's hosts. Spark itself would take a minute to give up on them."""
+def _master_hosts(master: str) -> set[str | None]:
+    """A standalone master's hosts. It raises if none answers, where Spark would take a minute."""
     if not master.startswith("spark://"):
         return set()
     addresses = [urlsplit(f"//{host}") for host in master.removeprefix("spark://").split(",")]
@@ -61,7 +61,7 @@ def _reachable(master: str) -> set[str | None]:
 
 @contextmanager
 def explained(kind: type[FraudopsError], what: str) -> Iterator[None]:
-    """Spark's errors, without their pages of Java."""
+    """Raise Spark's errors as `kind`, with `what` and the cause, but not their pages of Java."""
     from py4j.protocol import Py4JError
     from pyspark.errors import PySparkException
 

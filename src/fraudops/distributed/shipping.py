@@ -22,9 +22,12 @@ _LARGE = 1_000_000  # bytes
 
 
 @cache
-def _lighten(modules: int) -> None:
-    """Around each task, Spark's worker re-reads every archive that was imported from and searches
-    all objects for cycles. That takes 0.3 s, unless the loaded modules are put out of its way."""
+def _cut_task_overhead(modules: int) -> None:
+    """Spare Spark's worker 0.3 s of work around each task.
+
+    It re-reads every archive that was imported from, and searches all objects for cycles. `modules`
+    only keys the cache, so that this runs again once more modules are loaded.
+    """
     for path, finder in list(sys.path_importer_cache.items()):
         if isinstance(finder, zipimporter):
             del sys.path_importer_cache[path]
@@ -33,13 +36,15 @@ def _lighten(modules: int) -> None:
 
 @dataclass
 class Shipped:
+    """A pickled function, which loads itself on its first call, once telemetry is off."""
+
     content: bytes
 
     @cached_property
     def _function(self) -> Callable[..., Any]:
         environment.prepare()
         function = pickle.loads(self.content)
-        _lighten(len(sys.modules))
+        _cut_task_overhead(len(sys.modules))
         return function
 
     def __call__(self, *arguments: Any) -> Any:
@@ -62,14 +67,19 @@ class Shipper:
                     return _mapped, (stored(value),)
                 return super().reducer_override(value)
 
-        Pickler(content := io.BytesIO()).dump(function)
+        content = io.BytesIO()
+        Pickler(content).dump(function)
         return Shipped(content.getvalue())
 
     def _stored(self, array: np.ndarray) -> Path:
-        if isinstance(file := array.base, np.memmap) and file.shape == array.shape:
+        """The file that holds this array. It is written unless the array is mapped from one."""
+        file = array.base
+        if isinstance(file, np.memmap) and file.shape == array.shape:
             return Path(str(file.filename))
-        if (key := id(array)) not in self._written:
-            np.save(path := self._scratch / f"{uuid.uuid4().hex}.npy", array)
+        key = id(array)
+        if key not in self._written:
+            path = self._scratch / f"{uuid.uuid4().hex}.npy"
+            np.save(path, array)
             self._written[key] = path
             weakref.finalize(array, self._written.pop, key, None)
         return self._written[key]

@@ -36,6 +36,7 @@ _FILE_OPTIONS = ("path", "pathGlobFilter", "maxFilesPerTrigger")
 
 
 def stream(cluster: Cluster, once: bool) -> None:
+    """Score the source in params.yaml until a signal stops it or, `once`, until it has no more."""
     layout = cluster.layout
     Registry.load(layout).require("champion")
     if (cards := Ledger(layout.ledger).cards).columns:
@@ -49,14 +50,14 @@ def stream(cluster: Cluster, once: bool) -> None:
         with FileLock(layout.local / "stream.lock", timeout=1), opened(layout) as record:
             stream_format.migrate(layout, record)
             try:
-                _follow(cluster, record, once)
+                _run_query(cluster, record, once)
             finally:
                 draining.drain_if_free(layout, layout.settings().data)
     except Timeout:
         raise FraudopsError("This workspace's stream is running already.") from None
 
 
-def _follow(cluster: Cluster, record: DecisionLog, once: bool) -> None:
+def _run_query(cluster: Cluster, record: DecisionLog, once: bool) -> None:
     layout, source = cluster.layout, cluster.layout.settings().stream
     options: dict[str, Any] = dict(source.options)
     if "://" not in str(options.get("path", "://")):
@@ -94,7 +95,7 @@ def _follow(cluster: Cluster, record: DecisionLog, once: bool) -> None:
             query = writer.start()
         log.info("Scoring what arrives. Alerts go to %s.", layout.stream / "alerts")
         try:
-            _watch(query, batches, None if once else arrivals, every)
+            _await_query(query, batches, None if once else arrivals, every)
         finally:
             # Spark reports a batch that it interrupts with pages of Java, so it is left to end.
             batches.stopping.set()
@@ -106,10 +107,8 @@ def _follow(cluster: Cluster, record: DecisionLog, once: bool) -> None:
 def _arrivals(layout: Layout, folder: str | None, options: dict[str, Any]) -> Arrivals:
     if not folder:
         raise InputError("params.yaml: stream.options.path must name a folder.")
-    if strangers := options.keys() - {*_FILE_OPTIONS}:
-        raise unknown(
-            "option in params.yaml, for a stream of files,", min(strangers), _FILE_OPTIONS
-        )
+    if misspelt := options.keys() - {*_FILE_OPTIONS}:
+        raise unknown("option in params.yaml, for a stream of files,", min(misspelt), _FILE_OPTIONS)
     most = str(options.get("maxFilesPerTrigger", 0))
     if not most.isdecimal():
         raise InputError("params.yaml: stream.options.maxFilesPerTrigger must be a whole number.")
@@ -157,7 +156,7 @@ class _Batches:
             draining.drain_if_free(layout, layout.settings().data)
 
 
-def _watch(query: Any, batches: _Batches, arrivals: Arrivals | None, every: float) -> None:
+def _await_query(query: Any, batches: _Batches, arrivals: Arrivals | None, every: float) -> None:
     """Until the query ends or the user stops it. Meanwhile, it looks for files."""
     looked = time.monotonic()
     try:
@@ -173,7 +172,10 @@ def _watch(query: Any, batches: _Batches, arrivals: Arrivals | None, every: floa
 
 @contextmanager
 def _interrupts_deferred(stopping: threading.Event) -> Iterator[None]:
-    """A signal to stop sets the event, and interrupts once the block is over. A second, at once."""
+    """Put off a signal to stop until the block is over, and set `stopping` meanwhile.
+
+    A second signal interrupts at once.
+    """
     is_main = threading.current_thread() is threading.main_thread()
     stops = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if is_main else ()
     handlers = {stop: signal.getsignal(stop) for stop in stops if callable(signal.getsignal(stop))}

@@ -10,16 +10,16 @@ from sqlglot import exp
 from fraudops.config.settings import DAY
 from fraudops.errors import unknown
 from fraudops.expressions import functions, operators, times
-from fraudops.expressions.syntax import Fault, name_of
+from fraudops.expressions.syntax import NodeError, name_of
 from fraudops.expressions.terms import (
     Function,
     Term,
     Type,
+    and_or,
     call,
+    case_when,
     column,
-    connected,
     constant,
-    first_met,
 )
 
 _SYMBOLS = {
@@ -64,7 +64,7 @@ _WORDS = {
     None: "NULL",
 }
 # A code may be stored as a number, and a flag as 0 or 1.
-_UNASKED = {("number", "text"), ("number", "boolean"), ("boolean", "number")}
+_IMPLICIT_CASTS = {("number", "text"), ("number", "boolean"), ("boolean", "number")}
 _SPECIAL = ("concat", "concat_ws", "nullif", *functions.OF_ANY_TYPE)
 
 
@@ -76,6 +76,7 @@ class Compiler:
         self.columns: dict[str, Type] = {}
 
     def term(self, node: exp.Expr) -> Term:
+        """Compile a node and all beneath it. It raises NodeError for what can't be compiled."""
         kind = type(node)
         if kind in _SYMBOLS:
             return self._call(node, operators.ARITHMETIC[_SYMBOLS[kind]], _operands(node))
@@ -88,7 +89,7 @@ class Compiler:
         match node:
             case exp.And() | exp.Or():
                 sides = (_converted(side, self.term(side), "boolean") for side in _operands(node))
-                return connected(kind is exp.Or, *sides)
+                return and_or(kind is exp.Or, *sides)
             case exp.Paren():
                 return self.term(node.this)
             case exp.Null():
@@ -102,15 +103,15 @@ class Compiler:
             case exp.Neg():
                 return self._call(node, operators.NEGATIVE, [node.this])
             case exp.Is() | exp.NullSafeEQ():
-                return _negated(node, self._same(*_operands(node)))
+                return _negated(node, self._not_distinct(*_operands(node)))
             case exp.NullSafeNEQ():
-                return call(operators.NOT, self._same(*_operands(node)))
+                return call(operators.NOT, self._not_distinct(*_operands(node)))
             case exp.Between() if not node.args.get("symmetric"):
                 above = self._compare(operator.ge, node.this, node.args["low"])
                 below = self._compare(operator.le, node.this, node.args["high"])
-                return connected(False, above, below)
+                return and_or(False, above, below)
             case exp.In() if node.expressions:
-                return self._among(node.this, node.expressions)
+                return self._is_in(node.this, node.expressions)
             case exp.Case():
                 return self._case(node.this, node.args["ifs"], node.args.get("default"))
             case exp.If():
@@ -125,20 +126,23 @@ class Compiler:
                 return self._function(node, node.name.lower(), node.expressions)
             case exp.Alias():
                 problem = "An operator is missing. A name with spaces goes in double quotes."
-                raise Fault(node.args["alias"], problem)
-        raise Fault(node, "That is not allowed here. Use columns, operators, CASE and functions.")
+                raise NodeError(node.args["alias"], problem)
+        raise NodeError(
+            node, "That is not allowed here. Use columns, operators, CASE and functions."
+        )
 
     def _column(self, node: exp.Expr, name: str) -> Term:
         alike = [own for own in self._types if own.casefold() == name.casefold()]
         if name not in self._types:
             if len(alike) != 1:
                 hint = " Text goes in single quotes." if node.this.args.get("quoted") else ""
-                raise Fault(node, f"{unknown('column', name, self._types)}{hint}")
+                raise NodeError(node, f"{unknown('column', name, self._types)}{hint}")
             name = alike[0]
         self.columns[name] = self._types[name]
         return column(name, self._types[name])
 
     def _call(self, node: exp.Expr, forms: Sequence[Function], nodes: Sequence[exp.Expr]) -> Term:
+        """Apply the first of a function's `forms` that suits the arguments' types."""
         terms = [self.term(argument) for argument in nodes]
         fitting = (
             form
@@ -149,16 +153,18 @@ class Compiler:
             function = forms[0]
             if len(forms) > 1 and any(term.type in ("date", "interval") for term in terms):
                 problem = "A date moves by an interval, such as INTERVAL 1 DAY * days."
-                raise Fault(node, problem)
+                raise NodeError(node, problem)
         terms = list(map(_converted, nodes, terms, function.takes))
         if function.check:
             try:
                 function.check(*(term.value for term in terms))
             except ValueError as error:
-                raise Fault(node, str(error)) from None
+                raise NodeError(node, str(error)) from None
         return call(function, *terms)
 
-    def _alike(self, nodes: Sequence[exp.Expr], compared: bool = False) -> tuple[Type, list[Term]]:
+    def _in_one_type(
+        self, nodes: Sequence[exp.Expr], compared: bool = False
+    ) -> tuple[Type, list[Term]]:
         """The nodes' terms, in one type. A code that is compared with a number is read as one."""
         terms = [self.term(node) for node in nodes]
         found = {term.type for term in terms}
@@ -166,52 +172,54 @@ class Compiler:
         type = next((type for type in order if type in found), order[2])
         for place, (node, term) in enumerate(zip(nodes, terms, strict=True)):
             if "text" in found and term.type == "number" and abs(term.value or 0) >= 1e15:
-                raise Fault(node, "So long a number loses digits. Put it in single quotes.")
+                raise NodeError(node, "So long a number loses digits. Put it in single quotes.")
             if compared and (term.type, type) == ("text", "number") and not term.constant:
                 terms[place] = call(operators.CASTS["text", "number"], term)
         return type, [_converted(n, term, type) for n, term in zip(nodes, terms, strict=True)]
 
     def _compare(self, compare: Callable[[Any, Any], Any], *nodes: exp.Expr) -> Term:
-        type, terms = self._alike(nodes, compared=True)
+        type, terms = self._in_one_type(nodes, compared=True)
         return call(operators.comparison(compare, type), *terms)
 
-    def _same(self, *nodes: exp.Expr) -> Term:
-        type, terms = self._alike(nodes, compared=True)
-        return call(operators.same(type), *terms)
+    def _not_distinct(self, *nodes: exp.Expr) -> Term:
+        type, terms = self._in_one_type(nodes, compared=True)
+        return call(operators.not_distinct(type), *terms)
 
-    def _among(self, node: exp.Expr, options: Sequence[exp.Expr]) -> Term:
-        type, (term, *others) = self._alike([node, *options], compared=True)
-        result = call(operators.among(type, {o.value for o in others if o.constant}), term)
+    def _is_in(self, node: exp.Expr, options: Sequence[exp.Expr]) -> Term:
+        type, (term, *others) = self._in_one_type([node, *options], compared=True)
+        result = call(operators.is_in(type, {o.value for o in others if o.constant}), term)
         for other in others:
             if not other.constant:
                 equal = call(operators.comparison(operator.eq, type), term, other)
-                result = connected(True, result, equal)
+                result = and_or(True, result, equal)
         return result
 
     def _case(
         self, subject: exp.Expr | None, branches: Sequence[exp.Expr], default: exp.Expr | None
     ) -> Term:
         results = [branch.args["true"] for branch in branches]
-        type, (*values, otherwise) = self._alike([*results, default or exp.Null()])
+        type, (*values, otherwise) = self._in_one_type([*results, default or exp.Null()])
         conditions = [
             self._compare(operator.eq, subject, branch.this)
             if subject
             else _converted(branch.this, self.term(branch.this), "boolean")
             for branch in branches
         ]
-        return first_met(type, conditions, values, otherwise)
+        return case_when(type, conditions, values, otherwise)
 
     def _cast(self, node: exp.Cast) -> Term:
         if (name := node.to.this.name) not in _SQL_TYPES:
-            raise Fault(node, "Cast to DOUBLE, INTEGER, TEXT, BOOLEAN, TIMESTAMP, DATE or TIME.")
+            raise NodeError(
+                node, "Cast to DOUBLE, INTEGER, TEXT, BOOLEAN, TIMESTAMP, DATE or TIME."
+            )
         (type, finish), term = _SQL_TYPES[name], self.term(node.this)
-        term = _converted(node.this, term, type, asked=True)
+        term = _converted(node.this, term, type, explicit=True)
         return call(finish, term) if finish else term
 
     def _interval(self, node: exp.Interval) -> Term:
         lengths = {**times.LENGTHS, "week": 7 * DAY}
         if (unit := node.text("unit").lower().removesuffix("s")) not in lengths:
-            raise Fault(node, f"Write it like INTERVAL 2 DAY, in one of: {', '.join(lengths)}.")
+            raise NodeError(node, f"Write it like INTERVAL 2 DAY, in one of: {', '.join(lengths)}.")
         count = _converted(node.this, self.term(node.this), "number")
         return call(operators.ARITHMETIC["*"][1], count, constant(lengths[unit], "interval"))
 
@@ -220,25 +228,27 @@ class Compiler:
         if name in _SPECIAL:
             return self._of_any_type(node, name, nodes)
         if name not in self._functions:
-            raise Fault(node, str(unknown("function", name, [*self._functions, *_SPECIAL])))
+            raise NodeError(node, str(unknown("function", name, [*self._functions, *_SPECIAL])))
         function = self._functions[name]
         most = len(function.takes)
         if not most - function.optional <= len(nodes) <= most:
             takes = ", ".join(_WORDS[type] for type in function.takes) or "nothing"
-            raise Fault(node, f"{name} takes: {takes}.")
+            raise NodeError(node, f"{name} takes: {takes}.")
         forms = [function, functions.EPOCH_OF_INTERVAL] if name == "epoch" else [function]
         return self._call(node, forms, nodes)
 
     def _of_any_type(self, node: exp.Expr, name: str, nodes: Sequence[exp.Expr]) -> Term:
         if len(nodes) < 2 or (name == "nullif" and len(nodes) > 2):
-            raise Fault(node, f"{name} takes two values{'' if name == 'nullif' else ' or more'}.")
+            raise NodeError(
+                node, f"{name} takes two values{'' if name == 'nullif' else ' or more'}."
+            )
         if name in ("concat", "concat_ws"):
             nodes = [exp.Literal.string(""), *nodes] if name == "concat" else nodes
-            return self._call(node, [functions.joined(len(nodes) - 1)], nodes)
+            return self._call(node, [functions.concat_ws(len(nodes) - 1)], nodes)
         if name == "nullif":
             first, equal = self.term(nodes[0]), self._compare(operator.eq, *nodes)
-            return first_met(first.type, [equal], [constant(None, first.type)], first)
-        type, terms = self._alike(nodes)
+            return case_when(first.type, [equal], [constant(None, first.type)], first)
+        type, terms = self._in_one_type(nodes)
         return reduce(lambda a, b: call(functions.pairwise(name, type), a, b), terms)
 
 
@@ -250,21 +260,21 @@ def _negated(node: exp.Expr, term: Term) -> Term:
     return call(operators.NOT, term) if node.args.get("negate") else term
 
 
-def _converted(node: exp.Expr, term: Term, type: Type, asked: bool = False) -> Term:
+def _converted(node: exp.Expr, term: Term, type: Type, explicit: bool = False) -> Term:
     """The term in this type. A constant in quotes is read as whatever is needed, as in SQL."""
     if term.type == type:
         return term
     if term.type is None:
         return constant(None, type)
     cast = operators.CASTS.get((term.type, type))
-    if cast and (asked or (term.type, type) in _UNASKED or term.constant):
+    if cast and (explicit or (term.type, type) in _IMPLICIT_CASTS or term.constant):
         converted = call(cast, term)
         if term.value is None or converted.value is not None:
             return converted
-        raise Fault(node, f"This can't be read as {_WORDS[type]}.")
+        raise NodeError(node, f"This can't be read as {_WORDS[type]}.")
     hint = f" Convert it with CAST(... AS {_SQL_NAMES[type]})." if cast else ""
     if term.type == "interval" or (term.type, type) == ("date", "number"):
         hint = " epoch(...) gives its seconds."
     elif (term.type, type) == ("number", "date"):
         hint = " to_timestamp(...) makes a date of seconds."
-    raise Fault(node, f"This is {_WORDS[term.type]}, where {_WORDS[type]} is needed.{hint}")
+    raise NodeError(node, f"This is {_WORDS[term.type]}, where {_WORDS[type]} is needed.{hint}")

@@ -1,4 +1,4 @@
-"""A checked expression, and the way to one."""
+"""Parsing and checking an expression, and evaluating it."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -61,10 +61,10 @@ def parse(
     compiler = Compiler(types, functions or {})
     try:
         term = compiler.term(syntax.tree(text, source))
-    except syntax.Fault as fault:
-        raise syntax.refusal(source, fault.place, fault.problem) from None
+    except syntax.NodeError as fault:
+        raise syntax.error_at(source, fault.place, fault.problem) from None
     if term.type == "interval":
-        raise syntax.refusal(source, 0, "It gives an interval. epoch(...) gives its seconds.")
+        raise syntax.error_at(source, 0, "It gives an interval. epoch(...) gives its seconds.")
     return Expression(term.type or "number", compiler.columns, term.on_row, term.on_columns)
 
 

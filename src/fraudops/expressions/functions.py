@@ -21,7 +21,7 @@ def _numeric(apply: Callable[..., float], count: int = 1, exact: Any = None) -> 
 
 
 def _rounded(number: float, digits: float = 0) -> float:
-    """Halves go away from zero."""
+    """Round as SQL does: halves go away from zero."""
     scale = 10.0 ** abs(int(digits))
     scaled = number * scale if digits >= 0 else number / scale
     if math.isinf(scaled):
@@ -32,7 +32,7 @@ def _rounded(number: float, digits: float = 0) -> float:
 
 
 def _distance(latitude: float, longitude: float, to_latitude: float, to_longitude: float) -> float:
-    """Along a great circle, by the haversine formula."""
+    """Kilometres along a great circle, by the haversine formula."""
     start, end = math.radians(latitude), math.radians(to_latitude)
     across = math.sin(math.radians(to_longitude - longitude) / 2) ** 2
     haversine = math.sin((end - start) / 2) ** 2 + math.cos(start) * math.cos(end) * across
@@ -141,7 +141,12 @@ EPOCH_OF_INTERVAL = Function(("interval",), "number", times.PARTS["epoch"])
 
 
 def _skipping_missing(pick: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    return lambda a, b: b if a is None else a if b is None else pick(a, b)
+    def picked(a: Any, b: Any) -> Any:
+        if a is None:
+            return b
+        return a if b is None else pick(a, b)
+
+    return picked
 
 
 def _first_present(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -162,7 +167,7 @@ OF_ANY_TYPE: dict[str, tuple[Callable[[Any, Any], Any], Any]] = {
 }
 
 
-def joined(count: int) -> Function:
+def concat_ws(count: int) -> Function:
     """`concat_ws` of a separator and so many texts. Missing texts are skipped."""
 
     def join(separator: str | None, *texts: str | None) -> str | None:

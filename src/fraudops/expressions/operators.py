@@ -16,7 +16,7 @@ from fraudops.expressions.terms import Function, Type, missing
 _NUMBERS: tuple[Type, Type] = ("number", "number")
 
 
-def _either(apply: Callable[..., Any], *signatures: tuple[Type, ...]) -> list[Function]:
+def _forms(apply: Callable[..., Any], *signatures: tuple[Type, ...]) -> list[Function]:
     """An operator that serves values and arrays alike. Each signature ends in its result."""
     return [Function(types[:-1], types[-1], apply, apply) for types in signatures]
 
@@ -27,14 +27,14 @@ def _quotient(a: float, b: float) -> float:
 
 # Each operator's forms. The first that fits the arguments is used.
 ARITHMETIC: dict[str, list[Function]] = {
-    "+": _either(
+    "+": _forms(
         operator.add,
         ("number", "number", "number"),
         ("date", "interval", "date"),
         ("interval", "date", "date"),
         ("interval", "interval", "interval"),
     ),
-    "-": _either(
+    "-": _forms(
         operator.sub,
         ("number", "number", "number"),
         ("date", "interval", "date"),
@@ -52,18 +52,19 @@ ARITHMETIC: dict[str, list[Function]] = {
     "^": [Function(_NUMBERS, "number", math.pow)],
     "||": [Function(("text", "text"), "text", operator.add)],
 }
-NEGATIVE = _either(operator.neg, ("number", "number"), ("interval", "interval"))
+NEGATIVE = _forms(operator.neg, ("number", "number"), ("interval", "interval"))
 
 
 NOT = Function(("boolean",), "boolean", operator.not_, lambda a: 1 - a)
 
 
 def comparison(compare: Callable[[Any, Any], Any], type: Type) -> Function:
+    """A comparison of two values of this type. NumPy can't order text that has missing values."""
     ordered_text = type == "text" and compare not in (operator.eq, operator.ne)
     return Function((type, type), "boolean", compare, None if ordered_text else compare)
 
 
-def same(type: Type) -> Function:
+def not_distinct(type: Type) -> Function:
     """IS NOT DISTINCT FROM."""
 
     def on_arrays(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -72,14 +73,14 @@ def same(type: Type) -> Function:
     return Function((type, type), "boolean", operator.eq, on_arrays, sees_missing=True)
 
 
-def among(type: Type, values: set[Any]) -> Function:
-    """IN, for a list of constants. With a NULL among them, nothing is known to be absent."""
+def is_in(type: Type, values: set[Any]) -> Function:
+    """IN, for a list of constants. With a NULL is_in them, nothing is known to be absent."""
     otherwise = None if None in values else False
     return Function((type,), "boolean", lambda value: value in values or otherwise)
 
 
 @lru_cache(maxsize=1000)
-def _pieces(pattern: str) -> list[re.Pattern[str]]:
+def _like_parts(pattern: str) -> list[re.Pattern[str]]:
     """What lies between the pattern's % signs. One regex for it all could take years to fail."""
     texts = [re.escape(piece).replace("_", ".") for piece in pattern.split("%")]
     texts[0] = rf"\A{texts[0]}"
@@ -89,7 +90,7 @@ def _pieces(pattern: str) -> list[re.Pattern[str]]:
 
 def _like(text: str, pattern: str) -> bool:
     place = 0
-    for piece in _pieces(pattern):
+    for piece in _like_parts(pattern):
         if not (match := piece.search(text, place)):
             return False
         place = match.end()
@@ -100,7 +101,7 @@ LIKE = Function(("text", "text"), "boolean", _like)
 ILIKE = Function(("text", "text"), "boolean", lambda a, b: _like(a.lower(), b.lower()))
 
 
-def _written(number: float) -> str:
+def _number_as_text(number: float) -> str:
     """As an id is read: 7.0 is `7`."""
     return str(int(number)) if number % 1 == 0 and abs(number) < 1e16 else repr(number)
 
@@ -112,7 +113,7 @@ def _unchanged(array: np.ndarray) -> np.ndarray:
 CASTS: dict[tuple[Type, Type], Function] = {
     (function.takes[0], function.gives): function
     for function in (
-        Function(("number",), "text", _written),
+        Function(("number",), "text", _number_as_text),
         Function(("number",), "boolean", bool, lambda a: a != 0),
         Function(("boolean",), "number", float, _unchanged),
         Function(("boolean",), "text", lambda truth: "true" if truth else "false"),

@@ -19,7 +19,7 @@ class _Parser(DuckDBParser):
     FUNCTION_PARSERS = {name: DuckDBParser.FUNCTION_PARSERS[name] for name in _KEYWORD_FUNCTIONS}
 
 
-class Fault(Exception):
+class NodeError(Exception):
     """What is wrong with a part of an expression."""
 
     def __init__(self, node: exp.Expr, problem: str) -> None:
@@ -27,20 +27,24 @@ class Fault(Exception):
         self.place, self.problem = min(starts, default=0), problem
 
 
-def refusal(source: str, place: int, problem: str) -> InputError:
-    """`place` counts characters from 0. The expression isn't quoted: it may name a card."""
+def error_at(source: str, place: int, problem: str) -> InputError:
+    """The error for a problem at `place`, counted from 0.
+
+    The expression isn't quoted in it, since it may name a card.
+    """
     return InputError(f"{source}, at character {place + 1}: {problem}")
 
 
 def tree(text: str, source: str) -> exp.Expr:
+    """Parse one expression. It raises InputError, which calls the text `source`."""
     if len(text) > LONGEST:
-        raise refusal(source, LONGEST, f"The limit is {LONGEST:,} characters.")
+        raise error_at(source, LONGEST, f"The limit is {LONGEST:,} characters.")
     dialect, too_deep = DuckDB(), "It is nested too deeply. Split it, or use IN for a list."
     try:
         found = _Parser(dialect=dialect).parse(dialect.tokenize(text), text)
     except TokenError:
         place = max(text.rfind("'"), text.rfind('"'), 0)
-        raise refusal(source, place, "A quote or a comment is left open. Close it.") from None
+        raise error_at(source, place, "A quote or a comment is left open. Close it.") from None
     except ParseError as error:
         first = error.errors[0]
         before = text.split("\n")[: first["line"] - 1]
@@ -48,13 +52,13 @@ def tree(text: str, source: str) -> exp.Expr:
         problem = "Something is missing or out of place. Check the operators, commas and brackets."
         if text.count("(") != text.count(")"):
             problem = "The brackets don't match. Close each one that is opened."
-        raise refusal(source, place, problem) from None
+        raise error_at(source, place, problem) from None
     except RecursionError:
-        raise refusal(source, 0, too_deep) from None
+        raise error_at(source, 0, too_deep) from None
     if len(found) != 1 or found[0] is None:
-        raise refusal(source, max(text.find(";"), 0), "Write one expression, such as amount * 2.")
+        raise error_at(source, max(text.find(";"), 0), "Write one expression, such as amount * 2.")
     if any(node.depth > DEEPEST for node in found[0].walk()):
-        raise refusal(source, 0, too_deep)
+        raise error_at(source, 0, too_deep)
     return found[0]
 
 

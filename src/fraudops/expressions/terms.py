@@ -71,11 +71,14 @@ class Term:
 
 
 def constant(value: Any, type: Type | None) -> Term:
+    """The term of a value that is the same for every row."""
     array = _array([value], type)
     return Term(type, lambda row: value, lambda columns: array, constant=True)
 
 
 def column(name: str, type: Type) -> Term:
+    """The term that reads a column. NaN counts as missing."""
+
     def as_it_is(row: Row) -> Any:
         return row.get(name)
 
@@ -105,12 +108,19 @@ def call(function: Function, *arguments: Term) -> Term:
     return Term(function.gives, on_row, on_columns)
 
 
-def connected(decisive: bool, first: Term, second: Term) -> Term:
-    """OR if True is `decisive`, and AND if False is. A row is spared what can't change that."""
+def and_or(decisive: bool, first: Term, second: Term) -> Term:
+    """OR if `decisive` is True, and AND if it is False.
+
+    On a row, the second term isn't evaluated if the first has the decisive value.
+    """
     left, right = first.on_row, second.on_row
 
     def on_row(row: Row) -> bool | None:
-        if (a := left(row)) == decisive or (b := right(row)) == decisive:
+        a = left(row)
+        if a == decisive:
+            return decisive
+        b = right(row)
+        if b == decisive:
             return decisive
         return None if a is None else b
 
@@ -121,10 +131,10 @@ def connected(decisive: bool, first: Term, second: Term) -> Term:
     return Term("boolean", on_row, on_columns)
 
 
-def first_met(
+def case_when(
     type: Type | None, conditions: Sequence[Term], values: Sequence[Term], otherwise: Term
 ) -> Term:
-    """CASE. A missing condition is not met."""
+    """CASE: the value of the first condition that is true. A missing one is not true."""
     branches = list(zip(conditions, values, strict=True))
 
     def on_row(row: Row) -> Any:
@@ -151,7 +161,10 @@ def _array(values: Sequence[Any], type: Type | None) -> np.ndarray:
 
 
 def _on_row(function: Function, readers: Sequence[Callable[[Any], Any]]) -> Callable[[Any], Any]:
-    """A request waits for this, so the usual numbers of arguments are spared a list."""
+    """The function as one of a row, with `readers` to get its arguments from that row.
+
+    A request waits for this, so the cases of one and two arguments are written out, without a list.
+    """
     apply, strict = function.on_values, not function.sees_missing
     numeric = function.gives == "number"  # then `x - x` is 0 unless x is infinite or NaN
 
@@ -215,6 +228,7 @@ def _with_constant(function: Function, first: Term, b: Any) -> Callable[[Row], A
 def _by_numpy(
     function: Function, shortcut: Callable[..., np.ndarray], arrays: list[np.ndarray]
 ) -> np.ndarray:
+    """Apply a function's shortcut. Infinities, and results of missing arguments, become NaN."""
     with np.errstate(all="ignore"):
         result = shortcut(*arrays)
     if function.gives == "text":
@@ -229,6 +243,7 @@ def _by_numpy(
 def _by_distinct_values(
     function: Function, arguments: Sequence[Term], arrays: list[np.ndarray]
 ) -> np.ndarray:
+    """Call a function once for each distinct set of arguments, and give each row its result."""
     arrays = list(np.broadcast_arrays(*arrays))
     group = np.zeros(len(arrays[0]), np.int64)
     for argument, array in zip(arguments, arrays, strict=True):

@@ -12,10 +12,12 @@ TIME_OF_DAY = r"(\d\d?):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))? ?([AaPp][Mm])?"
 
 
 def moment(date: int) -> datetime:
+    """A date in microseconds, as a datetime without a zone."""
     return _EPOCH + timedelta(microseconds=date)
 
 
 def microseconds(when: datetime) -> int:
+    """A datetime in microseconds since 1970. One without a zone is taken as UTC."""
     if when.tzinfo:
         when = when.astimezone(UTC).replace(tzinfo=None)
     return (when - _EPOCH) // _MICROSECOND
@@ -68,6 +70,7 @@ def count(unit: str, date: int) -> int:
 
 
 def truncated(unit: str, date: int) -> int:
+    """The start of the second, minute, hour, day, month or year that holds the date."""
     if unit in LENGTHS:
         return date - date % LENGTHS[unit]
     when = moment(date)
@@ -75,5 +78,6 @@ def truncated(unit: str, date: int) -> int:
 
 
 def check_unit(unit: str | None, *dates: object) -> None:
+    """A `Function.check`: the first argument must be a constant that names a unit."""
     if unit not in (units := [*LENGTHS, "month", "year"]):
         raise ValueError(f"The unit must be one of these, in single quotes: {', '.join(units)}.")

@@ -36,6 +36,8 @@ class Row(Variation):
 
 
 class Table(Variation):
+    """One comparison in a paper."""
+
     title: str
     metrics: Annotated[tuple[Metric, ...], Field(min_length=1)]
     rows: Annotated[dict[str, Row], Field(min_length=1)]
@@ -51,6 +53,8 @@ class Table(Variation):
 
 @dataclass(frozen=True)
 class Method:
+    """What one row of a table measures, once every override is applied."""
+
     recipe: Recipe
     protocol: Protocol
 
@@ -65,9 +69,13 @@ class Paper(Variation):
 
     @classmethod
     def load(cls, layout: Layout, pipeline: str) -> Self:
-        """A section may name another pipeline that it `extends`, and replace some of its keys."""
+        """Read a pipeline's `paper` section.
+
+        It may name another pipeline whose section it `extends`, and replace some of its keys.
+        """
         recipe = layout.recipe(pipeline)
-        if not (section := dict(recipe.paper)):
+        section = dict(recipe.paper)
+        if not section:
             files = sorted((layout.root / "pipelines").glob("*.yaml"))
             others = ", ".join(path.stem for path in files if "\npaper:" in path.read_text())
             raise InputError(f"{pipeline}.yaml has no `paper` section. These have: {others}.")
@@ -78,15 +86,15 @@ class Paper(Variation):
         return paper.model_copy(update={"recipe": own | paper.recipe})
 
     def chosen(self, names: list[str]) -> dict[str, Table]:
-        for stranger in set(names) - {"all", *self.tables}:
-            raise unknown("table", stranger, [*self.tables, "all"])
-        return {
-            name: table
-            for name, table in self.tables.items()
-            if ({name, "all"} & set(names) if names else table.default)
-        }
+        """The tables of these names, every one for "all", or the default ones for no names."""
+        if misspelt := set(names) - {"all", *self.tables}:
+            raise unknown("table", min(misspelt), [*self.tables, "all"])
+        if not names:
+            return {name: table for name, table in self.tables.items() if table.default}
+        return {name: t for name, t in self.tables.items() if name in names or "all" in names}
 
     def method(self, pipeline: str, table: Table, row: Row, trials: int | None) -> Method:
+        """A row's recipe and protocol, checked. `trials` overrides the number in a search."""
         source = f"{pipeline}.yaml: paper"
         recipe = parse(Recipe, self.recipe | table.recipe | row.recipe, source)
         recipes.check(pipeline, recipe)

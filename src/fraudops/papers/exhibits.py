@@ -13,6 +13,7 @@ from fraudops.report.drawing import write_page
 
 
 def write_curves(path: Path, title: str, sections: dict[str, dict[str, Tested]]) -> None:
+    """Write a page of curves. `sections` has each method's test, under each heading."""
     drawn = {heading: _curves(rows) for heading, rows in sections.items()}
     write_page("reproduction.html", path, title=title, sections=drawn)
 
@@ -21,7 +22,8 @@ def _curves(rows: dict[str, Tested]) -> list[str]:
     """ROC and precision-recall curves, for each set of methods that share their test rows."""
     alike: dict[bytes, tuple[Cases, dict[str, np.ndarray]]] = {}
     for name, tested in rows.items():
-        alike.setdefault(tested.cases.card.tobytes(), (tested.cases, {}))[1][name] = tested.margin
+        _, scores = alike.setdefault(tested.cases.card.tobytes(), (tested.cases, {}))
+        scores[name] = tested.margin
     return [plots.curves(cases, scores) for cases, scores in alike.values()]
 
 

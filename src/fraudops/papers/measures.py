@@ -38,6 +38,7 @@ class Tested:
 
 
 def search_seconds(trials: list[dict[str, Any]]) -> float:
+    """How long a search's trials took in all."""
     return sum(trial["seconds"] for trial in trials)
 
 
@@ -74,7 +75,9 @@ def summarise(repeats: list[Tested], metrics: tuple[Metric, ...], seed: int) -> 
 
 def _samples(cases: Cases, margin: np.ndarray, draws: np.ndarray) -> intervals.Samples:
     ranking = intervals.ranked(cases, margin, draws)
-    one_day, each_row = replace(cases, time=0 * cases.time), np.arange(len(margin))
+    # With one day, and each row its own card, card precision is that of the top alerts.
+    one_day = replace(cases, time=np.zeros_like(cases.time))
+    each_row = np.arange(len(margin))
     return {
         **intervals.classified(cases, margin >= 0, draws),
         "ap": ranking.average_precision(),

@@ -33,8 +33,9 @@ _JUDGED_ROWS = 20_000  # of the training part, for its accuracy
 
 
 class OwnProtocol:
+    """Tests methods on the table's own columns, as papers do: a raw time, and no histories."""
+
     def __init__(self, dataset: Dataset, history: History) -> None:
-        """Takes the table's own columns, as the papers do: a raw time, and no history features."""
         spec, time = dataset.spec, dataset.spec.roles.time
         plain = {
             "roles": spec.roles.model_copy(update={"entities": ()}),
@@ -52,6 +53,7 @@ class OwnProtocol:
         self._deep: dict[tuple[Any, ...], Dataset] = {}  # one CNN serves all the heads
 
     def test(self, method: Method, settings: Settings, study: Path) -> Tested:
+        """Split, tune, fit and test as the method's protocol says, with its search in `study`."""
         data, recipe, protocol, seed = self._table, method.recipe, method.protocol, settings.seed
         if protocol.balanced_rows:
             data = _balanced(data, protocol.balanced_rows, seed)
@@ -104,7 +106,7 @@ class OwnProtocol:
             member = _fit(data, rows, cnn.max_rows, cnn, {"resampler": cnn.resamplers[0]}, seed)
             model = cast(text2img.Text2Img, member.model)
             deep = model.deep_features(member.encoder.transform(data.features))
-            self._deep[key] = _with_rows(data, _numbers(deep), data.cases)
+            self._deep[key] = _with_rows(data, _as_features(deep), data.cases)
         family, settings = text2img.HEADS[head]
         name = next(name for name in models.FAMILIES if models.family(name) is family)
         return self._deep[key], Recipe(model=name, scaler="none", space=settings)
@@ -117,7 +119,7 @@ def _job(recipe: Recipe, seed: int) -> Job:
 def _fit(
     data: Dataset, rows: np.ndarray, limit: int, recipe: Recipe, params: dict[str, Any], seed: int
 ) -> Member:
-    """The papers decide at 0.5, at whatever class balance their resampler left."""
+    """Fit on up to `limit` of these rows. The papers decide at 0.5, however they resampled."""
     training, encoder = TrainingSet.prepare(data, rows, limit, recipe, seed)
     model, offset = training.fit(recipe, params, _job(recipe, seed))
     return Member(recipe.model, encoder, model, offset if params["resampler"] == "none" else 0)
@@ -129,11 +131,12 @@ def _holdout(label: np.ndarray, share: float, seed: int) -> Split:
 
 
 def _folds(rows: np.ndarray, label: np.ndarray, count: int, seed: int) -> list[Split]:
-    dealt = StratifiedKFold(count, shuffle=True, random_state=seed).split(rows, label[rows])
-    return [Split(rows[fit], rows[check]) for fit, check in dealt]
+    splits = StratifiedKFold(count, shuffle=True, random_state=seed).split(rows, label[rows])
+    return [Split(rows[fit], rows[check]) for fit, check in splits]
 
 
 def _balanced(data: Dataset, count: int, seed: int) -> Dataset:
+    """A random sample of up to `count` rows, half of them frauds."""
     rng, label = np.random.default_rng(seed), data.cases.label
     each = min(count // 2, *np.bincount(label))
     rows = np.concatenate([rng.permutation(np.flatnonzero(label == k))[:each] for k in (0, 1)])
@@ -151,10 +154,10 @@ def _prepared(data: Dataset, recipe: Recipe, seed: int) -> tuple[Dataset, Recipe
     card = np.append(data.cases.card[variant.rows], new_cards)
     cases = Cases(y, weight, np.full(len(y), np.nan), np.zeros(len(y), int), card)
     done = {"scaler": "none", "squash": False, "selector": "none", "resamplers": ("none",)}
-    return _with_rows(data, _numbers(x), cases), recipe.model_copy(update=done)
+    return _with_rows(data, _as_features(x), cases), recipe.model_copy(update=done)
 
 
-def _numbers(x: np.ndarray) -> Features:
+def _as_features(x: np.ndarray) -> Features:
     return Features(x, np.empty((len(x), 0), np.uint64))
 
 

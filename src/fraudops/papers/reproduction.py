@@ -28,17 +28,19 @@ log = logging.getLogger(__name__)
 
 
 @dataclass
-class _Column:
+class _Measurements:
     """One protocol's measurements. A method that is in several tables is measured once."""
 
     title: str
     test: Callable[[Method, Settings, Path], Tested]
     seeds: int
-    identity: Callable[[Method], Any]
+    identity: Callable[[Method], Any]  # the part of a method that this protocol depends on
     measured: dict[str, list[Tested]] = field(default_factory=dict)
 
     def repeats(self, method: Method, settings: Settings, study: Path) -> list[Tested]:
-        if (key := repr(self.identity(method))) not in self.measured:
+        """A method's test for each seed."""
+        key = repr(self.identity(method))
+        if key not in self.measured:
             self.measured[key] = [
                 self.test(method, settings.model_copy(update={"seed": seed}), study / str(seed))
                 for seed in range(settings.seed, settings.seed + self.seeds)
@@ -49,7 +51,7 @@ class _Column:
 def reproduce(
     layout: Layout, pipeline: str, trials: int | None, seeds: int | None, tables: list[str]
 ) -> dict[str, Any]:
-    """Registers nothing, and writes only under data/reproduce/."""
+    """Measure a paper's tables, as `Workspace.reproduce` describes, and write their exhibits."""
     if any(count is not None and count < 1 for count in (trials, seeds)):
         raise InputError("--trials and --seeds must be at least 1.")
     settings, paper = layout.settings(), Paper.load(layout, pipeline)
@@ -66,13 +68,13 @@ def reproduce(
     plain = settings.features.model_copy(update={"discover": False})  # the papers have no such step
     dataset = Dataset.build(history, parts, settings.model_copy(update={"features": plain}))
     columns = {
-        "paper_protocol": _Column(
+        "paper_protocol": _Measurements(
             "the paper's protocol",
             OwnProtocol(dataset, history).test,
             seeds or paper.seeds,
             lambda method: method,
         ),
-        "leak_free": _Column(
+        "leak_free": _Measurements(
             "leak-free",
             partial(leak_free.test, dataset),
             seeds or paper.leak_free_seeds,
@@ -91,7 +93,8 @@ def reproduce(
             table = chosen[name]
             row = {"trials": method.recipe.trials, "published": table.rows[label].published}
             for key, column in columns.items():
-                log.info(what := f"{name}: {label}, {column.title}")
+                what = f"{name}: {label}, {column.title}"
+                log.info(what)
                 study = Path(studies, key, f"table-{name}" if table.one_search else str(number))
                 with attempt(what, math.inf) as outcome:
                     repeats = column.repeats(method, settings, study)

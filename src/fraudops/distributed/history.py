@@ -30,7 +30,9 @@ class Span(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Spread:
+class DistributedHistory:
+    """A `History` in parts, with the methods that `tuning.engine` asks of one."""
+
     pieces: Pieces
     partition_rows: int
 
@@ -47,34 +49,44 @@ class Spread:
     def sample(
         self, settings: Settings, split: Splitter | None = None, keeping: np.ndarray | None = None
     ) -> History:
-        limit, rows = _SPARE * settings.split.max_rows, sum(self.each(lambda part: len(part.time)))
+        """Bring a weighted sample of the rows to the driver, or all of them if they are few.
+
+        Args:
+            settings: The workspace's, whose split.max_rows sets the sample's size.
+            split: Gives the splits of a history. With it, the test rows are all kept.
+            keeping: The ledger's numbers of rows that must be in the sample.
+        """
+        limit = _SPARE * settings.split.max_rows
+        rows = sum(self.each(lambda part: len(part.time)))
         if rows <= limit:
             return History.joined(self.each(lambda part: part))
         spans = [Span(-np.inf, np.inf, limit / rows)]
-        sample = History.joined(self.each(partial(_thinned, spans, keeping, settings.seed)))
+        sample = History.joined(self.each(partial(_sampled, spans, keeping, settings.seed)))
         if not (split and settings.data.time):
             return sample
         # The first sample shows where the splits fall, and the second is dense there.
         splits = split(sample)
         fitted = np.unique(np.concatenate([part.fit for part in [*splits.folds, *splits.tests]]))
-        if (tested := sum(sample.represented(t.check).sum() for t in splits.tests)) > _MOST_TESTED:
+        tested = sum(sample.represented(test.check).sum() for test in splits.tests)
+        if tested > _MOST_TESTED:
             raise InputError(
                 f"The tests hold about {tested:,.0f} rows, and on Spark the limit is "
                 f"{_MOST_TESTED:,}. Shorten --test, or lower --folds."
             )
-        spans += [_around(sample, test.check, 1) for test in splits.tests]
+        spans += [_span_of(sample, test.check, 1) for test in splits.tests]
         if len(fitted):
-            spans.append(_around(sample, fitted, limit / sample.represented(fitted).sum()))
+            spans.append(_span_of(sample, fitted, limit / sample.represented(fitted).sum()))
         del sample
-        return History.joined(self.each(partial(_thinned, spans, keeping, settings.seed)))
+        return History.joined(self.each(partial(_sampled, spans, keeping, settings.seed)))
 
     def features(self, spec: FeatureSpec, sample: History, rows: np.ndarray) -> Features:
+        """The features of some rows of a sample, computed from the whole history."""
         built, blocks = Builder(spec).begin(
             sample.table[list(spec.kinds)].iloc[rows], sample.time[rows]
         )
         if spec.has_history and len(rows):
             order = np.argsort(sample.arrival[rows])
-            slotted = self.map(partial(_slotted, sample.arrival[rows][order], order))
+            slotted = self.map(partial(_with_slots, sample.arrival[rows][order], order))
             with features.compute(spec, slotted.pieces, self.partition_rows).kept() as computed:
                 computed.each(lambda _: None)  # side by side, before they are fetched in turn
                 for piece in computed:
@@ -82,14 +94,15 @@ class Spread:
         return built
 
 
-def _around(sample: History, rows: np.ndarray, rate: float) -> Span:
+def _span_of(sample: History, rows: np.ndarray, rate: float) -> Span:
     """The time of these rows, and a little more, as the true ends lie between sampled rows."""
     margin = 10 + 6 * isqrt(len(rows))
     first, last = max(rows[0] - margin, 0), min(rows[-1] + margin, len(sample.time) - 1)
     return Span(sample.time[first], sample.time[last], rate)
 
 
-def _thinned(spans: list[Span], keeping: np.ndarray | None, seed: int, part: History) -> History:
+def _sampled(spans: list[Span], keeping: np.ndarray | None, seed: int, part: History) -> History:
+    """A part's rows, drawn at each span's rate. Every fraud and every decline is kept."""
     chance = np.zeros(len(part.time))
     for start, end, rate in spans:
         inside = (start <= part.time) & (part.time <= end)
@@ -100,12 +113,14 @@ def _thinned(spans: list[Span], keeping: np.ndarray | None, seed: int, part: His
     if keeping is not None:
         chance[np.isin(part.arrival, keeping)] = 1
     # The rows that say when the history begins, what "now" is, and how far the labels reach.
-    chance[:1] = chance[-NEWEST:] = chance[np.sort(labelled[~part.unfit[labelled]])[-1:]] = 1
+    last_labelled = np.sort(labelled[~part.unfit[labelled]])[-1:]
+    chance[:1] = chance[-NEWEST:] = chance[last_labelled] = 1
     kept = pd.util.hash_array(part.arrival + (seed << 32)) / 2.0**64 < chance
     return replace(part.where(kept), stands_for=1 / chance[kept])
 
 
-def _slotted(numbers: np.ndarray, slots: np.ndarray, part: History) -> History:
+def _with_slots(numbers: np.ndarray, slots: np.ndarray, part: History) -> History:
+    """The part, with these slots on the rows of these ledger numbers, and -1 on the others."""
     place = numbers.searchsorted(part.arrival).clip(max=len(numbers) - 1)
     slot = np.where(numbers[place] == part.arrival, slots[place], -1)
     return replace(part, table=part.table.assign(**{features.SLOT: slot}))
