@@ -46,7 +46,7 @@ def speed_rows(bench):
 def memory_rows(bench):
     trials = bench.scaled(300, 12)
     given = f"{trials} `ann` trials of up to 10 epochs"
-    with bench.row("ScoreCache over a search", given, floor=5, unit="%") as row:
+    with bench.row("Memory over a search", given, floor=5, unit="%") as row:
         row.ours = call(long_search, _data(bench), trials)
         sizes = row.ours.facts.pop("sizes")
         early, late = (max(sizes[:end]) for end in (trials // 3, trials))

@@ -1,4 +1,4 @@
-"""The recurrent network with the cells of "Long Short-Term ScoreCache"."""
+"""The recurrent network with the cells of "Long Short-Term Memory"."""
 
 from typing import ClassVar
 
