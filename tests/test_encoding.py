@@ -4,6 +4,7 @@ from sklearn import preprocessing
 from sklearn.metrics import roc_auc_score
 
 from fraudops.config.recipe import Recipe
+from fraudops.features import cents, matrix
 from fraudops.features.encoding import Encoder
 from fraudops.features.matrix import Features
 
@@ -46,3 +47,21 @@ def test_a_category_with_many_values_carries_signal_but_not_a_rows_own_label():
     _, x = fit(Features(NUMBERS, np.column_stack([noise, telling]).astype(np.uint64)))
     assert roc_auc_score(LABEL, x[:, 2]) == pytest.approx(0.5, abs=0.05)
     assert roc_auc_score(LABEL, x[:, 4]) > 0.9
+
+
+def test_months_are_also_given_in_their_order_and_other_words_are_not():
+    def encoded(words):
+        column = matrix.hashes(np.resize(words, ROWS))[:, None]
+        return fit(Features(NUMBERS, column), scaler="none")[1][: len(words), 2:]
+
+    assert encoded(["Dec", "FEB", "September", "0"])[:, -1].tolist() == [12, 2, 9, 0]
+    assert encoded(["Sunday", "mon"])[:, -1].tolist() == [7, 1]
+    assert encoded(["May", "Smith", "Jones"]).shape == (3, 3)
+
+
+@pytest.mark.parametrize("width", [np.float64, np.float32])
+def test_an_amount_is_a_multiple_of_its_largest_round_step(width):
+    steps = {19.99: 0.01, 227.35: 0.05, 0.3: 0.1, 12.5: 0.5, -7: 1, 35: 5, 4150: 50, 3e6: 100}
+    steps |= {31.953: 0, np.nan: 0, 9876.54: 0.01}
+    found = cents.multiple_of(np.array(list(steps), width))
+    assert found.tolist() == pytest.approx(list(steps.values()))

@@ -86,7 +86,6 @@ def computed(records, delay, label_history=True, only=None):
         dates=(),
         clock=(),
         pairs=(("card", "shop"), ("shop", "card")),
-        profiled=("lat",),
         coordinates=("lat", "lon"),
     )
     stored = Records.of(pd.DataFrame(records), roles)
@@ -161,33 +160,15 @@ def pairs(by, other, row, earlier):
     return out
 
 
-def rhythm(name, row, recent):
-    repeats = [row["t"] - r["t"] for r in recent if r["amount"] == row["amount"]]
-    # On a 12-hour grid, a payment is at this hour or at the opposite one.
-    balance = sum(1 if (row["t"] - r["t"]) % (24 * HOUR) == 0 else -1 for r in recent)
-    return {
-        f"{name}.hours_off": (0 if balance > 0 else 12 if balance else 6) if recent else -1,
-        f"{name}.repeats": len(repeats),
-        f"{name}.since_repeat": min([HORIZON, *repeats]),
-        f"{name}.same_cents": sum((r["amount"] - row["amount"]) % 1 == 0 for r in recent),
-    }
-
-
 def places(name, row, recent):
     """Along one meridian, a degree is 111.19 km."""
     placed = [r for r in recent if not math.isnan(r["lat"])]
-    mean = np.mean([r["lat"] for r in placed]) if placed else math.nan
-    spread = np.std([r["lat"] for r in [*placed, row]])
-    out = {
-        f"{name}.lat.mean": mean,
-        f"{name}.lat.excess": (row["lat"] - mean) / spread if spread > 0 else 0,
-    }
     travel = [-1, -1, -1]
     if placed and not math.isnan(row["lat"]):
         km = [abs(r["lat"] - row["lat"]) * 6371 * math.pi / 180 for r in placed]
         travel = [km[-1], km[-1] * HOUR / max(row["t"] - placed[-1]["t"], 60), min(km)]
     names = (f"{name}.{own}" for own in ("km_from_last", "km_an_hour", "km_from_nearest"))
-    return out | dict(zip(names, travel, strict=True))
+    return dict(zip(names, travel, strict=True))
 
 
 def reference(records, delay, label_history):
@@ -220,7 +201,7 @@ def reference(records, delay, label_history):
                 usual = [r for r in earlier if now - HORIZON < r["t"] < now]
             out |= habit(by, row, earlier, usual)
             within = [r for r in earlier if r["t"] > now - HORIZON]
-            out |= rhythm(by, row, within[-32:]) | places(by, row, within[-16:])
+            out |= places(by, row, within[-16:])
             if by == "card":
                 both = [r for r in earlier if r["shop"] == row["shop"]]
                 out |= activity("card + shop", row, both, [("1d", WINDOWS["1d"])])

@@ -1,7 +1,8 @@
 """Fitted preprocessing: missing values, categories and scaling. Its state is plain JSON."""
 
+import calendar
 from collections.abc import Collection
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 
 from fraudops.config.recipe import Recipe
 from fraudops.config.settings import Strict
+from fraudops.features import matrix
 from fraudops.features.matrix import Features
 from fraudops.features.spec import STEP_WIDTH
 
@@ -38,15 +40,14 @@ class Category(Strict):
     ) -> tuple[Self, np.ndarray]:
         """The category, and these rows encoded without any seeing its own card's labels.
 
-        Few values are one-hot. Many become their fraud rate, if `rated`, and their frequency.
+        Few values are one-hot, and names of months or weekdays also give their place in the
+        calendar. Many values become their fraud rate, if `rated`, and their frequency.
         """
         values, counts = np.unique(hashes, return_counts=True)
         values, counts = values[counts >= _FEWEST_ROWS], counts[counts >= _FEWEST_ROWS]
         codes = pd.Index(values).get_indexer(hashes)
         few = len(values) <= _MOST_ONE_HOT
-        table = (
-            np.eye(len(values) + 1, len(values)) if few else np.log(np.append(counts, 1))[:, None]
-        )
+        table = _one_hot(values) if few else np.log(np.append(counts, 1))[:, None]
         if few or not rated:
             return cls(values=values.tolist(), table=table.tolist()), table[codes]
 
@@ -76,6 +77,26 @@ class Category(Strict):
         values, table = self._arrays
         place = values[:-1].searchsorted(hashes)
         return table[np.where(values[place] == hashes, place, -1)]
+
+
+def _one_hot(values: np.ndarray) -> np.ndarray:
+    """A row for each value, and a last one for all others."""
+    table = np.eye(len(values) + 1, len(values))
+    places = np.array([_calendar_places().get(value, 0) for value in values.tolist()])
+    if 2 * np.count_nonzero(places) <= len(values):
+        return table
+    return np.column_stack([table, np.append(places, 0)])
+
+
+@cache
+def _calendar_places() -> dict[int, int]:
+    """The number of each month and weekday, from 1, by the hash of its name."""
+    months = (calendar.month_name[1:], calendar.month_abbr[1:])
+    return {
+        hashed: place
+        for names in (*months, calendar.day_name[:], calendar.day_abbr[:])
+        for place, hashed in enumerate(matrix.hashes(names).tolist(), 1)
+    }
 
 
 class Encoder(Strict):

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from fraudops.config.settings import DAY
+from fraudops.features import cents
 from fraudops.features.spec import FeatureSpec
 from fraudops.ledger.history import History
 from fraudops.reading.cells import folded
@@ -62,6 +63,7 @@ class Builder:
             own += [values for part, values in _calendar(now).items() if part in spec.clock]
         for day in (columns[name] / DAY for name in spec.dates):
             own += [now - day if spec.roles.time else day, *_calendar(day).values()]
+        own += [cents.multiple_of(columns[name]) for name in spec.rounded if name in spec.numbers]
         if own:
             blocks["row",][:rows] = np.array(own, np.float32).T
         categories = np.zeros((rows, len(spec.categories)), np.uint64)

@@ -29,9 +29,9 @@ class FeatureSpec(Strict):
     early_labels: bool = True  # `ledger.labels.standing` says what a detector of format 1 gets
     sources: dict[str, Kind] = {}  # the raw columns behind `kinds`, if any of those is made
     found: tuple[str, ...] = ()  # entities that training discovered; `roles.derive` has their SQL
-    profiled: tuple[str, ...] = ()  # columns that are compared with an entity's own mean
     coordinates: tuple[str, ...] = ()  # the latitude and the longitude of a payment
     unrated: tuple[str, ...] = ()  # large categories that give their frequency, but no fraud rate
+    rounded: tuple[str, ...] = ()  # those of `numbers` that are money, and may be round sums
 
     @property
     def inputs(self) -> dict[str, Kind]:
@@ -71,9 +71,8 @@ class FeatureSpec(Strict):
     def history_columns(self) -> list[str]:
         extra = [name for e in self.settings.extra for name in (*e.by, e.value)]
         paired = [other for _, other in self.pairs]
-        measures = [*self.profiled, *self.coordinates]
-        names = [self.roles.time, self.roles.amount, *self.entities, *paired, *extra, *measures]
-        return list(dict.fromkeys(filter(None, names)))
+        names = [self.roles.time, self.roles.amount, *self.entities, *paired, *extra]
+        return list(dict.fromkeys(filter(None, [*names, *self.coordinates])))
 
     @property
     def counts_declines(self) -> bool:
@@ -134,4 +133,11 @@ class FeatureSpec(Strict):
                 Feature(f"{name}.hour", name, f"{name} is at", unit="hour"),
                 Feature(f"{name}.weekday", name, f"{name} is a", unit="weekday"),
             ]
+        for name in self.rounded:
+            if name in self.numbers:
+                finer = (0, f"{name} has fractions of a cent")
+                words = f"{name} is a multiple of"
+                features.append(
+                    Feature(f"{name}.multiple_of", f"{name}: cents", words, never=finer)
+                )
         return features

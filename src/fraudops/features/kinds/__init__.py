@@ -1,16 +1,6 @@
 """The kinds of history feature. Adding one takes a file, and a line in `KINDS`."""
 
-from fraudops.features.kinds import (
-    activity,
-    declines,
-    habit,
-    outcomes,
-    pairs,
-    profile,
-    rhythm,
-    sequence,
-    travel,
-)
+from fraudops.features.kinds import activity, declines, habit, outcomes, pairs, sequence, travel
 from fraudops.features.kinds.base import Kind
 from fraudops.features.spec import FeatureSpec, Key
 
@@ -19,9 +9,7 @@ KINDS: dict[str, type[Kind]] = {
     "habit": habit.Habit,
     "outcomes": outcomes.Outcomes,
     "declines": declines.Declines,
-    "rhythm": rhythm.Rhythm,
     "travel": travel.Travel,
-    "profile": profile.Profile,
 }
 
 

@@ -20,7 +20,7 @@ from fraudops.tuning.engine import Parts
 
 _FEWEST_FRAUDS = 100  # with fewer, no comparison says anything
 _MOST_TRIED = 50  # of a wide table's numbers, that the trials read
-_MOST_PROFILED, _MOST_PAIRED = 8, 4
+_MOST_PAIRED = 4  # categories that a found entity may be paired with
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,8 @@ class Refined:
 
 def standard(spec: FeatureSpec, declines: bool) -> FeatureSpec:
     """With the kinds of feature that need no trial."""
+    if spec.settings.discover and spec.roles.amount:
+        spec = spec.model_copy(update={"rounded": (spec.roles.amount,)})
     if not spec.has_history:
         return spec.using(lambda _: True)
     from fraudops.features.kinds import KINDS  # Numba is slow to load
@@ -91,7 +93,6 @@ def refine(spec: FeatureSpec, left_out: dict[str, str], ground: Ground) -> Refin
             ),
             # A rule may read a given pair that the model doesn't.
             "pairs": tuple(p for p in widest.pairs if p in spec.pairs or ("pairs", *p) in blocks),
-            "profiled": widest.profiled if _has("profile", blocks) else (),
             "coordinates": widest.coordinates if _has("travel", blocks) else (),
         }
     )
@@ -157,25 +158,20 @@ def _search(
 
 def _widest(spec: FeatureSpec, table: pd.DataFrame, importance: pd.Series) -> FeatureSpec:
     """With every feature that may be tried."""
-
-    def strongest(names: list[str], most: int) -> tuple[str, ...]:
-        gains = importance.reindex(names).fillna(0)
-        return tuple(gains[gains > 0].nlargest(most).index)
-
     roles = spec.roles
     own = [
         name
         for name in roles.followed
         if name not in spec.categories and not screening.holds_card_numbers(table[name].dropna())
     ]
-    others = strongest([n for n in spec.categories if n not in spec.entities], _MOST_PAIRED)
+    gains = importance.reindex([name for name in spec.categories if name not in spec.entities])
+    others = gains[gains > 0].nlargest(_MOST_PAIRED).index
     return spec.model_copy(
         update={
             "names": (),
             "categories": (*spec.categories, *own),
             "unrated": tuple(own),
             "pairs": (*spec.pairs, *((by, other) for by in spec.found[:1] for other in others)),
-            "profiled": strongest([n for n in spec.numbers if n != roles.amount], _MOST_PROFILED),
             "coordinates": screening.coordinates(table, spec.numbers, roles.followed[:1]),
         }
     )
