@@ -5,6 +5,7 @@ resamplers: [none, class_weights, undersample]
 sampler: tpe
 trials: 16
 bag: 3
+max_rows: 240000  # in a last fit, which the bag's models share
 budget_share: 4
 space:
   trees: {low: 60, high: 600, log: true}

@@ -8,7 +8,7 @@ resamplers: [none, smote, class_weights]
 ratio: 0.25
 sampler: tpe
 trials: 10
-max_rows: 100000
+max_rows: 60000
 budget_share: 2
 space: &table_1
   n_estimators: {low: 10, high: 100}

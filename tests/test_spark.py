@@ -228,6 +228,20 @@ class TestInOneSession:
         added = workspace.ingest(rows[9000:])
         assert (added["repeated"], added["labels"]) == (3000, 0)
 
+    def test_a_hidden_client_is_found_and_followed_as_on_one_machine(self, cluster, tmp_path):
+        rows = fraudops.simulate(16_000, days=50, seed=1, fraud_rate=0.04, hide_clients=True)
+        workspace = make_small(tmp_path / "w", rows[:15_000], trials=1)
+        edit(tmp_path / "w/params.yaml", spark={"partition_rows": 8000, "config": QUICK})
+        assert "days_as_client" in workspace.run(spark=cluster.url)["findings"][0]
+        later = rows[15_000:].drop(columns=["is_fraud", "label_time"])
+        expected = workspace.score(later)
+        assert expected["reasons"].str.contains("days_as_client_day").any()
+        assert_same(workspace.score(later, spark=cluster.url), expected)
+        (inbox := workspace.layout.data / "arriving").mkdir()
+        later.to_parquet(inbox / "1.parquet", index=False)
+        workspace.stream(cluster.url, once=True)
+        assert_same(pd.read_parquet(workspace.layout.stream / "scores"), expected)
+
     def test_ingest_http_and_the_stream_give_the_same_ledger_and_scores(self, cluster, tmp_path):
         check_routes(tmp_path, partial(fraudops.Workspace.stream, spark=cluster.url, once=True))
 

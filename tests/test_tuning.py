@@ -5,6 +5,7 @@ import numpy as np
 import optuna
 import pytest
 from sklearn.metrics import average_precision_score
+from support import edit, make_small
 
 from fraudops import FraudopsError
 from fraudops.config.recipe import Recipe
@@ -16,6 +17,7 @@ from fraudops.tuning.folds import Fold, TrainingSet
 from fraudops.tuning.resampling import RESAMPLERS, resample
 from fraudops.tuning.samplers import SAMPLERS
 from fraudops.tuning.search import Search
+from fraudops.tuning.stopping import Stopping
 
 
 def rare(rows, seed):
@@ -165,3 +167,36 @@ def test_a_short_budget_drops_the_last_pipelines_but_never_all():
     assert spent.share("gbdt", recipes, 0) > 0
     spent.leader = 0.5
     assert spent.share("extra_trees", recipes, 0) == 0
+
+
+def test_a_search_stalls_after_fruitless_trials_and_a_gain_renews_its_patience(tmp_path):
+    def trials_run(name, strengths, rows):
+        space = {"C": sorted(set(strengths)), "solver": "liblinear", "l1_ratio": 1}
+        recipe = Recipe(model="estimator", space=space, start=[{"C": strengths[0]}], prune=False)
+        folds = [Fold(training_set(*rare(rows, 0)), *rare(2000, 1), np.ones(2000))]
+        job = Job(estimator="sklearn.linear_model.LogisticRegression")
+        search, stopping = Search(recipe, folds, job, tmp_path / name), Stopping(patient=False)
+        for strength in strengths:
+            search.study.enqueue_trial({"resampler": "none", "C": strength})
+        outcome = search.run("test", 6, lambda _: 0 if stopping.reason(search) else math.inf)
+        return len(outcome.trials)
+
+    assert trials_run("flat", [1.0] * 6, 80_000) == 3
+    assert trials_run("gain", [1e-9, 1e-9, *[1.0] * 4], 80_000) == 5
+    assert trials_run("small", [1.0] * 6, 2000) == 6
+
+
+def test_a_hopeless_pipeline_stops_early_only_beside_trees_and_without_a_set_number(tmp_path, past):
+    workspace = make_small(tmp_path, past[-6000:], ["gbdt", "guess"], trials=None)
+    edit(tmp_path / "pipelines/gbdt.yaml", trials=1)
+    guess = "model: estimator\nestimator: sklearn.dummy.DummyClassifier\ntrials: 5"
+    (tmp_path / "pipelines/guess.yaml").write_text(guess)
+
+    def trials_of_guess(**options):
+        entries = workspace.run(**options)["leaderboard"]
+        return next(len(entry["trials"]) for entry in entries if entry["pipeline"] == "guess")
+
+    assert trials_of_guess() == 2
+    assert trials_of_guess(pipelines="guess") == 5
+    edit(tmp_path / "params.yaml", search={"trials": 3})
+    assert trials_of_guess() == 3

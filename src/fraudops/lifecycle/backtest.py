@@ -28,7 +28,7 @@ from fraudops.ledger.splits import Split, Splits, in_time
 from fraudops.ledger.store import Ledger
 from fraudops.reading import schema
 from fraudops.stages import Run, plan
-from fraudops.tuning import folds, selection
+from fraudops.tuning import folds, pilot, selection
 from fraudops.tuning.attempt import attempt, require_one
 from fraudops.tuning.dataset import Dataset
 from fraudops.tuning.training import train
@@ -101,7 +101,7 @@ def backtest(run: Run, protocol: Protocol) -> Backtest:
         settings = settings.model_copy(update={"data": ignoring})
         if any(baseline.iloc[split.check].hasnans for split in [*splits.folds, *splits.tests]):
             raise InputError(f"Column {name!r} must have a score on every validation and test row.")
-    dataset = Dataset.build(history, splits, settings, parts)
+    dataset = pilot.with_risks(Dataset.build(history, splits, settings, parts), settings.seed)
 
     validation, tested, results = _train_all(run, dataset, settings)
     checks = folds.validation_rows(dataset, settings.search.fold_rows, settings.seed)
@@ -250,6 +250,7 @@ def _train_all(
 ) -> tuple[dict[str, np.ndarray], dict[str, list[np.ndarray]], dict[str, dict[str, Any]]]:
     """By pipeline: its validation margins, its margins in each test window, and how it ended."""
     validation, tested, results = {}, {}, {}
+    par = pilot.par(dataset, settings.seed) if any(map(run.is_rivalled, run.recipes)) else 0.0
     for name, recipe in run.recipes.items():
         seconds = run.budget.share(name, run.recipes, dataset.test_rows)
         with attempt(name, seconds) as results[name], tempfile.TemporaryDirectory() as study:
@@ -266,6 +267,7 @@ def _train_all(
                     run.budget,
                     seconds,
                     engine=run.engine,
+                    par=par if run.is_rivalled(name) else 0.0,
                 )
                 validation[name], tested[name] = trained.validation, trained.tests
     require_one(results)

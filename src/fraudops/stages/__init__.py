@@ -65,6 +65,13 @@ class Run:
 
         return Cluster(self.spark, self.layout, self.settings.spark)
 
+    def is_rivalled(self, pipeline: str) -> bool:
+        """Whether the pipeline must keep up with par, which the run's `gbdt` is sure to reach."""
+        families = {recipe.model for recipe in self.recipes.values()}
+        is_other = self.recipes[pipeline].model != "gbdt"
+        is_free = not (self.settings.search.trials or self.budget.seconds)
+        return "gbdt" in families and is_other and is_free
+
     def require_unedited(self) -> None:
         now = Run.of(self.layout, list(self.recipes), self.budget)
         if (now.settings, now.recipes) != (self.settings, self.recipes):

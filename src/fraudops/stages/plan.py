@@ -89,6 +89,7 @@ def main(run: Run) -> None:
             attempt=_attempt(run, "train", name),
             start=warm.get(name, []),
             weigh_recent=bool(before),
+            rivalled=run.is_rivalled(name),
         )
 
 

@@ -4,6 +4,7 @@ from functools import partial
 
 from fraudops.ledger.splits import for_training
 from fraudops.stages import Run
+from fraudops.tuning import pilot
 from fraudops.tuning.dataset import Dataset
 
 
@@ -12,4 +13,5 @@ def main(run: Run) -> None:
     split = partial(for_training, roles=settings.data, settings=settings.split, seed=settings.seed)
     parts = run.engine.load(run.path("snapshot"), settings.data)
     history = parts.sample(settings, split)
-    Dataset.build(history, split(history), settings, parts).save(run.output("preprocess"))
+    dataset = Dataset.build(history, split(history), settings, parts)
+    pilot.with_risks(dataset, settings.seed).save(run.output("preprocess"))

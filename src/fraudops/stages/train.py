@@ -3,12 +3,13 @@
 import hashlib
 import shutil
 import time
+from functools import lru_cache
 from pathlib import Path
 
 from fraudops.config.layout import read_json, write_json
 from fraudops.detector.member import Member
 from fraudops.stages import Run
-from fraudops.tuning import recipes
+from fraudops.tuning import pilot, recipes
 from fraudops.tuning.attempt import attempt
 from fraudops.tuning.dataset import Dataset, save_arrays
 from fraudops.tuning.folds import Fold
@@ -43,6 +44,7 @@ def main(run: Run, name: str) -> None:
                 plan["weigh_recent"],
                 run.engine,
                 team=run.settings.team,
+                par=_par(run) if plan["rivalled"] else 0.0,
             )
             save_arrays(out, {"validation": trained.validation, "test": trained.tests[0]})
             if trained.member:
@@ -51,6 +53,17 @@ def main(run: Run, name: str) -> None:
             result.update(params=trained.params, trials=trained.trials)
             result.update(started=started, seconds=time.time() - started)
     write_json(out / "result.json", result)
+
+
+def _par(run: Run) -> float:
+    folder = run.path("preprocess")
+    return _par_of(folder, (folder / "dataset.json").stat().st_mtime_ns, run.settings.seed)
+
+
+@lru_cache(maxsize=1)
+def _par_of(folder: Path, written_at: int, seed: int) -> float:
+    """A run's pipelines share it, until the dataset is written again."""
+    return pilot.par(Dataset.load(folder), seed)
 
 
 def _study_folder(run: Run, name: str, prepared: Path) -> Path:

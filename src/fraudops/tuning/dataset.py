@@ -1,6 +1,6 @@
 """The features, labels and splits that every pipeline starts from."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -17,7 +17,7 @@ from fraudops.ledger.eligibility import Eligible
 from fraudops.ledger.history import History
 from fraudops.ledger.labels import reversals
 from fraudops.ledger.splits import Split, Splits, sample, sampling_rates
-from fraudops.tuning import discovery
+from fraudops.tuning import discovery, thinning
 from fraudops.tuning.engine import Parts, Whole
 
 _FEWEST_DECLINES = 20  # before the test, for earlier declines to become features
@@ -37,20 +37,35 @@ class Dataset:
     explored: np.ndarray  # rows that stand for declined ones, and so are never sampled away
     revisions: np.ndarray  # [row, label, until; revision]: labels that were reversed, latest first
     findings: tuple[str, ...] = ()  # what discovery changed, in words
+    # These come from `pilot.with_risks`.
+    risks: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))  # [moment, row]
+    risks_as_of: np.ndarray = field(default_factory=lambda: np.empty(0))  # those moments, in order
 
     def as_of(self, moment: float) -> Self:
-        """With the labels as they stood at that moment."""
+        """With the labels as they stood at that moment, and no risks that were told later."""
+        told = self.risks_as_of.searchsorted(moment, side="right")
+        then = replace(self, risks=self.risks[:told], risks_as_of=self.risks_as_of[:told])
         row, earlier, _ = self.revisions[:, self.revisions[2] > moment]
         if not len(row):
-            return self
+            return then
         label = self.cases.label.copy()
         label[row] = earlier
-        return replace(self, cases=replace(self.cases, label=label))
+        return replace(then, cases=replace(self.cases, label=label))
+
+    @property
+    def risk(self) -> np.ndarray | None:
+        """The newest rough probability of fraud for each row. A small table has none."""
+        return self.risks[-1] if len(self.risks) else None
 
     def sample(self, rows: np.ndarray, limit: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
         """About `limit` of these rows, and how many real transactions each stands for."""
-        kept, stands_for = sample(self.cases.label[rows], limit, seed, np.isin(rows, self.explored))
-        return rows[kept], self.pool_weight[rows[kept]] * stands_for
+        label, weight = self.cases.label[rows], self.pool_weight[rows]
+        spared = np.isin(rows, self.explored)
+        if self.risk is None:
+            kept, stands_for = sample(label, limit, seed, spared)
+        else:
+            kept, stands_for = thinning.thin(label, weight, self.risk[rows], limit, seed, spared)
+        return rows[kept], weight[kept] * stands_for
 
     @property
     def test_rows(self) -> int:
@@ -125,10 +140,8 @@ class Dataset:
         for number, split in enumerate([*self.splits.folds, *self.splits.tests]):
             arrays |= {f"fit{number}": split.fit, f"check{number}": split.check}
             arrays[f"as_of{number}"] = np.array([split.fit_as_of, split.check_as_of])
-        rows = {"pool_weight": self.pool_weight, "source": self.source, "arrival": self.arrival}
-        save_arrays(
-            folder, arrays | rows | {"explored": self.explored, "revisions": self.revisions}
-        )
+        own = {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        save_arrays(folder, arrays | own)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -147,6 +160,8 @@ class Dataset:
             a["explored"],
             a["revisions"],
             tuple(header["findings"]),
+            a["risks"],
+            a["risks_as_of"],
         )
 
 

@@ -12,7 +12,7 @@ from fraudops.config.settings import Settings
 from fraudops.evaluation.metrics import Cases
 from fraudops.features.encoding import Encoder
 from fraudops.models.base import Job
-from fraudops.tuning import recency
+from fraudops.tuning import recency, thinning
 from fraudops.tuning.dataset import Dataset, load_arrays, save_arrays
 from fraudops.tuning.resampling import Resampled, resample
 from fraudops.tuning.selectors import narrow
@@ -27,6 +27,9 @@ class TrainingSet:
     weight: np.ndarray  # how many real transactions each row stands for
     variants: dict[str, Resampled]
     level: float = 0.0  # by which the log-odds of fraud have lately exceeded those of all the rows
+    # How many times more of the legitimate rows than of the frauds were thinned away.
+    thinned: float = 1.0
+    risk: np.ndarray | None = None  # for thinning it further
 
     @classmethod
     def prepare(
@@ -38,6 +41,8 @@ class TrainingSet:
         seed: int,
         level: float = 0.0,
     ) -> tuple[Self, Encoder]:
+        """Sample about `limit` of these rows, and fit the recipe's preprocessing on them."""
+        offered = dataset.cases.label[rows]
         rows, weight = dataset.sample(rows, limit, seed)
         y, card = dataset.cases.label[rows], dataset.cases.card[rows]
         spec = dataset.spec
@@ -45,7 +50,26 @@ class TrainingSet:
         encoder, x = Encoder.fit(dataset.features[rows], y, card, recipe, spec.steps, unrated)
         encoder, x = narrow(encoder, x, y, recipe, spec.steps, seed)
         variants = {name: resample(name, x, y, recipe.ratio, seed) for name in recipe.resamplers}
-        return cls(x, y, weight, variants, level), encoder
+        if dataset.risk is None:
+            return cls(x, y, weight, variants, level), encoder
+        thinned = _odds(y) / _odds(offered)
+        return cls(x, y, weight, variants, level, thinned, dataset.risk[rows]), encoder
+
+    def thinned_to(self, limit: int, resampler: str, ratio: float, seed: int) -> Self:
+        """About `limit` of its rows, for one model of a bag."""
+        if self.risk is None or len(self.y) <= limit:
+            return self
+        kept, stands_for = thinning.thin(self.y, self.weight, self.risk, limit, seed)
+        x, y = self.x[kept], self.y[kept]
+        return replace(
+            self,
+            x=x,
+            y=y,
+            weight=self.weight[kept] * stands_for,
+            variants={resampler: resample(resampler, x, y, ratio, seed)},
+            thinned=self.thinned * _odds(y) / _odds(self.y),
+            risk=None,
+        )
 
     def fit(self, recipe: Recipe, params: dict[str, Any], job: Job) -> tuple[models.Model, float]:
         """The model, and what to add to its margin to get back to the true odds of fraud."""
@@ -53,14 +77,17 @@ class TrainingSet:
         # Weights count within a class. Between classes, the resampler sets the balance.
         class_mean = np.bincount(self.y, self.weight) / np.bincount(self.y)
         variant = self.variants[params.pop("resampler")]
+        if not variant.changes(len(self.y)):
+            # Thinning made fraud common. Giving half of that back fits better than none, or all.
+            class_mean[0] /= np.sqrt(self.thinned)
         x, y, weight = variant.apply(self.x, self.y, self.weight / class_mean[self.y])
         model = models.family(recipe.model).fit(x, y, weight, params, job)
-        return model, _log_odds(self.y, self.weight) - _log_odds(y, weight) + self.level
+        return model, float(np.log(_odds(self.y, self.weight) / _odds(y, weight))) + self.level
 
 
-def _log_odds(y: np.ndarray, weight: np.ndarray) -> float:
+def _odds(y: np.ndarray, weight: np.ndarray | None = None) -> float:
     legit, fraud = np.bincount(y, weight)
-    return float(np.log(fraud / legit))
+    return float(fraud / legit)
 
 
 @dataclass(frozen=True)
@@ -74,7 +101,7 @@ class Fold:
         training = self.training
         save_arrays(folder, {"x": self.x, "y": self.y, "weight": self.weight})
         save_arrays(folder / "fit", {"x": training.x, "y": training.y, "weight": training.weight})
-        save_arrays(folder / "fit", {"level": np.array([training.level])})
+        save_arrays(folder / "fit", {"odds": np.array([training.level, training.thinned])})
         for name, variant in training.variants.items():
             save_arrays(folder / "fit" / name, vars(variant))
 
@@ -82,7 +109,7 @@ class Fold:
     def load(cls, folder: Path) -> Self:
         variants = {p.name: Resampled(**load_arrays(p)) for p in (folder / "fit").glob("*/")}
         a = load_arrays(folder / "fit")
-        training = TrainingSet(a["x"], a["y"], a["weight"], variants, a["level"].item())
+        training = TrainingSet(a["x"], a["y"], a["weight"], variants, *a["odds"].tolist())
         return cls(training, **load_arrays(folder))
 
 

@@ -158,6 +158,8 @@ class Search:
                 raise CancelledError
             margins, values, aps, seconds = zip(*results, strict=True)
             trial.report(float(np.mean(values)), first)
+            fitted = self.folds[: len(results)]
+            trial.set_user_attr("fitted_rows", sum(len(fold.training.y) for fold in fitted))
             early = len(results) < len(self.folds)
             if time.monotonic() > end or (early and trial.should_prune()):
                 raise optuna.TrialPruned

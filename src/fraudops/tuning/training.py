@@ -1,5 +1,6 @@
 """A pipeline from its folds to its results: the search, then the fits on more data."""
 
+import logging
 import math
 import time
 from dataclasses import dataclass, replace
@@ -23,11 +24,13 @@ from fraudops.tuning.dataset import Dataset
 from fraudops.tuning.engine import HERE, Engine
 from fraudops.tuning.folds import Fold, TrainingSet
 from fraudops.tuning.search import Search
+from fraudops.tuning.stopping import Stopping
 
+log = logging.getLogger(__name__)
 _TRIALS_UNDER_BUDGET = 5  # times the usual number: more would only fit the validation rows' noise
 _MOST_CELLS = 50_000_000  # in one fit, which bounds the memory that a wide table takes
 _BLOCK = 100_000  # test rows that are copied and scored at once
-_HOPELESS = 0.85  # under a budget, a search this far behind the leader gives up its time
+_LEAST_FOR_ONE_OF_A_BAG = 70_000  # rows
 
 
 @dataclass(frozen=True)
@@ -51,8 +54,25 @@ def train(
     weigh_recent: bool = False,
     engine: Engine = HERE,
     team: Team | None = None,
+    par: float = 0.0,
 ) -> Trained:
-    end, leader = time.monotonic() + seconds, budget.leader
+    """Search, then fit the best trials for each test and for the detector.
+
+    Args:
+        name: The pipeline's, for the log.
+        recipe: The pipeline.
+        dataset: The rows of the tests and of the last fit.
+        folds: The rows of the search.
+        settings: The workspace's.
+        study_folder: Where the search is kept, so that it can be resumed.
+        budget: The run's, which is told of this pipeline's AP.
+        seconds: This pipeline's share of it.
+        weigh_recent: Whether the last fit may count recent rows for more.
+        engine: Where fits run.
+        team: May name a database for the study.
+        par: A validation AP that another pipeline of the run can be counted on to reach.
+    """
+    end = time.monotonic() + seconds
     steps = dataset.spec.steps if recipe.sequence else 0
     job = Job(settings.seed, engine.threads, math.inf, (steps, STEP_WIDTH), recipe.estimator)
     splits = dataset.splits
@@ -64,10 +84,10 @@ def train(
         """Of all the last fits, going by the search."""
         return 1.3 * fit_seconds / fold_rows * math.ceil(len(wanted) / engine.width)
 
+    stopping = Stopping.of(settings, budget, par)
+
     def search_deadline(search: Search) -> float:
-        if seconds == math.inf or not (best := search.best):
-            return math.inf
-        if leader and len(search.ended) >= 3 and best.user_attrs["ap"] < _HOPELESS * leader:
+        if stopping.reason(search):
             return 0
         return end - seconds_per_row(search.fit_seconds) * min(most_rows, max(map(len, wanted)))
 
@@ -77,6 +97,10 @@ def train(
     outcome = search.run(name, trials, search_deadline, engine)
     affordable = (end - time.monotonic()) / seconds_per_row(outcome.fit_seconds)
     limit = int(min(most_rows, max(affordable, 1.5 * fold_rows)))
+    if stopping.is_hopeless(search):
+        limit = min(limit, settings.search.fold_rows)
+    if (reason := stopping.reason(search)) and len(outcome.trials) < trials:
+        log.info("%s: stopped after %d trials, as %s", name, len(outcome.trials), reason)
     bag = [_as_tested(params, folds) for params in outcome.bag]
 
     def fit(data: Dataset, rows: np.ndarray, limit: int = limit, most: int = len(bag)) -> Member:
@@ -103,7 +127,7 @@ def train(
 
     tests = engine.map(finish, [*splits.tests, None][: len(wanted)])
     final = tests.pop() if len(splits.final) else None
-    budget.leader = max(leader or 0, outcome.ap)
+    budget.leader = max(budget.leader or 0, outcome.ap)
     return Trained(bag[0] | found, outcome.trials, outcome.margins, tests, final)
 
 
@@ -116,11 +140,17 @@ def _as_tested(params: dict[str, Any], folds: list[Fold]) -> dict[str, Any]:
 def _fitted(
     recipe: Recipe, bag: list[dict[str, Any]], data: Dataset, rows: np.ndarray, limit: int, job: Job
 ) -> Member:
-    """A model for each set of hyperparameters, each with a seed of its own."""
+    """A model for each set of hyperparameters, with a seed and a share of the rows of its own."""
     resamplers = tuple(dict.fromkeys(params["resampler"] for params in bag))
     recipe = recipe.model_copy(update={"resamplers": resamplers})
     level = recency.level(data, rows)
     training, encoder = TrainingSet.prepare(data, rows, limit, recipe, job.seed, level)
-    jobs = (replace(job, seed=(job.seed + number) % 2**31) for number in range(len(bag)))
-    (first, *others), offsets = zip(*map(partial(training.fit, recipe), bag, jobs), strict=True)
-    return Member(recipe.model, encoder, first, float(np.mean(offsets)), tuple(others))
+    each = max(len(training.y) // len(bag), _LEAST_FOR_ONE_OF_A_BAG)
+    models, offsets = [], []
+    for number, params in enumerate(bag):
+        seed = (job.seed + number) % 2**31
+        own = training.thinned_to(each, params["resampler"], recipe.ratio, seed + 1)
+        model, offset = own.fit(recipe, params, replace(job, seed=seed))
+        models.append(model)
+        offsets.append(offset)
+    return Member(recipe.model, encoder, models[0], float(np.mean(offsets)), tuple(models[1:]))

@@ -1,4 +1,4 @@
-"""Small, quick trees that say whether a set of features is better than another."""
+"""Saying, by quick trees, whether one set of features is better than another."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -12,22 +12,9 @@ from fraudops.features.matrix import Features
 from fraudops.features.spec import FeatureSpec
 from fraudops.ledger.splits import Split, sample
 from fraudops.tuning.engine import HERE
+from fraudops.tuning.quick_trees import QuickTrees
 
-_FITTED_ROWS, _CHECKED_ROWS, _TREES = 8000, 12_000, 80
-_OPTIONS = {
-    "objective": "binary",
-    "learning_rate": 0.08,
-    "num_leaves": 16,
-    "min_data_in_leaf": 15,
-    "feature_fraction": 0.4,
-    "lambda_l2": 3.0,
-    "max_bin": 63,
-    "max_delta_step": 2.0,
-    "num_threads": 1,
-    "force_col_wise": True,
-    "deterministic": True,
-    "verbosity": -1,
-}
+_FITTED_ROWS, _CHECKED_ROWS = 8000, 12_000
 
 
 @dataclass(frozen=True)
@@ -52,7 +39,6 @@ class _Fold:
     check: np.ndarray
     names: np.ndarray  # the feature that each column comes from
     is_rate: np.ndarray
-    offset: float  # what sampling took from the log-odds
 
 
 class Referee:
@@ -90,16 +76,13 @@ class Referee:
 
     def judge(self, names: Collection[str], rates: bool = True) -> Verdict:
         """With these features, and with or without the fraud rates of large categories."""
-        import lightgbm
 
         def check(fold: _Fold) -> tuple[np.ndarray, pd.Series]:
             used = np.flatnonzero(np.isin(fold.names, list(names)) & (rates | ~fold.is_rate))
             # A constant column comes first, as there may be no other.
             x, later = (np.pad(x[:, used], ((0, 0), (1, 0))) for x in (fold.fit, fold.check))
-            data = lightgbm.Dataset(x, fold.label, weight=fold.weight)
-            trees = lightgbm.train(_OPTIONS | {"seed": self._seed}, data, _TREES)
-            logit = np.add(trees.predict(later, raw_score=True, num_threads=1), fold.offset)
-            return logit, pd.Series(trees.feature_importance("gain")[1:], fold.names[used])
+            trees = QuickTrees(x, fold.label, fold.weight, self._seed)
+            return trees.margin(later) + trees.offset, pd.Series(trees.gains[1:], fold.names[used])
 
         logits, gains = zip(*HERE.map(check, self._folds), strict=True)
         logit = np.concatenate(logits)
@@ -120,7 +103,6 @@ def _fold(
     kept, stands_for = sample(cases.label[fit], _FITTED_ROWS, seed)
     fit = fit[kept]
     label, weight = cases.label[fit], stands_for * cases.weight[fit]
-    class_mean = np.bincount(label, weight) / np.bincount(label)
     fitted, checked = [features.numbers[fit]], [features.numbers[check]]
     names = [feature.name for block in spec.blocks().values() for feature in block]
     is_rate = [False] * len(names)
@@ -134,9 +116,8 @@ def _fold(
     return _Fold(
         np.hstack(fitted, dtype=np.float32),
         label,
-        weight / class_mean[label],
+        weight,
         np.hstack(checked, dtype=np.float32),
         np.array(names, str),
         np.array(is_rate, bool),
-        float(np.log(class_mean[1] / class_mean[0])),
     )
