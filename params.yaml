@@ -71,6 +71,8 @@ retrain:
   cooldown: 7d  # between retrainings that the monitor triggers
   promotion: automatic  # or manual: a better challenger waits for `fraudops promote`
 
+retention: null  # how long the ledger keeps payments, such as 730d; default: for ever
+
 schedule:  # cron expressions in UTC, or null; `fraudops up` reads them as it starts
   monitor: "0 * * * *"  # ingest the inbox, monitor, and retrain if that is due
   reoptimise: "30 2 1 * *"

@@ -46,8 +46,8 @@ def command(*words, cwd=None, env=None, timeout=900):
         return Measured(**json.loads(result.read_text()), facts={"stdout": out.read_text()})
 
 
-def cli(*words):
-    return command(BIN / "fraudops", *words)
+def cli(*words, **options):
+    return command(BIN / "fraudops", *words, **options)
 
 
 def call(function, *arguments, python=sys.executable, **options):

@@ -1,11 +1,10 @@
-"""How a workspace wears: many small batches, retrainings, backups under load, and a long ledger.
+"""How a workspace wears: many small batches, retrainings, and backups under load.
 
-python benchmarks/upkeep.py batches | retrainings | backups | length [ROWS]
+python benchmarks/upkeep.py batches | retrainings | backups
 
 Times are CPU seconds, so that a busy machine changes them little.
 """
 
-import resource
 import shutil
 import sqlite3
 import subprocess
@@ -18,7 +17,6 @@ from pathlib import Path
 
 import httpx
 import numpy as np
-import pandas as pd
 import yaml
 
 import fraudops
@@ -117,35 +115,7 @@ def _restores(workspace, answered, scratch):
     return sound and answered <= held
 
 
-def length(scratch, rows="30000000"):
-    """A day's `ingest`, as the ledger grows tenfold."""
-    table = fraudops.simulate(100_000, days=10)
-    table["transaction_id"] = table["transaction_id"].astype("int64")
-
-    def later(turn):
-        shift = pd.Timedelta(days=10 * turn - 3300)
-        ids = table["transaction_id"] + turn * len(table)
-        times = {name: table[name] + shift for name in ("time", "label_time")}
-        return table.assign(transaction_id=ids, **times)
-
-    workspace, turn = fraudops.init(scratch / "w", later(0)), 1
-    for size in (int(rows) // 10, int(rows)):
-        turns = range(turn, size // len(table))
-        append(
-            workspace, (pd.concat(map(later, turns[n : n + 10])) for n in range(0, len(turns), 10))
-        )
-        later(turns.stop)[:10_000].to_parquet(scratch / "day.parquet")
-        turn, before = turns.stop + 1, resource.getrusage(resource.RUSAGE_CHILDREN)
-        watch = [sys.executable, Path(__file__).with_name("stopwatch.py"), scratch / "took.json"]
-        ingest = ["-m", "fraudops", "-C", scratch / "w", "ingest", scratch / "day.parquet"]
-        subprocess.run([*watch, sys.executable, *ingest], check=True)
-        after = resource.getrusage(resource.RUSAGE_CHILDREN)
-        cpu = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-        peak = yaml.safe_load((scratch / "took.json").read_text())["memory"]
-        print(f"{size:,} rows: {cpu:.1f} s, {peak / 1e9:.2f} GB")
-
-
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        measures = {work.__name__: work for work in (batches, retrainings, backups, length)}
-        measures[sys.argv[1]](Path(folder), *sys.argv[2:])
+        measures = {work.__name__: work for work in (batches, retrainings, backups)}
+        measures[sys.argv[1]](Path(folder))

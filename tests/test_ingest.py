@@ -184,8 +184,8 @@ def test_the_inbox_takes_labels_before_their_rows_and_leaves_unfinished_files(wo
 def test_a_one_line_script_survives_validation_with_pyspark_installed(tmp_path):
     (tmp_path / "rules.yaml").write_text("- {type: expect_column_to_exist, column: a}")
     code = (
-        "import pandas, pathlib; from fraudops.ledger.validation import validate;"
-        "print(validate(pandas.DataFrame({'a': [1]}), pathlib.Path('rules.yaml'))[0]['passed'])"
+        "import pandas, pathlib; from fraudops.ledger.validation import measure;"
+        "print(measure(pandas.DataFrame({'a': [1]}), pathlib.Path('rules.yaml'))[0].passed)"
     )
     assert call("python", "-c", code, cwd=tmp_path).stdout == "True\n"
 

@@ -99,7 +99,9 @@ def test_validation_keeps_no_hold_of_the_table(tmp_path):
     rules = tmp_path / "expectations.yaml"
     rules.write_text(f"- {{type: {expectations.NOT_NULL}, column: card}}")
     cards = np.arange(100.0)
-    (outcome,) = validation.validate(pd.DataFrame({"card": cards}, copy=False), rules)
+    (outcome,) = validation.outcomes(
+        validation.measure(pd.DataFrame({"card": cards}, copy=False), rules)
+    )
     held = weakref.ref(cards)
     del cards
     gc.collect()

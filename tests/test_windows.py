@@ -1,21 +1,31 @@
 """Reading a stretch of the ledger gives what reading all of it would."""
 
+import itertools
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
-from support import history_of
+from support import assert_same_history, edit, history_of, make_small, records, serving
+from test_upkeep import copy_of, cut_short
 
 import fraudops
+from fraudops.config.layout import Layout
 from fraudops.config.settings import DAY
+from fraudops.detector.detector import Manifest
 from fraudops.features import matrix
 from fraudops.ledger import clock, index, windows
 from fraudops.ledger.history import History
 from fraudops.ledger.store import Ledger
+from fraudops.lifecycle import retention
+from fraudops.monitoring import verdict
+from fraudops.monitoring.observed import Observed
+from fraudops.registry.versions import Registry
 
 
 @pytest.fixture(autouse=True)
 def short_runs(monkeypatch):
-    monkeypatch.setattr(index, "BLOCK", 256)
+    monkeypatch.setattr(index, "BLOCK", 1024)
 
 
 @pytest.fixture
@@ -59,9 +69,6 @@ def test_rows_are_found_by_id(grown, monkeypatch, hashes):
 
 
 def test_a_window_gives_the_features_that_the_whole_ledger_does(grown, trained):
-    from fraudops.detector.detector import Manifest
-    from fraudops.registry.versions import Registry
-
     (ledger, roles), whole = opened(grown), history_of(grown)
     spec = Manifest.load(Registry.load(trained.layout).require("champion").folder(trained.layout))
     short = spec.spec.settings.model_copy(update={"windows": ("1d", "7d")})
@@ -76,3 +83,94 @@ def test_a_window_gives_the_features_that_the_whole_ledger_does(grown, trained):
         return matrix.build(spec, history.table.iloc[rows], history, rows).numbers
 
     np.testing.assert_allclose(features(part), features(whole), rtol=1e-5)
+
+
+@pytest.fixture(scope="module")
+def years():
+    table = fraudops.simulate(20_000, days=800, seed=1, fraud_rate=0.08)
+    table[["time", "label_time"]] -= pd.Timedelta(weeks=200)  # or the last would be in the future
+    day = (table["time"] - table["time"].min()).dt.days
+    return lambda first, end: table[day.between(first, end - 1)]
+
+
+@pytest.fixture(scope="module")
+def aged(tmp_path_factory, years):
+    """Two years of payments, and a champion from the middle of them."""
+    workspace = make_small(tmp_path_factory.mktemp("aged") / "w", years(0, 60), trials=1)
+    edit(
+        workspace.layout.root / "params.yaml",
+        features={"windows": ["1d", "30d"], "discover": False},
+    )
+    for first in range(60, 360, 100):
+        workspace.ingest(years(first, first + 100))
+    workspace.run()
+    workspace.ingest(years(360, 780))
+    return workspace
+
+
+def test_a_check_of_two_stretches_finds_what_one_of_the_whole_ledger_does(aged, tmp_path):
+    layout = copy_of(aged, tmp_path / "w").layout
+    settings, registry = layout.settings(), Registry.load(layout)
+    part, whole = Observed.for_check(layout, settings), Observed(layout, settings)
+    assert len(part.history) < 0.6 * len(whole.history)
+    ours, theirs = verdict.check(part, registry), verdict.check(whole, registry)
+    assert ours.pop("retrain")["due"] == theirs.pop("retrain")["due"]
+    assert ours == theirs and ours["performance"]["metrics"]
+
+
+def test_a_check_scores_only_the_rows_that_are_new_to_it(aged, years, tmp_path, monkeypatch):
+    workspace, scored, build = copy_of(aged, tmp_path / "w"), [], matrix.build
+    workspace.monitor()
+    workspace.ingest(years(780, 783))
+    monkeypatch.setattr(
+        matrix, "build", lambda *given: scored.append(len(given[1])) or build(*given)
+    )
+    workspace.monitor()
+    assert sum(scored) == len(years(780, 783))
+
+
+def test_retention_drops_only_what_nothing_needs_and_moves_no_row(aged, years, tmp_path):
+    kept, short = copy_of(aged, tmp_path / "kept"), copy_of(aged, tmp_path / "short")
+    edit(short.layout.root / "params.yaml", retention="1d")
+    late = years(170, 171)[["transaction_id"]].assign(is_fraud=1)
+    for workspace in (kept, short):
+        workspace.ingest(late)
+        workspace.ingest(years(780, 790))
+    first = len(years(0, 160))
+    assert (Ledger(kept.layout.ledger).kept.start, Ledger(short.layout.ledger).kept.start) == (
+        0,
+        first,
+    )
+    assert not list(short.layout.ledger.glob("0000000[12]/*.parquet"))
+    whole, rest = history_of(kept), history_of(short)
+    assert_same_history(rest, whole.where(whole.arrival >= first))
+    assert rest.arrival.tolist() == whole.arrival[first:].tolist()
+    new = years(790, 800)
+    pd.testing.assert_frame_equal(short.score(new), kept.score(new))
+    assert short.monitor()["performance"] == kept.monitor()["performance"]
+    with serving(short) as client:
+        answer = client.post(
+            "/score", json=records(new.drop(columns=["is_fraud", "label_time"]))[0]
+        )
+    assert short.audit(answer.json()["transaction_id"])["features_exact"]
+    assert short.erase("card_id", new["card_id"].iloc[0])["still_in"] == []
+    assert short.run()["challenger"]["version"] == 2
+
+
+def test_retention_survives_a_kill_at_each_step(aged, years, tmp_path, monkeypatch):
+    whole = history_of(aged)
+    for step in itertools.count():
+        layout = Layout(tmp_path / str(step))
+        shutil.copytree(aged.layout.ledger, layout.ledger)
+        layout.mlruns.symlink_to(aged.layout.mlruns)
+        settings = aged.layout.settings().model_copy(update={"retention": "1d"})
+        killed = cut_short(monkeypatch, step, retention.apply, layout, settings)
+        left = Ledger(layout.ledger).history(settings.data)
+        assert_same_history(left, whole.where(whole.arrival >= left.arrival.min()))
+        retention.apply(layout, settings)
+        ledger = Ledger(layout.ledger)
+        assert ledger.kept.start == len(years(0, 160))
+        assert not list(layout.ledger.glob("0000000[12]/*.parquet"))
+        if not killed:
+            break
+    assert step > 5

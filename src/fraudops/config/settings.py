@@ -359,6 +359,7 @@ class Settings(Strict):
     report: ReportSettings = ReportSettings()
     monitor: MonitorSettings = MonitorSettings()
     retrain: RetrainSettings = RetrainSettings()
+    retention: Duration | None = None
     schedule: Schedule = Schedule()
     databases: tuple[Query, ...] = ()
     spark: SparkSettings = SparkSettings()
@@ -371,6 +372,8 @@ class Settings(Strict):
             raise ValueError("A pipeline is listed twice.")
         if not self.data.time and (self.policy.alert_budget or self.features.extra):
             raise ValueError("policy.alert_budget and features.extra need data.time.")
+        if self.retention and not self.data.time:
+            raise ValueError("retention needs data.time.")
         if self.data.weight and self.features.extra:
             raise ValueError("features.extra needs whole histories, which a weighted sample lacks.")
         barred = (self.data.id, *self.data.entities, *self.data.outcomes)

@@ -44,14 +44,15 @@ class Pricing:
 
     @classmethod
     def of(cls, settings: Settings, ledger: Ledger) -> Self:
-        """The typical costs are the means over the last of the rows that the ledger began with."""
+        """The typical costs are the means over the last rows of the oldest batch."""
         roles, policy = settings.data, settings.policy
         kinds = {n: kind for n, kind in ledger.kinds(roles).items() if n not in roles.outcomes}
         if not (costs := _parsed(policy, kinds)):
             return cls(policy, kinds, cards=ledger.cards)
-        first = next(iter(ledger.batches.values())).transactions
+        oldest = ledger.kept.start
+        end = next(row for row in ledger.files.starts("transactions") if row > oldest)
         columns = [name for cost in costs.values() for name in cost.columns]
-        table = ledger.transactions(roles, columns, [range(max(first - _TYPICAL_ROWS, 0), first)])
+        table = ledger.transactions(roles, columns, [range(oldest, end)[-_TYPICAL_ROWS:]])
         means = {
             name: cost.on_table(table).loc[lambda v: v >= 0].mean() for name, cost in costs.items()
         }

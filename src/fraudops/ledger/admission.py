@@ -40,6 +40,7 @@ def admit(
     roles: Roles,
     needed: Collection[str],
     decisions: np.ndarray | None = None,
+    paired: np.ndarray | None = None,
 ) -> Admission:
     """Work out what a table adds. Nothing is written.
 
@@ -49,11 +50,15 @@ def admit(
         roles: The workspace's.
         needed: The columns that a new payment must have. A repeat must agree in them.
         decisions: One for each row, in place of those in the table's own column.
+        paired: For a piece of a table without ids, a mask of the ledger's rows that its earlier
+            pieces stand for. A look-alike in this piece is another payment.
     """
     compared = [name for name in needed if name in table]
     retyped = ledger.retyped(table, roles)
     times = Times(ledger, roles)
     concerned, newest = _concerned(ledger, times, retyped, roles), times.newest
+    if paired is not None:
+        concerned = concerned[~paired[concerned]]
     # From here on, rows are numbered by their positions among those, and then the new ones.
     past = ledger.read(roles, [*compared, *filter(None, [roles.time])], concerned)
     numbers, new = _number(past, retyped, roles, needed)

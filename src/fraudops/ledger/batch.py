@@ -11,14 +11,24 @@ import pyarrow as pa
 
 from fraudops.config.formats import Format
 from fraudops.config.layout import write_json
-from fraudops.config.settings import Kind, Strict
+from fraudops.config.settings import Kind, Roles, Strict
 from fraudops.ledger import decided, segments
+from fraudops.ledger import labels as label_rules
 from fraudops.ledger.labels import Labels
 from fraudops.ledger.records import Records
 from fraudops.ledger.segments import Receipt
+from fraudops.reading import derivation
 from fraudops.reading.cards import CardColumns
 
 FORMAT = Format("The ledger", 2)
+TYPES = {
+    "number": pa.float64(),
+    "label": pa.float64(),
+    "text": pa.large_string(),
+    "date": pa.timestamp("us"),
+}
+OUTCOMES = ("label", "label_time", "decision")
+_FIXED_ROLES = {*OUTCOMES, "id"}  # what the stored rows were parted and checked by
 
 
 class Header(Strict):
@@ -31,6 +41,20 @@ class Header(Strict):
     format_1_batches: int = 0
     derived: dict[str, str] = {}  # the SQL of those columns that were stored as it made them
     cards: CardColumns | None = None  # format 1 stored card numbers as they came
+
+    @classmethod
+    def of(
+        cls, table: pd.DataFrame, kinds: dict[str, Kind], roles: Roles, cards: CardColumns | None
+    ) -> Self:
+        """For a typed table, or a sample of it. Only the columns in `kinds` are stored."""
+        undated_rest = label_rules.only_frauds_dated(label_rules.as_given(table, roles))
+        return cls(
+            columns=kinds,
+            roles=roles.model_dump(include=_FIXED_ROLES),
+            only_frauds_dated=bool(roles.label_time) and undated_rest,
+            derived={name: roles.derive[name] for name in derivation.kept_as_made(roles)},
+            cards=cards,
+        )
 
 
 @dataclass(frozen=True)

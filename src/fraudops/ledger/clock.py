@@ -3,8 +3,10 @@
 import time as wall_clock
 
 import numpy as np
+import pandas as pd
 
-from fraudops.config.settings import DAY, SECOND
+from fraudops.config.settings import DAY, SECOND, Roles
+from fraudops.reading import schema
 
 NEWEST = 500  # "now" depends on this many of the newest times, and on no others
 _QUORUM = 50  # payments that it takes to move the clock across a pause
@@ -33,6 +35,13 @@ def present(times: np.ndarray) -> int:
     ends = np.append(pauses, len(times) - 1)
     vouched = ends[np.diff(ends, prepend=-1) >= _QUORUM]
     return int(times[vouched[-1] if len(vouched) else -1])
+
+
+def fixed(roles: Roles) -> int | None:
+    """The present moment, if the settings give it."""
+    if not (roles.now and roles.time):
+        return None
+    return int(schema.microseconds(schema.as_date(pd.Series([roles.now])), "s")[0])
 
 
 def latest_believable(now: int) -> int:

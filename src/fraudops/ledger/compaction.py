@@ -19,9 +19,13 @@ _SMALL, _LARGEST = 50_000, 1_000_000  # in payments, labels and decisions togeth
 
 
 def compact(ledger: Path, receipts: Mapping[int, Receipt]) -> None:
-    """Only the workspace's writer may call this."""
-    # The first batch has every column, and stays as it is.
-    for group in _groups(segments.listed(ledger)[1:], receipts):
+    """Also deletes what retention has dropped. Only the workspace's writer may call this."""
+    dropped = max(receipt.dropped for receipt in receipts.values())
+    if dropped:
+        segments.drop(ledger, dropped)
+    # The first batch stays as it is.
+    kept = [segment for segment in segments.listed(ledger)[1:] if segment.held.start > dropped]
+    for group in _groups(kept, receipts):
         if len(group) >= _FEWEST:
             _merge(ledger, group, receipts)
     segments.sweep(ledger)

@@ -14,13 +14,12 @@ from fraudops.config.layout import Layout
 from fraudops.config.settings import Roles
 from fraudops.errors import FraudopsError
 from fraudops.ledger import clock, decided, decision_log, identity
+from fraudops.ledger.batch import TYPES, Batch
 from fraudops.ledger.decision_log import Decision, DecisionLog, Watermark
 from fraudops.ledger.index import Ids, Times
 from fraudops.ledger.labels import Labels
-from fraudops.ledger.store import Batch, Ledger
+from fraudops.ledger.store import Ledger
 from fraudops.reading.cells import as_text
-
-_TYPES = {"number": pa.float64(), "text": pa.large_string(), "date": pa.timestamp("us")}
 
 
 @dataclass(frozen=True)
@@ -99,7 +98,7 @@ def pending(log: DecisionLog, ledger: Ledger, roles: Roles) -> Pending:
     inputs = [orjson.loads(entry.inputs) for entry in new]
     sent = set().union(*inputs)
     fields = [
-        (n, _TYPES[ledger.stored_kinds[n]])
+        (n, TYPES[ledger.stored_kinds[n]])
         for n in ledger.columns(roles)
         if n in sent and n in ledger.stored_kinds
     ]

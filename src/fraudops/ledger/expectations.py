@@ -17,6 +17,9 @@ _HEADER = """\
 # Edit them freely: `type` is any of its expectations, and the other keys are its arguments.
 """
 NOT_NULL = "expect_column_values_to_not_be_null"
+BETWEEN = "expect_column_values_to_be_between"
+IN_SET = "expect_column_values_to_be_in_set"
+UNIQUE = "expect_column_values_to_be_unique"
 MEDIAN = "expect_column_median_to_be_between"
 FEWEST_FOR_MEDIAN = 30
 
@@ -68,21 +71,21 @@ def derive(table: pd.DataFrame, kinds: dict[str, Kind], roles: Roles, path: Path
     """Write rules loose enough for ordinary new data and tight enough to catch a broken feed."""
     rules: list[dict[str, Any]] = []
 
-    def expect(what: str, column: str, **arguments: Any) -> None:
-        rules.append({"type": f"expect_column_values_to_{what}", "column": column, **arguments})
+    def expect(kind: str, column: str, **arguments: Any) -> None:
+        rules.append({"type": kind, "column": column, **arguments})
 
-    expect("be_in_set", roles.label, value_set=[0, 1])
+    expect(IN_SET, roles.label, value_set=[0, 1])
     if roles.id:
-        expect("be_unique", roles.id)
+        expect(UNIQUE, roles.id)
     for name, kind in kinds.items():
         if name in (*roles.outcomes, *roles.ignore):
             continue
         column = table[name]
         filled = _least_filled(column)
         if name in (roles.id, roles.time, roles.weight):
-            expect("not_be_null", name)
+            expect(NOT_NULL, name)
         elif filled > 0.05:
-            expect("not_be_null", name, mostly=filled)
+            expect(NOT_NULL, name, mostly=filled)
         # Ranges would give away ids, and can't hold for what only grows.
         if kind == "number" and name != roles.time and column.nunique() > 1:
             low, high = column.min(), column.max()
@@ -90,9 +93,8 @@ def derive(table: pd.DataFrame, kinds: dict[str, Kind], roles: Roles, path: Path
                 continue
             margin = 10 * (high - low)
             low, high = 0 if low >= 0 else math.floor(low - margin), math.ceil(high + margin)
-            expect("be_between", name, min_value=low, max_value=high, mostly=0.99)
+            expect(BETWEEN, name, min_value=low, max_value=high, mostly=0.99)
             if scale := _usual_scale(column):
-                ends = dict(zip(("min_value", "max_value"), scale, strict=True))
-                rules.append({"type": MEDIAN, "column": name, **ends})
+                expect(MEDIAN, name, min_value=scale[0], max_value=scale[1])
     lines = (yaml.safe_dump(r, sort_keys=False, default_flow_style=True, width=999) for r in rules)
     path.write_text(_HEADER + "".join(f"- {line}" for line in lines))

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fraudops.config.settings import DAY, Roles
-from fraudops.ledger.clock import present
+from fraudops.ledger import clock
 from fraudops.ledger.decided import DECIDED
 from fraudops.ledger.labels import KnownLabels, when_known
 from fraudops.ledger.records import Records, Rows
@@ -94,9 +94,7 @@ class History(Rows[KnownLabels]):
         return (whole if self.stands_for is None else self.stands_for)[rows]
 
     def now(self, roles: Roles) -> int:
-        if roles.now and roles.time:
-            return int(schema.microseconds(schema.as_date(pd.Series([roles.now])), "s")[0])
-        return present(self.time)
+        return clock.fixed(roles) or clock.present(self.time)
 
     def clock(self, roles: Roles) -> np.ndarray:
         """What tells earlier rows from later ones: their time or, without one, their arrival."""

@@ -46,6 +46,13 @@ class Times:
                 found.append(first + np.flatnonzero((start <= times) & (times <= end)))
         return np.concatenate(found)
 
+    def first_from(self, start: int) -> int:
+        """The first row whose time is this or later; the number of rows if there is none."""
+        for first, stop, _, latest in self._blocks.tolist():
+            if latest >= start:
+                return int(first + np.argmax(self._of(range(first, stop)) >= start))
+        return self._ledger.rows
+
     @cached_property
     def newest(self) -> np.ndarray:
         """The times that "now" depends on, as `clock.present` and `clock.Clock` take them."""

@@ -15,7 +15,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from fraudops.config.layout import Layout, read_json
+from fraudops.config.layout import Layout, read_json, write_json
 from fraudops.config.settings import Strict
 from fraudops.errors import FraudopsError
 
@@ -37,6 +37,7 @@ class Receipt(Strict):
     journal: tuple[int, int] | None = None  # the last decision and label taken from the log
     absent: tuple[str, ...] = ()  # columns that its transactions came without
     erased: tuple[int, ...] = ()  # earlier rows that were blanked
+    dropped: int = 0  # retention dropped the batches up to this one, all but their receipts
     checksum: int | None = None  # of its files as they were first written; format 1 has none
 
 
@@ -140,8 +141,29 @@ def publish(draft: Path, target: Path) -> None:
     flush(target.parent)
 
 
+def staging(ledger: Path) -> Path:
+    """Where batches wait that are to go in together."""
+    return ledger.with_name(".ledger-staged")
+
+
+def drop(ledger: Path, through: int) -> None:
+    """Delete the rows of the segments up to this batch. Receipts and side tables stay."""
+    for segment in listed(ledger):
+        files = [path for path in map(segment.file, TABLES) if path.exists()]
+        if files and segment.held[-1] <= through:
+            if isinstance(stored := read_json(segment.folder / RECEIPTS), dict):
+                # Format 1 has no checksum, which is then worked out from the files.
+                stored["checksum"] = segment.receipts()[segment.held.start].checksum
+                with drafting(ledger) as draft:
+                    write_json(draft / RECEIPTS, stored)
+                    publish(draft / RECEIPTS, segment.folder / RECEIPTS)
+            for path in files:
+                path.unlink()
+
+
 def sweep(ledger: Path) -> None:
-    """Remove the segments that others cover."""
+    """Remove the segments that others cover, and those that a killed ingest left waiting."""
+    shutil.rmtree(staging(ledger), ignore_errors=True)
     for folder in {*ledger.glob(Layout.BATCHES)} - {s.folder for s in listed(ledger)}:
         with drafting(ledger) as draft:
             folder.rename(draft / folder.name)  # so that no reader meets half of it

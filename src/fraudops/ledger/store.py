@@ -8,7 +8,8 @@ are added as they are read.
 
 import logging
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from copy import copy
 from functools import cached_property
 from pathlib import Path
@@ -21,16 +22,16 @@ import pyarrow as pa
 from fraudops.config.layout import Layout, read_json, write_json
 from fraudops.config.settings import Roles
 from fraudops.errors import InputError
-from fraudops.ledger import compaction, decided
+from fraudops.ledger import compaction, decided, segments
 from fraudops.ledger import labels as label_rules
-from fraudops.ledger.batch import FORMAT, Batch, Header, write_batch
+from fraudops.ledger.batch import FORMAT, OUTCOMES, TYPES, Batch, Header, write_batch
 from fraudops.ledger.history import History
 from fraudops.ledger.labels import Labels
 from fraudops.ledger.records import Records
 from fraudops.ledger.segments import ROW_GROUP, Receipt
 from fraudops.ledger.stored import Stored
 from fraudops.reading import derivation
-from fraudops.reading.cards import CardColumns, Cards
+from fraudops.reading.cards import Cards
 from fraudops.reading.derivation import Derivation
 from fraudops.reading.schema import Kind
 from fraudops.reading.side_tables import Lookup
@@ -39,8 +40,6 @@ __all__ = ["Batch", "Ledger"]
 log = logging.getLogger(__name__)
 Chosen = list[range] | np.ndarray
 _SCANNED_AT_ONCE = 8 * ROW_GROUP
-_OUTCOMES = ("label", "label_time", "decision")
-_FIXED_ROLES = {*_OUTCOMES, "id"}  # what the stored rows were parted and checked by
 
 
 class Ledger:
@@ -55,6 +54,7 @@ class Ledger:
         stored = read_json(folder / "ledger.json")
         FORMAT.check(stored["format"])
         self._unwritten: dict[str, pd.DataFrame] = {}
+        self._staging = False
         self.header = self._migrated(stored) if stored["format"] == 1 else Header(**stored)
         self.cards = Cards.of(Layout(folder.absolute().parent.parent), self.header.cards)
 
@@ -66,31 +66,6 @@ class Ledger:
             raise
 
     @classmethod
-    def create(
-        cls,
-        folder: Path,
-        table: pd.DataFrame,
-        kinds: dict[str, Kind],
-        roles: Roles,
-        side_tables: Mapping[str, pd.DataFrame] | None = None,
-        cards: CardColumns | None = None,
-    ) -> Self:
-        """Start a ledger from a typed table. Only the columns in `kinds` are stored."""
-        undated_rest = label_rules.only_frauds_dated(label_rules.as_given(table, roles))
-        header = Header(
-            columns=kinds,
-            roles=roles.model_dump(include=_FIXED_ROLES),
-            only_frauds_dated=bool(roles.label_time) and undated_rest,
-            derived={name: roles.derive[name] for name in derivation.kept_as_made(roles)},
-            cards=cards,
-        )
-        return cls.start(
-            folder,
-            header,
-            Batch.of(Records.of(table, roles, header.only_frauds_dated), side_tables),
-        )
-
-    @classmethod
     def start(cls, folder: Path, header: Header, first: Batch) -> Self:
         """The header is written last, and makes the ledger exist."""
         shutil.rmtree(folder, ignore_errors=True)
@@ -99,22 +74,49 @@ class Ledger:
         return cls(folder)
 
     def append(self, batch: Batch, **origin: object) -> None:
-        """Only the workspace's writer may call this."""
-        if self.in_format_1:
-            write_json(self.folder / "ledger.json", self.header.model_dump())
-        apart = [self.header.roles[role] for role in _OUTCOMES]
+        """`origin` holds fields of its `Receipt`. Only the workspace's writer may call this."""
+        with nullcontext() if self._staging else self.together():
+            self._stage(batch, origin)
+
+    def _stage(self, batch: Batch, origin: dict[str, object]) -> None:
+        waiting = segments.staging(self.folder)
+        apart = [self.header.roles[role] for role in OUTCOMES]
         absent = [n for n in self.stored_kinds if n not in batch.transactions and n not in apart]
         absent = absent if len(batch.transactions) else []
         number = len(self.batches) + 1
-        self.files.add(
-            write_batch(self.folder, number, batch, self.header, absent=absent, **origin)
-        )
+        receipt = write_batch(waiting, number, batch, self.header, absent=absent, **origin)
+        self.files.add(receipt, waiting)
         if batch.side_tables:
             vars(self).pop("lookups", None)
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        """Others see the batches that the block appends only once it has ended without an error.
+
+        A kill at that moment may leave only the first few in. After an error, open it anew.
+        """
+        self._staging, waiting = True, segments.staging(self.folder)
+        shutil.rmtree(waiting, ignore_errors=True)
+        before, in_format_1 = len(self.batches), self.in_format_1
+        try:
+            yield
+            if len(self.batches) == before:
+                return
+            if in_format_1:
+                write_json(self.folder / "ledger.json", self.header.model_dump())
+            for folder in sorted(waiting.glob(Layout.BATCHES)):
+                segments.publish(folder, self.folder / folder.name)
+        finally:
+            self._staging = False
+            shutil.rmtree(waiting, ignore_errors=True)
+        self._compact()
+
+    def _compact(self) -> None:
         try:
             compaction.compact(self.folder, self.batches)
         except OSError as error:  # the batch is in, and the next one will try again
             log.warning("The ledger will be compacted later: %s", error.strerror or error)
+        self.files.relist()
 
     def including(self, batch: Batch) -> Self:
         """A view of the ledger as it will read once this batch is appended."""
@@ -130,7 +132,8 @@ class Ledger:
     @property
     def erased(self) -> np.ndarray:
         """The rows that `erase` has blanked."""
-        return np.array([row for r in self.batches.values() for row in r.erased], np.int64)
+        rows = np.array([row for r in self.batches.values() for row in r.erased], np.int64)
+        return rows[rows >= self.kept.start]
 
     @property
     def stored_kinds(self) -> dict[str, Kind]:
@@ -147,8 +150,8 @@ class Ledger:
 
     @property
     def kept(self) -> range:
-        """The numbers of the rows that can be read."""
-        return range(self.rows)
+        """The numbers of the rows that can be read. Retention has dropped any before them."""
+        return range(self.files.starts("transactions")[self.files.dropped], self.rows)
 
     def is_served(self, numbers: np.ndarray) -> np.ndarray:
         """Whether each of these rows came from the decision log, and so met no validation."""
@@ -257,6 +260,7 @@ class Ledger:
         for own in filter(len, unwritten):
             table = self._unwritten["transactions"].filter(wanted).iloc[own]
             tables.append(pa.Table.from_pandas(table, preserve_index=False))
+        tables.insert(0, pa.schema({n: TYPES[self.stored_kinds[n]] for n in wanted}).empty_table())
         return pa.concat_tables(tables, promote_options="permissive").select(wanted).to_pandas()
 
     def fetch(
@@ -294,9 +298,11 @@ class Ledger:
             first = np.zeros(len(old), bool)
             first[np.unique(old.row, return_index=True)[1]] = True
             old = Labels.concat([label_rules.of_table(old[first], True), old[~first]])
-        return Labels.concat(
-            [old, self._stored_labels(rows, slice(self.header.format_1_batches, None))]
-        )
+        return Labels.concat([old, self.labels_after(self.header.format_1_batches, rows)])
+
+    def labels_after(self, batch: int, rows: np.ndarray) -> Labels:
+        """Those that later batches brought for these rows, which are given as for `read`."""
+        return self._stored_labels(rows, slice(batch, None))
 
     def _stored_labels(self, rows: np.ndarray, batches: slice) -> Labels:
         found = [Labels(**part) for part in self._about("labels", rows, batches)]

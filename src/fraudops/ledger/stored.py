@@ -36,11 +36,24 @@ class Stored:
         self._folder = folder
         self._segments, self.receipts = segments.opened(folder)
         self._starts: dict[str, list[int]] = {}
+        self.dropped = max((receipt.dropped for receipt in self.receipts.values()), default=0)
 
-    def add(self, receipt: Receipt) -> None:
-        """Take in the next batch, which has just been written."""
-        self.receipts[len(self.receipts) + 1] = receipt
-        self._segments, self._starts = segments.listed(self._folder), {}
+    def add(self, receipt: Receipt, staging: Path) -> None:
+        """Take in the next batch, which has just been written to that folder."""
+        number = len(self.receipts) + 1
+        self.receipts[number], self._starts = receipt, {}
+        self.dropped = max(self.dropped, receipt.dropped)
+        own = range(number, number + 1)
+        self._segments = [*self._segments, Segment(staging / segments.name(own), own, own)]
+
+    def relist(self) -> None:
+        """After this process has moved segments."""
+        self._segments = segments.listed(self._folder)
+
+    @property
+    def ends(self) -> list[int]:
+        """The last batch of each segment."""
+        return [min(segment.used[-1], len(self.receipts)) for segment in self._visible()]
 
     def starts(self, table: str) -> list[int]:
         """How many of a table's rows come before each batch, and then how many it has."""
@@ -53,16 +66,15 @@ class Stored:
         starts = self.starts(table)
         for segment in self._visible():
             stop = min(segment.used.stop, len(starts))
-            if rows := range(starts[segment.used.start - 1], starts[stop - 1]):
+            if rows := range(starts[max(segment.used.start - 1, self.dropped)], starts[stop - 1]):
                 yield Part(segment.file(table), starts[segment.held.start - 1], rows)
 
     def transactions(self, columns: list[str], runs: list[range]) -> list[pa.Table]:
-        """The first batch is always among them, if with no rows, as it has every column."""
+        """Each batch gives those of the columns that it has."""
 
         def read() -> Iterator[pa.Table]:
             for part in self.parts("transactions"):
-                wanted = [*filter(None, map(part.own, runs))] or [range(0)] * (not part.first)
-                for rows in wanted:
+                for rows in filter(None, map(part.own, runs)):
                     yield read_rows(pq.ParquetFile(part.path), rows, columns)
 
         return self._whole(read)
@@ -73,8 +85,6 @@ class Stored:
         def read() -> Iterator[pa.Table]:
             for part in self.parts("transactions"):
                 low, high = numbers.searchsorted([part.rows.start, part.rows.stop])
-                if not part.first:
-                    yield read_rows(pq.ParquetFile(part.path), range(0), columns)
                 if low < high:
                     yield from _taken(part.path, columns, numbers[low:high] - part.first)
 

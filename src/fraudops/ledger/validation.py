@@ -14,10 +14,19 @@ import numpy as np
 import pandas as pd
 
 from fraudops.errors import InputError
-from fraudops.ledger.expectations import FEWEST_FOR_MEDIAN, MEDIAN, NOT_NULL, Rule, load, with_slack
+from fraudops.ledger import plain_rules
+from fraudops.ledger.expectations import (
+    BETWEEN,
+    FEWEST_FOR_MEDIAN,
+    MEDIAN,
+    NOT_NULL,
+    Rule,
+    load,
+    with_slack,
+)
 
 log = logging.getLogger(__name__)
-_BETWEEN, _NULL = "expect_column_values_to_be_between", "expect_column_values_to_be_null"
+_NULL = "expect_column_values_to_be_null"
 _BURST_ROWS, _BURST_SHARE = 20, 0.1
 Numbered = dict[int, Rule]  # by their places in the file, from 1
 
@@ -42,26 +51,39 @@ class Breaches(NamedTuple):
     broken: np.ndarray
 
 
-def validate(
-    table: pd.DataFrame, path: Path, skip: Collection[str] = (), entities: Sequence[str] = ()
-) -> list[dict[str, Any]]:
-    """Each rule's outcome. `skip` names columns."""
-    return outcomes(measure(table, path, skip, entities))
-
-
 def measure(
-    table: pd.DataFrame, path: Path, skip: Collection[str], entities: Sequence[str]
+    table: pd.DataFrame,
+    path: Path,
+    skip: Collection[str] = (),
+    entities: Sequence[str] = (),
+    quick: bool = False,
 ) -> list[Measured]:
+    """The rules in `path` on one part of a table, for `outcomes`.
+
+    Args:
+        table: Typed rows.
+        path: expectations.yaml.
+        skip: The columns whose rules are left out.
+        entities: Columns such as the card's. A burst at one of them doesn't count in a median.
+        quick: Whether to spare the library the rules that the table plainly meets.
+    """
     rules = _rules(path, skip)
     medians = {number: rule for number, rule in rules.items() if rule.type == MEDIAN}
     others = {n: _eased(rule, len(table)) for n, rule in rules.items() if n not in medians}
-    results = _run(table, others, "BASIC")
+    groups = [(table, others)]
     if medians:
         bursting = bursts(table, entities, np.zeros(len(table), int))
         usual = table[~bursting] if bursting.any() else table
-        judged = {n: rule for n, rule in medians.items() if not _too_few(usual, rule)}
-        results |= _run(usual, judged, "BASIC")
-    return [
+        groups.append((usual, {n: r for n, r in medians.items() if not _too_few(usual, r)}))
+    met: list[Measured] = []
+    results: dict[int, Any] = {}
+    for rows, asked in groups:
+        for number in list(asked) if quick else []:
+            if counts := _plainly_met(rows, asked[number]):
+                met.append(Measured(number, rules[number], True, len(table), *counts, False))
+                del asked[number]
+        results |= _run(rows, asked, "BASIC")
+    return met + [
         Measured(
             number,
             rules[number],
@@ -75,13 +97,26 @@ def measure(
     ]
 
 
+def _plainly_met(table: pd.DataFrame, rule: Rule) -> tuple[int, int | None] | None:
+    """`Measured`'s `judged` and `broken`, if the rule holds beyond doubt."""
+    if plain_rules.median_holds(table, rule):
+        return 0, None
+    if not (marks := plain_rules.marks(table, rule)):
+        return None
+    judged, broken = int(marks.judged.sum()), int(marks.broken.sum())
+    met = not broken or broken < (1 - rule.arguments.get("mostly", 1)) * judged - 1e-6
+    return (judged, broken) if met else None
+
+
 def breaches(table: pd.DataFrame, path: Path, skip: Collection[str]) -> list[Breaches]:
     """For the rules that can be told row by row."""
     table, rules = table.reset_index(drop=True), _rules(path, skip)
     by_row = {
-        number: rule.model_copy(update={"type": _BETWEEN}) if rule.type == MEDIAN else rule
+        number: rule.model_copy(update={"type": BETWEEN}) if rule.type == MEDIAN else rule
         for number, rule in rules.items()
     }
+    plain = {n: marks for n, rule in by_row.items() if (marks := plain_rules.marks(table, rule))}
+    by_row = {number: rule for number, rule in by_row.items() if number not in plain}
     # The library lists the rows that break a rule, and not those that it applies to. Under a
     # condition, those are the ones that break "is null" under the same condition.
     condition = ("column", "row_condition", "condition_parser")
@@ -95,15 +130,15 @@ def breaches(table: pd.DataFrame, path: Path, skip: Collection[str]) -> list[Bre
         for number, found in _run(table, by_row | domains, "COMPLETE").items()
         if "unexpected_index_list" in found.result
     }
-    found = []
-    for number in sorted(listed.keys() & rules.keys()):
+    found = {number: Breaches(rules[number], *marks) for number, marks in plain.items()}
+    for number in listed.keys() & rules.keys():
         rule, judged = rules[number], np.ones(len(table), bool)
         if -number in listed:
             judged = listed[-number] | listed[number]
         elif "column" in rule.arguments and rule.type not in (NOT_NULL, _NULL):
             judged = table[rule.arguments["column"]].notna().to_numpy()
-        found.append(Breaches(rule, judged, listed[number]))
-    return found
+        found[number] = Breaches(rule, judged, listed[number])
+    return [found[number] for number in sorted(found)]
 
 
 def bursts(table: pd.DataFrame, entities: Sequence[str], block: np.ndarray) -> np.ndarray:

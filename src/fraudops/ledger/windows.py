@@ -30,3 +30,9 @@ def rows(ledger: Ledger, roles: Roles, start: int, end: int = FOREVER) -> np.nda
     labelled = ledger.labelled_between(start - DAY, end)
     others = np.unique(labelled[~np.isin(labelled, happened, kind="table")])
     return np.insert(happened, happened.searchsorted(others), others)
+
+
+def first_row(ledger: Ledger, roles: Roles, start: int) -> int:
+    """The least of `rows` from that time on, without listing them all."""
+    happened = Times(ledger, roles).first_from(start - roles.delay)
+    return int(ledger.labelled_between(start - DAY, FOREVER).min(initial=happened))

@@ -4,7 +4,8 @@ import math
 import re
 import shutil
 import sysconfig
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,16 +13,22 @@ import pandas as pd
 from ruamel.yaml import YAML
 
 from fraudops.config import git
-from fraudops.config.layout import Layout, replacing
+from fraudops.config.layout import Layout, read_json, replacing, write_json
 from fraudops.config.settings import FileOptions, Policy, Query
 from fraudops.decisions import rules
 from fraudops.errors import InputError
-from fraudops.ledger import expectations, unmatched
+from fraudops.ledger import expectations, segments, unmatched
+from fraudops.ledger.batch import Batch, Header
+from fraudops.ledger.index import Ids
+from fraudops.ledger.records import Records
 from fraudops.ledger.store import Ledger
-from fraudops.reading import databases, roles
+from fraudops.reading import databases, roles, schema
+from fraudops.reading.cards import Cards
+from fraudops.reading.cells import refuse
 from fraudops.reading.files import Source, read_table, source_of
-from fraudops.reading.inference import card_columns, summary
+from fraudops.reading.inference import card_columns, rest, summary
 from fraudops.reading.inference.draft import Draft
+from fraudops.reading.pieces import Pieces
 from fraudops.registry.versions import Registry
 
 # What a workspace overwrites or clears, so a folder that isn't one must not have it.
@@ -42,7 +49,7 @@ class Created(NamedTuple):
 
 
 def create(layout: Layout, data: Source, options: dict[str, Any]) -> Created:
-    """Nothing is written until the table has been read and understood.
+    """The workspace appears only once the whole table has been read and understood.
 
     `options` are the arguments of `fraudops.init`.
     """
@@ -50,7 +57,45 @@ def create(layout: Layout, data: Source, options: dict[str, Any]) -> Created:
     given = {name: value for name, value in options.items() if value is not None}
     source = source_of(data, given.pop("query", None))
     form = FileOptions().overruled(**{name: given.get(name) for name in FileOptions._fields})
-    raw = read_table(source, form)
+    pieces = Pieces.read(source, form)
+    draft, cards, queries = _understand(layout, source, pieces, form, given)
+    if draft.shuffled and not pieces.is_whole:  # no piece can be shuffled among the others
+        pieces = Pieces.of_table(pieces.whole())
+        draft, cards, queries = _understand(layout, source, pieces, form, given)
+    changes = {
+        "data": draft.roles.model_dump(mode="json"),
+        "features": {"label_history": draft.label_history},
+        "policy": _costs(draft),
+    }
+    with _making(layout.root), layout.writing(), layout.scratch() as scratch:
+        _fill_ledger(Layout(scratch), pieces, draft, cards)
+        copy_template(layout.root)
+        git.start(layout.root)
+        link_command(layout)
+        _write_settings(layout.root / "params.yaml", changes, queries)
+        if not layout.rules.exists():
+            small = float(layout.settings().policy.review_cost)
+            layout.rules.write_text(rules.example(draft.roles, small), "utf-8")
+        # An expectation of any other derived column would outlive an edit of its definition.
+        ruled = [*draft.kinds, *filter(None, (draft.roles.time, draft.roles.amount))]
+        kinds = {name: draft.derivation.kinds[name] for name in ruled}
+        expectations.derive(draft.table, kinds, draft.roles, layout.expectations)
+        cards.save_key(layout)
+        _move_ledger(Layout(scratch), layout)
+        if len(draft.unmatched):
+            unmatched.save(layout, unmatched.dated(draft.unmatched, draft.roles))
+            draft.notes.append(
+                f"{len(draft.unmatched):,} labels are for payments that the table lacks. They are "
+                f"kept aside in {unmatched.path(layout).relative_to(layout.root)}."
+            )
+    return Created(summary.columns(draft), summary.gaps(draft), draft.notes, len(draft.unmatched))
+
+
+def _understand(
+    layout: Layout, source: Source, pieces: Pieces, form: FileOptions, options: dict[str, Any]
+) -> tuple[Draft, Cards, list[Query]]:
+    """The table's roles and types, its card numbers, and the query that goes on reading it."""
+    raw, given = pieces.sample, dict(options)
     # The other files come from the same system, but may be laid out in their own way.
     others = form._replace(sheet=None, columns=tuple(raw.columns))
     labels = read_table(given.pop("labels"), others) if "labels" in given else None
@@ -66,40 +111,69 @@ def create(layout: Layout, data: Source, options: dict[str, Any]) -> Created:
     if labels is not None:
         labels = card_columns.hidden_beside(cards, labels, raw, own_cards=False)
     joins = {n: card_columns.hidden_beside(cards, t, raw, own_cards=True) for n, t in joins.items()}
-    draft = roles.infer(raw, given, labels, joins)
-    cards = card_columns.settle(cards, draft)
-    changes = {
-        "data": draft.roles.model_dump(mode="json"),
-        "features": {"label_history": draft.label_history},
-        "policy": _costs(draft),
-    }
+    draft = roles.infer(raw, given, labels, joins, is_sample=not pieces.is_whole)
+    return draft, card_columns.settle(cards, draft), queries
+
+
+@contextmanager
+def _making(root: Path) -> Iterator[None]:
+    """A refusal leaves no new folder behind."""
+    existed = root.exists()
     try:
-        layout.root.mkdir(parents=True, exist_ok=True)
+        root.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise InputError(f"Can't make the folder {layout.root}: {error.strerror}") from None
-    with layout.writing():
-        copy_template(layout.root)
-        git.start(layout.root)
-        link_command(layout)
-        _write_settings(layout.root / "params.yaml", changes, queries)
-        if not layout.rules.exists():
-            small = float(layout.settings().policy.review_cost)
-            layout.rules.write_text(rules.example(draft.roles, small), "utf-8")
-        # An expectation of any other derived column would outlive an edit of its definition.
-        ruled = [*draft.kinds, *filter(None, (draft.roles.time, draft.roles.amount))]
-        kinds = {name: draft.derivation.kinds[name] for name in ruled}
-        expectations.derive(draft.table, kinds, draft.roles, layout.expectations)
-        cards.save_key(layout)
-        Ledger.create(
-            layout.ledger, draft.table, draft.kinds, draft.roles, draft.side_tables, cards.noted
-        )
-        if len(draft.unmatched):
-            unmatched.save(layout, unmatched.dated(draft.unmatched, draft.roles))
-            draft.notes.append(
-                f"{len(draft.unmatched):,} labels are for payments that the table lacks. They are "
-                f"kept aside in {unmatched.path(layout).relative_to(layout.root)}."
+        raise InputError(f"Can't make the folder {root}: {error.strerror}") from None
+    try:
+        yield
+    except InputError:
+        if not existed:
+            shutil.rmtree(root, ignore_errors=True)
+        raise
+
+
+def _fill_ledger(scratch: Layout, pieces: Pieces, draft: Draft, cards: Cards) -> None:
+    """Make the ledger in a scratch workspace, as a late piece of the table may be refused."""
+    own = draft.roles
+    header = Header.of(draft.table, draft.kinds, own, cards.noted)
+
+    def batch(table: pd.DataFrame, first: int) -> Batch:
+        records = Records.of(table, own, header.only_frauds_dated, first)
+        return Batch.of(records, None if first else draft.side_tables)
+
+    def typed(raw: pd.DataFrame) -> pd.DataFrame:
+        return cards.hidden(rest.typed(draft, cards.hidden_before_typing(raw)))
+
+    cards.save_key(scratch)
+    if pieces.is_whole:
+        Ledger.start(scratch.ledger, header, batch(draft.table, 0))
+        return
+    ledger, listed = None, len(draft.unmatched)
+    for table in (table for _, table in pieces.map(typed) if len(table)):
+        schema.check_roles(table, own)
+        if listed:
+            draft.unmatched = draft.unmatched[~draft.unmatched["id"].isin(table[own.id])]
+        if ledger is None:
+            ledger = Ledger.start(scratch.ledger, header, batch(table, 0))
+            continue
+        if own.id:
+            refuse(
+                table[own.id], Ids(ledger, own).find(table[own.id]) >= 0, "repeats an earlier id"
             )
-    return Created(summary.columns(draft), summary.gaps(draft), draft.notes, len(draft.unmatched))
+        ledger.append(batch(table, ledger.rows))
+    if listed and len(draft.unmatched) == listed:
+        raise InputError(f"No id in the file of labels is the {own.id} of a payment.")
+
+
+def _move_ledger(scratch: Layout, layout: Layout) -> None:
+    """With its index. The header goes last, and makes the ledger exist."""
+    shutil.rmtree(layout.ledger, ignore_errors=True)
+    layout.ledger.mkdir(parents=True)
+    for segment in sorted(scratch.ledger.glob(Layout.BATCHES)):
+        shutil.move(segment, layout.ledger)
+    segments.flush(layout.ledger)
+    if (scratch.local / "index").exists():
+        shutil.copytree(scratch.local / "index", layout.local / "index", dirs_exist_ok=True)
+    write_json(layout.ledger / "ledger.json", read_json(scratch.ledger / "ledger.json"))
 
 
 def _named(tables: Sequence[str | Path] | Mapping[str, Source]) -> Mapping[str, Source]:

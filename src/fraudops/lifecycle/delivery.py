@@ -1,34 +1,30 @@
 """One table on its way into the ledger: payments, labels, decisions or a side table's rows."""
 
-import hashlib
 import logging
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Iterable
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fraudops.config.layout import Layout, read_json, write_json
+from fraudops.config.layout import Layout
 from fraudops.config.settings import DAY, FileOptions, Query, Settings
 from fraudops.errors import InputError
 from fraudops.ledger import (
-    admission,
-    blanking,
     clock,
     decided,
-    decision_log,
-    identity,
     rejections,
     unmatched,
-    validation,
 )
-from fraudops.ledger.decision_log import Booking
+from fraudops.ledger.index import Ids, Times
 from fraudops.ledger.store import Batch, Ledger
 from fraudops.lifecycle.cursors import Cursor
+from fraudops.lifecycle.entry import Added, Entry, Typed, digest
 from fraudops.reading import labelling, schema, side_tables
-from fraudops.reading.files import Source, read_since, read_table
-from fraudops.reading.schema import as_rows
+from fraudops.reading.files import Source, read_since
+from fraudops.reading.pieces import Pieces
 from fraudops.registry.needs import needed_columns
 from fraudops.registry.versions import Registry
 
@@ -44,21 +40,6 @@ _OF_A_DECISION = (
     "rules",
     "expected_saving",
 )
-
-
-@dataclass
-class Added:
-    """What a table added to the ledger."""
-
-    transactions: int = 0
-    labels: int = 0
-    reversed: int = 0
-    decisions: int = 0
-    repeated: int = 0  # rows that it had already
-    unmatched: int = 0  # labels for payments that it lacks, which are kept aside
-    side_table: str | None = None
-    side_rows: int = 0
-    unknown_columns: list[str] = field(default_factory=list)
 
 
 class Delivery:
@@ -84,20 +65,21 @@ class Delivery:
         cursor = None
         if isinstance(self.source, Query):
             cursor = Cursor(self.layout, self.source, self.roles)
-            raw = read_since(self.source, cursor.since)
+            pieces = Pieces.of_table(read_since(self.source, cursor.since))
         else:
-            raw = read_table(self.source, self._options)
+            pieces = Pieces.read(self.source, self._options)
+        raw = pieces.sample
         side_table = None if labels else self._side_table(raw)
         if side_table:
-            added = self._take_side_table(side_table, raw)
+            added = self._take_side_table(side_table, pieces.whole())
         elif only_side_table:
             return None
         elif cursor and raw.empty:
             added = Added()
-        elif labels or self._lists_chargebacks(raw):
-            added = self._take_list(raw)
+        elif labels or self._lists_chargebacks(raw, pieces.rows):
+            added = self._take_list(pieces.whole())
         else:
-            added = self._take_table(raw)
+            added = self._take_table(pieces)
         if cursor:
             cursor.advance(raw)
         if not side_table:
@@ -123,8 +105,7 @@ class Delivery:
         time_kind = ledger.kinds(roles).get(roles.time or "", "date")
         sent = side_tables.typed(raw, roles.join[name], roles, time_kind)
         sent = side_tables.hidden(sent, name, roles.join[name], ledger.cards)
-        paid = ledger.transactions(roles, filter(None, [roles.time]), [range(ledger.rows)])
-        times = schema.event_times(paid, roles)
+        times = Times(ledger, roles).newest
         # The newest payment, unless it lies so far ahead that it would hold the rows back.
         now = int(times[times <= clock.present(times) + DAY].max())
         rows, late = side_tables.update(ledger.side_table(name), sent, now)
@@ -134,10 +115,10 @@ class Delivery:
                 "only for later payments, as the earlier ones were made without them."
             )
         if len(rows):
-            ledger.append(Batch.for_side_table(name, rows), digest=_digest(rows))
+            ledger.append(Batch.for_side_table(name, rows), digest=digest(rows))
         return Added(side_table=name, side_rows=len(rows), repeated=len(raw) - len(rows))
 
-    def _lists_chargebacks(self, raw: pd.DataFrame) -> bool:
+    def _lists_chargebacks(self, raw: pd.DataFrame, rows: int) -> bool:
         """Each row of such a list is taken for a fraud, so its names must leave no doubt."""
         roles = self.roles
         if not (roles.id and self._lacking(raw) and schema.find_column(roles.id, raw.columns)):
@@ -151,7 +132,7 @@ class Delivery:
         if roles.label_time and schema.find_column(roles.label_time, raw.columns):
             dated |= self.ledger.header.only_frauds_dated or roles.unlabelled == "legitimate"
         named = isinstance(self.source, str | Path) and labelling.names_chargebacks(self.source)
-        return (dated or named) and len(raw) < self.ledger.rows / 2
+        return (dated or named) and rows < self.ledger.rows / 2
 
     def _take_list(self, raw: pd.DataFrame) -> Added:
         roles, self.parts = self.roles, ["labels"]
@@ -162,113 +143,69 @@ class Delivery:
         time_kind = self.ledger.kinds(roles).get(roles.time or "", "date")
         labels = unmatched.dated(labelling.read_file(raw, own, roles.notation, time_kind), roles)
         labels["id"] = self.ledger.cards.column(labels["id"], roles.id)
-        added = self._take_typed(unmatched.for_admission(labels, roles))
+        added = self._take_typed([Typed(unmatched.for_admission(labels, roles))])
         added.unknown_columns = [name for name in raw.columns if name not in own]
         return added
 
-    def _take_table(self, raw: pd.DataFrame) -> Added:
+    def _take_table(self, pieces: Pieces) -> Added:
+        raw = pieces.sample
         ledger, roles, made = self.ledger, self.roles, self.ledger.derivation(self.roles)
         unknown = [n for n in raw.columns if not schema.find_column(n, ledger.stored_kinds)]
         if len(unknown) < len(raw.columns):
             self.parts = [
                 "transactions" if len(self.needed) - len(self._lacking(raw)) > 1 else "labels"
             ]
-        table = made.typed(raw, [], made.kinds, roles.notation, ledger.lookups, as_stored=True)
-        decisions, used = self._decisions(raw, unknown)
-        says_nothing = (
-            decisions is None and roles.label not in table and roles.decision not in table
-        )
-        if says_nothing and (lacking := ", ".join(self._lacking(raw))):
-            advice = " If each row is a chargeback, say so with `ingest --labels`."
-            raise InputError(
-                f"The table lacks these columns: {lacking}.{advice * (roles.id in table)}"
+        of_decisions = _decision_columns(raw, unknown)
+
+        def typed(piece: pd.DataFrame) -> pd.DataFrame:
+            table = made.typed(
+                piece, [], made.kinds, roles.notation, ledger.lookups, as_stored=True
             )
-        added = self._take_typed(table, decisions)
-        added.unknown_columns = [name for name in unknown if name not in used]
+            says_nothing = (
+                not of_decisions and roles.label not in table and roles.decision not in table
+            )
+            if says_nothing and (lacking := ", ".join(self._lacking(raw))):
+                advice = " If each row is a chargeback, say so with `ingest --labels`."
+                raise InputError(
+                    f"The table lacks these columns: {lacking}.{advice * (roles.id in table)}"
+                )
+            return table
+
+        added = self._take_typed(
+            Typed(table, self._decisions(piece, of_decisions)) for piece, table in pieces.map(typed)
+        )
+        added.unknown_columns = [name for name in unknown if name not in of_decisions.values()]
         return added
 
-    def _take_typed(self, table: pd.DataFrame, decisions: np.ndarray | None = None) -> Added:
-        ledger, roles = self.ledger, self.roles
-        made = [name for name in ledger.derivation(roles).made if name not in ledger.stored_kinds]
-        digest = _digest(table.drop(columns=made, errors="ignore"), decisions)
-        if (erased := blanking.were_erased(ledger, roles, table)).any():
-            log.warning(f"{erased.sum():,} rows are about erased payments, and are left out.")
-            table, decisions = table[~erased], None if decisions is None else decisions[~erased]
-        strangers = table[:0]
-        if (
-            decisions is None
-            and roles.decision not in table
-            and {*self.needed} & {*table} == {roles.id}
-        ):
-            known = self._holds(table[roles.id])
-            if len(table) and not known.any():
-                raise InputError(
-                    f"None of its labels can go in: its {len(table):,} ids are not in the ledger."
-                )
-            table, strangers = table[known], table[~known]
-        added = Added(repeated=len(table), unmatched=len(strangers))
-        # A table that was no news must not become a reversal when it is sent again later.
-        repeats = self.layout.data / "repeats.json"
-        seen = read_json(repeats) if repeats.exists() else []
-        if digest in [*seen, *(receipt.digest for receipt in ledger.batches.values())]:
-            return added
-        news = admission.admit(ledger, table, roles, self.needed, decisions)
-        batch = news.batch
-        if news.new.any():
-            skipped = ledger.kinds(roles).keys() - {*table}
-            distinct = table.iloc[np.sort(np.unique(news.numbers, return_index=True)[1])]
-            outcomes = validation.validate(
-                distinct, self.layout.expectations, skipped, roles.entities
-            )
-            validation.require_passed(outcomes)
-        if len(strangers):
-            unmatched.add(self.layout, strangers, roles)
-        if batch:
-            self._book_reviews(batch)
-            ledger.append(batch, digest=digest)
-        else:
-            write_json(repeats, [*seen, digest])
-        return replace(
-            added,
-            transactions=len(batch.transactions),
-            labels=len(np.unique(batch.labels.row)),
-            reversed=news.reversals,
-            decisions=len(batch.decisions),
-            repeated=len(table) - len(batch.transactions),
-        )
-
-    def _holds(self, ids: pd.Series) -> np.ndarray:
-        name, held = str(self.roles.id), np.zeros(len(ids), bool)
-        for _, known in self.ledger.scan(self.roles, [name]):
-            held |= identity.positions(known[name], ids) >= 0
-        return held
+    def _take_typed(self, pieces: Iterable[Typed]) -> Added:
+        try:
+            return Entry(self.layout, self.settings, self.ledger, self.needed).make(pieces)
+        except InputError:
+            self.ledger = Ledger(self.layout.ledger)  # without the pieces that had passed
+            raise
 
     def _take_waiting_labels(self) -> int:
         """Those that were kept aside, and whose payments have come since."""
         waiting = unmatched.load(self.layout)
-        if waiting.empty or not (ready := self._holds(waiting["id"])).any():
+        if (
+            waiting.empty
+            or not (ready := Ids(self.ledger, self.roles).find(waiting["id"]) >= 0).any()
+        ):
             return 0
-        added = self._take_typed(unmatched.for_admission(waiting[ready], self.roles))
+        added = self._take_typed([Typed(unmatched.for_admission(waiting[ready], self.roles))])
         unmatched.save(self.layout, waiting[~ready])
         return added.labels
 
-    def _decisions(
-        self, raw: pd.DataFrame, unknown: list[str]
-    ) -> tuple[np.ndarray | None, list[str]]:
-        """From a column named `decision`, as `score` writes it; and the columns that it used."""
-        found = {name: schema.find_column(name, unknown) for name in _OF_A_DECISION}
-        if found["cause"]:  # the ledger may have a column of that name, from another system
-            found["decision"] = schema.find_column("decision", raw.columns)
-        given = {name: raw[own] for name, own in found.items() if own}
-        if "decision" not in given:
-            return None, []
-        decisions = decided.parse(
+    def _decisions(self, raw: pd.DataFrame, columns: dict[str, str]) -> np.ndarray | None:
+        if not columns:
+            return None
+        given = {name: raw[own] for name, own in columns.items()}
+        return decided.parse(
             given["decision"],
             given.get("cause"),
             self._explored_share() if "cause" in given else 0,
             given.get("policy_version"),
         )
-        return decisions, list(filter(None, found.values()))
 
     def _explored_share(self) -> float:
         """Of the champion's would-be declines. A tight budget makes it less than the policy's."""
@@ -282,22 +219,6 @@ class Delivery:
         traffic = Manifest.load(champion.folder(self.layout)).traffic
         return traffic.forecast(policy, Pricing.of(self.settings, self.ledger).typical).exploration
 
-    def _book_reviews(self, batch: Batch) -> None:
-        """Reviews that were decided elsewhere count against the budget too."""
-        roles, reviewed = self.settings.data, batch.decisions["decision"] == decided.REVIEW
-        if not (self.settings.policy.alert_budget and reviewed.any()):
-            return
-        table = self.ledger.including(batch).fetch(
-            roles, roles.of_payment, batch.decided_rows[reviewed]
-        )
-        times = schema.event_times(table, roles).tolist()
-        reviews = [
-            Booking(identity.key(row, roles, ()), time, row.get(roles.weight or "") or 1)
-            for row, time in zip(as_rows(table), times, strict=True)
-        ]
-        with decision_log.opened(self.layout) as log, log.transaction():
-            log.book(reviews)
-
     def set_aside(self, error: InputError) -> str:
         """Keep the batch with the reason, and say where. `is_kept` then says if its rows are."""
         folder = rejections.keep(
@@ -309,9 +230,9 @@ class Delivery:
         return f"Nothing was ingested. The batch is set aside in {folder}."
 
 
-def _digest(table: pd.DataFrame, decisions: np.ndarray | None = None) -> str:
-    digest = hashlib.sha256(str(list(table)).encode())
-    if len(table.columns):
-        digest.update(pd.util.hash_pandas_object(table, index=False).to_numpy().tobytes())
-    digest.update(b"" if decisions is None else decisions["decision"].tobytes())
-    return digest.hexdigest()
+def _decision_columns(raw: pd.DataFrame, unknown: list[str]) -> dict[str, str]:
+    """The table's names for the columns that `score` writes, if it has `decision` among them."""
+    found = {name: schema.find_column(name, unknown) for name in _OF_A_DECISION}
+    if found["cause"]:  # the ledger may have a column of that name, from another system
+        found["decision"] = schema.find_column("decision", raw.columns)
+    return {name: own for name, own in found.items() if own} if found["decision"] else {}

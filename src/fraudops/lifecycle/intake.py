@@ -9,10 +9,8 @@ import pandas as pd
 from fraudops.config.layout import Layout, timestamp
 from fraudops.config.settings import FileOptions
 from fraudops.errors import InputError
-from fraudops.ledger import (
-    draining,
-    validation,
-)
+from fraudops.ledger import draining, validation
+from fraudops.lifecycle import retention
 from fraudops.lifecycle.delivery import Delivery
 from fraudops.reading import card_files
 from fraudops.reading.cards import NoKey
@@ -27,7 +25,7 @@ def ingest(layout: Layout, source: Source, options: FileOptions, labels: bool) -
         draining.drain(layout, settings.data)
         delivery = Delivery(layout, settings, source, options)
         try:
-            return delivery.accept(labels) or {}
+            added = delivery.accept(labels) or {}
         except (validation.BadRule, NoKey):
             raise
         except InputError as error:
@@ -35,6 +33,8 @@ def ingest(layout: Layout, source: Source, options: FileOptions, labels: bool) -
             if is_file or isinstance(source, pd.DataFrame):
                 raise InputError(f"{error}\n{delivery.set_aside(error)}") from None
             raise
+        retention.apply(layout, settings)
+    return added
 
 
 def ingest_inbox(layout: Layout) -> list[dict[str, Any]]:
@@ -77,6 +77,7 @@ def ingest_inbox(layout: Layout) -> list[dict[str, Any]]:
                         card_files.copy(source, kept, cards, options)
                         source.unlink()
                 del waiting[name]
+        retention.apply(layout, settings)
     return results
 
 

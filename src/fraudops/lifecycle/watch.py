@@ -28,7 +28,7 @@ def monitor(layout: Layout) -> dict[str, Any]:
         follow_mlflow(layout)
         before = Registry.load(layout)
         draining.drain(layout, settings.data)
-        observed = Observed(layout, settings)
+        observed = Observed.for_check(layout, settings)
         result = verdict.check(observed, gate.decide(layout, settings, observed))
         observed.scores.remember()
 

@@ -10,11 +10,12 @@ from fraudops.config.settings import DAY
 from fraudops.decisions import costs
 from fraudops.ledger.decided import APPROVE
 from fraudops.monitoring.observed import Observed
+from fraudops.monitoring.scope import ORDINARY_DAYS
 from fraudops.monitoring.shares import Tally, movement
 from fraudops.reading.cells import folded
 from fraudops.registry.versions import Version
 
-ORDINARY_DAYS, WATCHED_DAYS = 56, 15
+WATCHED_DAYS = 15
 _QUANTILES = (0.1, 0.25, 0.5, 0.75, 0.9, 0.98)
 _MOST_VALUES = 30
 _MOST_ROWS = 400_000  # more would only make differences that don't matter significant

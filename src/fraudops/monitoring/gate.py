@@ -68,7 +68,7 @@ def current(
     if registry.judgement and not observed and not due(layout, settings, registry):
         return registry.judgement
     champion, challenger = registry.require("champion"), registry.require("challenger")
-    return judge(observed or Observed(layout, settings), champion, challenger)
+    return judge(observed or Observed.for_check(layout, settings), champion, challenger)
 
 
 def judge(observed: Observed, champion: Version, challenger: Version) -> Judgement:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache, cached_property
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,7 @@ from fraudops.decisions.rulebook import Applied, Rulebook
 from fraudops.decisions.rules import Rule
 from fraudops.decisions.terms import Terms
 from fraudops.detector import rule_inputs
-from fraudops.detector.detector import HELD_OUT, Detector, Manifest
+from fraudops.detector.detector import Detector, Manifest
 from fraudops.errors import InputError
 from fraudops.evaluation import intervals
 from fraudops.evaluation.metrics import Cases
@@ -27,21 +28,32 @@ from fraudops.ledger import feed
 from fraudops.ledger.eligibility import Eligible, excluding, mature_at
 from fraudops.ledger.history import History
 from fraudops.ledger.store import Ledger
+from fraudops.monitoring import scope
+from fraudops.monitoring.scope import Scope, held_out
 from fraudops.monitoring.score_cache import ScoreCache
-from fraudops.registry.versions import Version
+from fraudops.registry.versions import Registry, Version
 
+__all__ = ["Observed", "Scores", "held_out"]
 _AHEAD = 28 * DAY
 
 
 class Scores:
-    """The whole ledger, and each detector's probabilities for it, computed once.
+    """The ledger, and each detector's probabilities for it, computed once.
 
     No feature sees the future, so a row's probability is the same whenever it is computed.
     The monitor and the gate read the ledger and score its rows only through this class.
+
+    Args:
+        layout: The workspace.
+        settings: Its own.
+        judged: If given, only what it takes to judge these detectors is read. The rows that are
+            read only as the history of others are marked `unfit`.
     """
 
-    def __init__(self, layout: Layout, settings: Settings) -> None:
+    def __init__(self, layout: Layout, settings: Settings, judged: Sequence[Version] = ()) -> None:
         self.ledger, roles = Ledger(layout.ledger), settings.data
+        bounded = judged and roles.time
+        self._scope = Scope.of(layout, settings, self.ledger, judged) if bounded else None
         self.history = self._read(roles)
         self.manifest = cache(lambda version: Manifest.load(version.folder(layout), roles))
         self.detector = cache(lambda version: Detector.load(version.folder(layout)).for_feed(roles))
@@ -52,13 +64,16 @@ class Scores:
 
     def _read(self, roles: Roles) -> History:
         columns = [name for name in self.ledger.columns(roles) if name != roles.id]
-        records = self.ledger.read(roles, columns)
+        records = self.ledger.read(
+            roles, columns, self._scope.rows(self.ledger, roles) if self._scope else None
+        )
         table = records.table
         with ThreadPoolExecutor(cores()) as pool:  # several passes group by these; codes are cheap
             coded = pool.map(pd.factorize, [table[name] for name in roles.entities])
         for name, codes in zip(roles.entities, coded, strict=True):
             table[name] = pd.Categorical.from_codes(*codes, validate=False)
-        return History.of(records, roles)[0]
+        history = History.of(records, roles)[0]
+        return excluding(history, ~self._scope.judges(history.time)) if self._scope else history
 
     def _history_for(self, version: Version) -> History:
         """With each column as that detector defines it, which params.yaml may no longer do."""
@@ -67,8 +82,7 @@ class Scores:
         changed = [name for name in spec.kinds if then.recipe([name]) != now.recipe([name])]
         if not changed:
             return self.history
-        own = self.ledger.transactions(spec.roles, changed, [range(self.ledger.rows)])
-        own = own.iloc[self.history.arrival].reset_index(drop=True)
+        own = self.ledger.fetch(spec.roles, changed, self.history.arrival).reset_index(drop=True)
         return replace(self.history, table=self.history.table.assign(**own))
 
     @cached_property
@@ -76,7 +90,7 @@ class Scores:
         return feed.inspect(self.ledger, self.history, self._roles, self._layout.expectations)
 
     @cached_property
-    def _memory(self) -> ScoreCache:
+    def _cache(self) -> ScoreCache:
         return ScoreCache(self._layout, self._roles, self.ledger, self.history)
 
     def probability(self, version: Version, rows: np.ndarray) -> np.ndarray:
@@ -86,17 +100,21 @@ class Scores:
     def _probability(self, version: Version, rows: np.ndarray) -> np.ndarray:
         time = self.history.time
         if version not in self._known:
-            self._known[version] = self._memory.recall(version)
+            self._known[version] = self._cache.recall(version, self._horizon(version))
         known = self._known[version]
         if len(missing := rows[np.isnan(known[rows])]):
             # Most of the cost is the pass over the history, so the days to come are scored too.
             ahead = np.arange(missing.max(), np.searchsorted(time, time[missing.max()] + _AHEAD))
-            wanted = np.union1d(missing, ahead[np.isnan(known[ahead])])
+            ahead = ahead[np.isnan(known[ahead]) & ~self.history.unfit[ahead]]
+            wanted = np.union1d(missing, ahead)
             detector = self.detector(version)
             known[wanted] = detector.probability(
                 self.features(version, detector.manifest.spec, wanted)
             )
         return known[rows]
+
+    def _horizon(self, version: Version) -> int:
+        return scope.horizon(self.manifest(version).spec)
 
     def features(self, version: Version, spec: FeatureSpec, rows: np.ndarray) -> matrix.Features:
         """By that detector's spec, or by one of its rules'."""
@@ -106,14 +124,7 @@ class Scores:
     def remember(self) -> None:
         """Keep them for the next check. Only the workspace's writer may call this."""
         for version, known in self._known.items():
-            self._memory.keep(version, known)
-
-
-def held_out(layout: Layout, version: Version, part: str) -> pd.DataFrame:
-    """By each row's number in the ledger."""
-    with np.load(version.folder(layout) / HELD_OUT) as saved:
-        columns = {name: saved[f"{part}_{name}"] for name in ("probability", "weight")}
-        return pd.DataFrame(columns, saved[f"{part}_row"])
+            self._cache.keep(version, self._horizon(version), known)
 
 
 class Observed:
@@ -125,6 +136,12 @@ class Observed:
         self.now = self.scores.history.now(self.roles)
         self.history = self.scores.history.as_of(self.now)
         self.clock = self.history.clock(self.roles)
+
+    @classmethod
+    def for_check(cls, layout: Layout, settings: Settings) -> Self:
+        """With only the rows that it takes to judge the champion and the challenger."""
+        live = [version for version in Registry.load(layout).aliases.values() if version]
+        return cls(layout, settings, Scores(layout, settings, live))
 
     @cached_property
     def eligible(self) -> Eligible:
@@ -154,9 +171,10 @@ class Observed:
         return rulebook.on_table(facts, probability, time, np.full(len(rows), not self.roles.time))
 
     def terms(self, version: Version, rows: np.ndarray, probability: np.ndarray) -> Terms:
-        """By the workspace's rules. While rules.yaml is faulty, by its costs alone."""
+        """By the workspace's live rules. While rules.yaml is faulty, by its costs alone."""
         try:
-            rulebook = self.rulebook(version)
+            live = [rule for rule in self.rulebook(version).rules if not rule.shadow]
+            rulebook = self.rulebook(version, live)
         except InputError:
             rulebook = self.rulebook(version, ())
         return self.applied(rulebook, version, rows, probability).terms
@@ -172,6 +190,17 @@ class Observed:
         through = max(version.trained_through for version in versions)
         label = self.eligible.label if label is None else label
         return np.flatnonzero((self.clock > through) & (label >= 0))
+
+    def frauds_since(self, version: Version) -> int:
+        """How many usable frauds have matured, or been reported, since it was trained."""
+        history, labels = self.history, self.history.labels
+        new = history.time > version.trained_at - self.roles.delay
+        new[labels.row[labels.known_at > version.trained_at]] = True
+        frauds = self.eligible.label == 1
+        others = np.sort(history.arrival[frauds & ~new])
+        batch = int(version.ledger.split()[1].rstrip(","))  # as `Layout.stamp` writes it
+        later = self.scores.ledger.labels_after(batch, others)
+        return int((frauds & new).sum()) + len(np.unique(later.row[later.label == 1]))
 
     def held_out(self, version: Version, part: str) -> pd.DataFrame:
         """The `validation` or `test` rows' probabilities from fits that hadn't seen them."""

@@ -15,6 +15,7 @@ from fraudops.evaluation.metrics import Cases
 from fraudops.ledger.decided import UNKNOWN
 from fraudops.monitoring import declines
 from fraudops.monitoring.observed import Observed
+from fraudops.monitoring.scope import MOST_TESTED
 from fraudops.registry.versions import Version
 
 WINDOW = 7 * DAY
@@ -28,7 +29,6 @@ WATCHED = {
 _SURE = 3.2  # standard errors: five metrics are looked at every day
 _SURE_IF_SUSPECT = 2.3
 _LEAST_FALL = 0.1  # of the earlier figure
-_MOST_TESTED = 400_000
 
 
 @dataclass(frozen=True)
@@ -81,9 +81,13 @@ def assess(observed: Observed, champion: Version, label: np.ndarray, suspect: bo
         return Performance(len(unseen), len(frauds))
     rows = unseen[time[unseen] >= min(time[unseen[-1]] - WINDOW + 1, time[frauds[-fewest]])]
     new = _live(observed, champion, rows, label)
-    references = {"test": _test(observed, champion, label)}
+    references = {}
+    if len(np.unique((test := _test(observed, champion, label)).cases.label)) == 2:
+        references["test"] = test  # unless retention has dropped its rows
     if len(first := _first_days(unseen[unseen < rows[0]], label, time, fewest)):
         references["first live days"] = _live(observed, champion, first, label)
+    if not references:
+        return Performance(len(unseen), len(frauds))
     units = [scored.cases.card for scored in (new, *references.values())]
     draws = intervals.draw(np.concatenate(units), settings.seed)
     traffic = observed.scores.manifest(champion).traffic
@@ -138,7 +142,7 @@ def _live(observed: Observed, champion: Version, rows: np.ndarray, label: np.nda
 
 def _test(observed: Observed, champion: Version, label: np.ndarray) -> _Scored:
     """The test rows, as an earlier fit of the champion scored them."""
-    test = observed.held_out(champion, "test")["probability"].iloc[-_MOST_TESTED:]
+    test = observed.held_out(champion, "test")["probability"].iloc[-MOST_TESTED:]
     label = observed.eligible.usable(label)
     # If every label is slower than the delay, none of the test's came in time: take them all.
     label = label if (label[test.index] == 1).any() else observed.eligible.label

@@ -24,43 +24,45 @@ class ScoreCache:
         self._layout, self._folder = layout, layout.local / "scores"
         # Only an erasure changes a batch, so its checksum and a number stand for a row's values.
         settled = roles.model_dump_json(exclude={"now"}) + fingerprint("fraudops.detector.scoring")
-        seed, receipts = (
-            zlib.crc32(f"{settled} {len(ledger.erased)}".encode()),
-            ledger.batches.values(),
-        )
+        seed = zlib.crc32(f"{settled} {len(ledger.erased)}".encode())
+        receipts = ledger.batches.values()
         origins = [zlib.crc32(str(receipt.checksum).encode(), seed) for receipt in receipts]
-        rows = (np.repeat(origins, [r.transactions for r in receipts]) << 31)[history.arrival]
-        rows += history.arrival
-        row, label, self._known_at = (
-            history.labels.row,
-            history.labels.label,
-            history.labels.known_at,
-        )
+        batch = np.searchsorted(ledger.files.starts("transactions"), history.arrival, "right") - 1
+        rows = (np.array(origins)[batch] << 31) + history.arrival
         hashed = pd.util.hash_array(np.where(history.declined, ~rows, rows))
-        labels = pd.util.hash_array(hashed[row].view(np.int64) + 2 * self._known_at + label)
-        self._time, self._rows = history.time, hashed.cumsum()
-        self._labels = np.append(np.uint64(0), labels).cumsum()
+        known = history.labels
+        labels = hashed[known.row].view(np.int64) + 2 * known.known_at + known.label
+        self._time, self._arrival, self._known_at = history.time, history.arrival, known.known_at
+        # Running sums, so that the sum over any stretch is a difference.
+        self._rows = np.append(np.uint64(0), hashed).cumsum()
+        self._labels = np.append(np.uint64(0), pd.util.hash_array(labels)).cumsum()
 
-    def _stamps(self, rows: np.ndarray) -> np.ndarray:
-        """Of the rows up to each of these, and the labels that were known before it."""
-        return self._rows[rows] + self._labels[self._known_at.searchsorted(self._time[rows])]
+    def _stamps(self, rows: np.ndarray, horizon: int) -> np.ndarray:
+        """Of the rows up to each of these, and the labels known before it, within the horizon."""
+        time, known_at = self._time[rows], self._known_at
+        paid = self._rows[rows + 1] - self._rows[self._time.searchsorted(time - horizon)]
+        first, stop = known_at.searchsorted(time - horizon), known_at.searchsorted(time)
+        return paid + self._labels[stop] - self._labels[first]
 
-    def recall(self, version: Version) -> np.ndarray:
-        """For each row of the history; NaN where it isn't known."""
+    def recall(self, version: Version, horizon: int) -> np.ndarray:
+        """For each row of the history; NaN where it isn't known. `horizon` is its features'."""
         known, path = np.full(len(self._time), np.nan), self._folder / f"{version.digest}.npz"
-        with suppress(FileNotFoundError, EOFError, ValueError, zipfile.BadZipFile):
+        with suppress(FileNotFoundError, EOFError, ValueError, KeyError, zipfile.BadZipFile):
             with np.load(path) as kept:
-                rows, stamps, probability = kept["rows"], kept["stamps"], kept["probability"]
-            valid = self._stamps(rows.clip(max=len(known) - 1)) == stamps
-            known[rows[valid]] = probability[valid]
+                numbers, stamps, probability = kept["numbers"], kept["stamps"], kept["probability"]
+            rows = np.flatnonzero(np.isin(self._arrival, numbers, kind="table"))
+            places = pd.Index(numbers).get_indexer(self._arrival[rows])
+            valid = self._stamps(rows, horizon) == stamps[places]
+            known[rows[valid]] = probability[places[valid]]
         return known
 
-    def keep(self, version: Version, known: np.ndarray) -> None:
+    def keep(self, version: Version, horizon: int, known: np.ndarray) -> None:
         """In place of what was kept for it. Detectors that are out of use are forgotten."""
         rows = np.flatnonzero(~np.isnan(known))
+        stamps = self._stamps(rows, horizon)
         self._folder.mkdir(parents=True, exist_ok=True)
         with replacing(self._folder / f"{version.digest}.npz") as draft:
-            np.savez(draft, rows=rows, stamps=self._stamps(rows), probability=known[rows])
+            np.savez(draft, numbers=self._arrival[rows], stamps=stamps, probability=known[rows])
         live = {v.digest for v in Registry.load(self._layout).aliases.values() if v}
         for path in self._folder.iterdir():
             if path.stem not in live:

@@ -8,6 +8,7 @@ from fraudops.config.settings import DAY, duration
 from fraudops.ledger import rejections
 from fraudops.monitoring import decisions, drift, performance, rule_values
 from fraudops.monitoring.observed import Observed
+from fraudops.monitoring.scope import ORDINARY_DAYS
 from fraudops.registry.versions import Registry, Version
 
 VERDICTS = ("bad_data", "degraded", "drift")  # the first that has a finding wins
@@ -18,7 +19,7 @@ _LONGEST_WAIT = 8  # cooldowns
 def check(observed: Observed, registry: Registry) -> dict[str, Any]:
     champion = registry.require("champion")
     calendar = drift.Calendar(observed, champion, int(observed.history.time[-1]))
-    since = champion.trained_through - (drift.ORDINARY_DAYS + 1) * DAY
+    since = champion.trained_through - (ORDINARY_DAYS + 1) * DAY
     with ThreadPoolExecutor(1) as pool:  # scoring the new rows takes as long as all the rest
         scores = pool.submit(drift.scores, calendar, champion)
         label = performance.comparable_labels(observed, champion, since)
@@ -76,7 +77,7 @@ def _notes(observed: Observed, champion: Version, measured: performance.Performa
             )
     mature = observed.history.time <= observed.now - observed.roles.delay - DAY
     expected = mature & ~observed.history.declined & (observed.clock > champion.trained_through)
-    label = observed.eligible.label[expected]
+    label = observed.eligible.label[expected & ~observed.history.unfit]
     if observed.roles.time and len(label) and (label < 0).mean() > 0.5:
         notes.append(
             f"{(label < 0).sum():,} mature transactions can't be judged or trained on, for lack of "
@@ -93,7 +94,7 @@ def _retraining(observed: Observed, registry: Registry, verdict: str) -> tuple[b
     if verdict == "bad_data":
         return False, "a broken feed is never learnt from"
     newest = max(registry.versions, key=lambda version: version.trained_at)
-    frauds = int((observed.eligible.label == 1).sum()) - newest.frauds
+    frauds = observed.frauds_since(newest)
     if frauds <= 0:
         return False, "no fraud has matured since the last training"
     # Each further retraining that isn't urgent, or that fails, waits twice as long as the last.

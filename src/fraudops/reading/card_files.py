@@ -14,7 +14,8 @@ from fraudops.config.settings import FileOptions
 from fraudops.errors import InputError
 from fraudops.reading import card_numbers, formats
 from fraudops.reading.cards import Cards
-from fraudops.reading.files import read_table
+from fraudops.reading.files import read_table, write_table
+from fraudops.reading.pieces import Pieces, is_large
 
 _ADDED = r"\.tokens\.(csv|jsonl|parquet)$"  # to the name of a copy that is in another format
 _FLOATED = r"^(\d{11,19})\.0$"
@@ -28,6 +29,8 @@ def copy(source: Path, target: Path, cards: Cards, options: FileOptions) -> Path
         The copy: the same bytes if they hold no number. None if numbers may be hidden in a file
         that can't be read, as in a damaged archive.
     """
+    if is_large(source):
+        return _copy_large(source, target, cards, options)
     try:
         raw = read_table(source, options)
     except InputError:
@@ -83,6 +86,20 @@ def hidden_text(text: str, cards: Cards) -> str:
 
 def _without_decimals(text: pd.Series) -> pd.Series:
     return text.str.replace(_FLOATED, r"\1", regex=True).str.replace(_ROUNDED, "4E+15", regex=True)
+
+
+def _copy_large(source: Path, target: Path, cards: Cards, options: FileOptions) -> Path | None:
+    """A piece at a time. With tokens, it is Parquet in which every column is text."""
+    try:
+        pieces = Pieces.read(source, options)
+    except InputError:
+        return None if cards.columns else _copy_bytes(source, target)
+    if all(hidden(piece, cards) is piece for piece in pieces):
+        return _copy_bytes(source, target)
+    if source.suffix.lower() not in formats.PARQUET:
+        target = target.with_name(f"{target.name}.tokens.parquet")
+    write_table((hidden(piece, cards).astype("str") for piece in pieces), target)
+    return target
 
 
 def _copy_text(source: Path, target: Path, cards: Cards) -> Path | None:

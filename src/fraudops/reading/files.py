@@ -18,6 +18,7 @@ from typing import TypeAlias
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pandas.api.types import is_signed_integer_dtype
 
 from fraudops.config.layout import replacing
 from fraudops.config.settings import DATABASE_URL, FileOptions, Query, parse
@@ -27,8 +28,9 @@ from fraudops.reading.schema import find_column
 
 log = logging.getLogger(__name__)
 Source: TypeAlias = pd.DataFrame | str | Path | Query
+Part: TypeAlias = tuple[str, pd.DataFrame]  # a table or some of its rows, and its name for messages
 UNFINISHED = (".tmp", ".part", ".partial", ".filepart")  # a file that is still being written
-_PACKED = (".gz", ".bz2", ".zst", ".lz4")
+PACKED = (".gz", ".bz2", ".zst", ".lz4")
 _HOUSEKEEPING = r"\..*|~\$.*|_[^.]*"  # .DS_Store, Excel's locks, Spark's _SUCCESS, __MACOSX
 _ROW_NUMBER = r"|Unnamed: \d+|index|__index_level_0__"  # as pandas and R save it
 # Where a spreadsheet splits lines at semicolons or tabs, a cell starts after those too.
@@ -56,19 +58,60 @@ def read_table(source: Source, options: FileOptions = FileOptions()) -> pd.DataF
         named = [n for n in source.index.names if n is not None and n not in source.columns]
         table = source.reset_index(named) if named else source
         return _named(table.reset_index(drop=True), "The table")
-    parts = []
-    for name, path in _files(Path(source).expanduser()):
-        try:
-            limits.check_size(name, path.stat().st_size)
-            for member, content in _unpacked(name, path.read_bytes()):
-                parts += [
-                    (at, _named(table, at)) for at, table in formats.read(member, content, options)
-                ]
-        except (OSError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-            raise InputError(f"Can't read {name}: {error}") from None
+    parts = [part for file in listed(Path(source).expanduser()) for part in _whole(*file, options)]
     if not parts:
         raise InputError(f"There is no table in {source}.")
-    return parts[0][1] if len(parts) == 1 else _joined(parts)
+    if len(parts) == 1:
+        return parts[0][1]
+    log.info(f"Reading {len(parts):,} tables as one, from {parts[0][0]} to {parts[-1][0]}.")
+    return joined(parts)
+
+
+def in_parts(source: str, options: FileOptions, rows: int, cells: int, size: int) -> Iterator[Part]:
+    """The tables of `read_table`, with Parquet and delimited text cut into parts.
+
+    A part of Parquet has at most these `rows` and `cells`, and one of text about `size` bytes.
+    """
+    for name, path in listed(Path(source).expanduser()):
+        packing = path.suffix.lower() if path.suffix.lower() in PACKED else ""
+        own = name[: len(name) - len(packing)]
+        suffix = PurePath(own).suffix.lower()
+        if suffix in formats.PARQUET and not packing:
+            for numbers, table in formats.parquet_parts(name, path, rows, cells):
+                yield name, _named(table, name).set_axis(_numbered(numbers))
+        elif suffix in (*formats.PARQUET, *formats.WORKBOOKS, *formats.JSON_LINES, ".zip"):
+            yield from _whole(name, path, options)
+        else:
+            with _reading(name):
+                blocks = _blocks(name, path, packing, size)
+                for table in formats.delimited_parts(own, blocks, options):
+                    yield own, _named(table, own)
+
+
+def _whole(name: str, path: Path, options: FileOptions) -> list[Part]:
+    with _reading(name):
+        limits.check_size(name, path.stat().st_size)
+        members = _unpacked(name, path.read_bytes())
+        tables = (table for member in members for table in formats.read(*member, options))
+        return [(own, _named(table, own)) for own, table in tables]
+
+
+def _blocks(name: str, path: Path, packing: str, size: int) -> Iterator[bytes]:
+    with pa.OSFile(str(path)) as file:
+        stream = pa.CompressedInputStream(file, pa.Codec.detect(packing).name) if packing else file
+        total = 0
+        while block := stream.read(size):
+            total += len(block)
+            limits.check_growth(name, total, file.tell())
+            yield block
+
+
+@contextmanager
+def _reading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"Can't read {name}: {error}") from None
 
 
 def read_since(source: Query, since: Mapping[str, datetime | float]) -> pd.DataFrame:
@@ -85,7 +128,7 @@ def pieces(
         table.index = _numbered(range(len(table)))
         return [table[rows.start : rows.stop].copy for rows in ranges(len(table), most)]
     calls: list[Callable[[], pd.DataFrame]] = []
-    for name, path in _files(Path(source).expanduser()):
+    for name, path in listed(Path(source).expanduser()):
         if path.suffix.lower() in formats.PARQUET:
             with formats.opened_parquet(name, path) as file:
                 count = file.metadata.num_rows
@@ -116,7 +159,8 @@ def _numbered(rows: range, source: str = "") -> pd.Index:
     return pd.RangeIndex(rows.start + 1, rows.stop + 1, name=f"{source}data row ")
 
 
-def _files(path: Path) -> list[tuple[str, Path]]:
+def listed(path: Path) -> list[tuple[str, Path]]:
+    """The files of a path, a folder or a pattern, each with its name for messages."""
     if path.is_file():
         return [(path.name, path)]
     if path.is_dir():
@@ -136,7 +180,7 @@ def is_data(name: str) -> bool:
 
 
 def _decompressed(name: str, content: bytes) -> tuple[str, bytes]:
-    if (suffix := PurePath(name).suffix).lower() not in _PACKED:
+    if (suffix := PurePath(name).suffix).lower() not in PACKED:
         return name, content
     packed, unpacked = pa.BufferReader(content), io.BytesIO()
     with pa.CompressedInputStream(packed, pa.Codec.detect(suffix.lower()).name) as stream:
@@ -174,9 +218,9 @@ def _named(table: pd.DataFrame, source: str) -> pd.DataFrame:
     return table
 
 
-def _joined(parts: list[tuple[str, pd.DataFrame]]) -> pd.DataFrame:
+def joined(parts: list[Part], naming_files: bool = True) -> pd.DataFrame:
+    """One table, with the first part's columns. Its index may name each row's file too."""
     (first, model), tables = parts[0], []
-    log.info(f"Reading {len(parts):,} tables as one, from {first} to {parts[-1][0]}.")
     for source, table in parts:
         names = [find_column(name, model.columns) or name for name in table]
         table = _named(table.set_axis(names, axis=1), source)
@@ -188,10 +232,21 @@ def _joined(parts: list[tuple[str, pd.DataFrame]]) -> pd.DataFrame:
         if not table.index.name:
             table.index = _numbered(range(len(table)))
         tables.append(table)
-    # To join integers with floats, pandas would round the integers.
-    unlike = {n: object for n in model if any(t[n].dtype != model[n].dtype for t in tables)}
     keys = [f"{source}, {t.index.name}" for (source, _), t in zip(parts, tables, strict=True)]
-    return pd.concat([table.astype(unlike) for table in tables], keys=keys, names=[None, None])
+    return stacked(tables, keys if naming_files else None)
+
+
+def stacked(tables: list[pd.DataFrame], keys: list[str] | None = None) -> pd.DataFrame:
+    """Tables with the same columns as one, in which no value changes."""
+    types = pd.DataFrame([table.dtypes for table in tables])
+    # To join integers with floats, pandas would round the integers.
+    unlike = {
+        name: object
+        for name in types
+        if types[name].nunique() > 1 and not all(map(is_signed_integer_dtype, types[name]))
+    }
+    alike = [table.astype(unlike) if unlike else table for table in tables]
+    return pd.concat(alike, keys=keys, names=[None, None] if keys else None)
 
 
 def write_table(table: pd.DataFrame | Iterable[pd.DataFrame], path: Path) -> None:

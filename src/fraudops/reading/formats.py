@@ -4,11 +4,11 @@ The libraries' own errors quote the file, which may hold card numbers, so none i
 """
 
 import codecs
-import csv
 import io
 import json
 import logging
 import re
+import string
 import uuid
 import zipfile
 from collections.abc import Iterator, Sequence
@@ -23,7 +23,8 @@ import pyarrow.parquet as pq
 
 from fraudops.config.settings import FileOptions
 from fraudops.errors import InputError, unknown
-from fraudops.reading import limits
+from fraudops.reading import delimited, limits
+from fraudops.reading.delimited import SHAPE, Dialect
 from fraudops.reading.schema import find_column
 
 if TYPE_CHECKING:
@@ -35,12 +36,11 @@ WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 JSON_LINES = (".jsonl", ".ndjson", ".json")
 _UNICODE = ["ascii", "utf_8", "utf_16"]
 _WESTERN, _CYRILLIC = "cp1252", "cp1251"
+_PRINTABLE = string.printable.encode()
 _HEAD = 100  # rows that hold the header and show the separator
 # Blank lines, quoted text and decimal commas, which lead the sniffer astray.
 _MISLEADING = r'(?m)^\s*\n|"[^"]*"|,\d+(?=[;\t|])'
-_SHAPE = "It must have one line of column names, and every row must have as many cells."
-# An index's name ends in a space, so that pandas never takes it for a column's.
-_LINE, _ROW = "line ", "row "
+_ROW = "row "  # an index's name ends in a space, so that pandas never takes it for a column's
 
 
 def read(name: str, content: bytes, options: FileOptions) -> list[tuple[str, pd.DataFrame]]:
@@ -87,7 +87,7 @@ def read_rows(file: pq.ParquetFile, rows: range, columns: list[str] | None = Non
 @contextmanager
 def opened_parquet(name: str, source: Path | pa.BufferReader) -> Iterator[pq.ParquetFile]:
     try:
-        with pq.ParquetFile(source) as file:
+        with pq.ParquetFile(source, buffer_size=2**16, pre_buffer=False) as file:
             limits.check_columns(name, file.metadata.num_columns)
             yield file
     except (pa.ArrowException, OSError):
@@ -101,22 +101,47 @@ def parquet(name: str, source: Path | pa.BufferReader, rows: range | None = None
         limits.check_cells(name, about.num_columns * len(rows))
         size = sum(about.row_group(n).total_byte_size for n in range(about.num_row_groups))
         limits.check_size(name, size * len(rows) // max(about.num_rows, 1))
-        # With a gap among them, long integers would become floats.
-        exact = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
-        table = read_rows(file, rows)
-        for index in (table.schema.pandas_metadata or {}).get("index_columns", []):
-            if isinstance(index, dict) and index["name"]:  # pandas stores a range by its ends alone
-                own = range(index["start"], index["stop"], index["step"])[rows.start : rows.stop]
-                numbers = pa.arange(own.start, own.stop, own.step)
-                table = table.add_column(0, str(index["name"]), numbers)
-        gaps = any(column.null_count for column in table.columns if column.type in exact)
-        return table.to_pandas(
-            types_mapper=exact.get if gaps else None, ignore_metadata=True, date_as_object=False
-        )
+        return _from_parquet(read_rows(file, rows), rows)
+
+
+def parquet_parts(
+    name: str, path: Path, most_rows: int, most_cells: int
+) -> Iterator[tuple[range, pd.DataFrame]]:
+    """The file's rows a part at a time, however large its row groups, with their positions."""
+    with opened_parquet(name, path) as file:
+        about, first = file.metadata, 0
+        size = max(min(most_rows, most_cells // max(about.num_columns, 1)), 1)
+        for group in range(file.num_row_groups):  # Arrow holds on to all that one call has read
+            held = about.row_group(group)
+            limits.check_size(name, held.total_byte_size * size // max(held.num_rows, size))
+            for batch in file.iter_batches(size, [group]):
+                rows, first = range(first, first + len(batch)), first + len(batch)
+                table = pa.Table.from_batches([batch])
+                yield rows, _from_parquet(table.replace_schema_metadata(about.metadata), rows)
+        if not first:
+            yield range(0), parquet(name, path)
+
+
+def _from_parquet(table: pa.Table, rows: range) -> pd.DataFrame:
+    """`rows` are the table's positions in its file."""
+    for index in (table.schema.pandas_metadata or {}).get("index_columns", []):
+        if isinstance(index, dict) and index["name"]:  # pandas stores a range by its ends alone
+            own = range(index["start"], index["stop"], index["step"])[rows.start : rows.stop]
+            table = table.add_column(
+                0, str(index["name"]), pa.arange(own.start, own.stop, own.step)
+            )
+    # With a gap among them, long integers would become floats.
+    exact = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
+    gaps = any(column.null_count for column in table.columns if column.type in exact)
+    return table.to_pandas(
+        types_mapper=exact.get if gaps else None, ignore_metadata=True, date_as_object=False
+    )
 
 
 def _utf8(name: str, content: bytes, encoding: str | None) -> bytes:
     """Unicode comes first even so: another encoding would read it too, and wrongly."""
+    if content.isascii() and not content.translate(None, _PRINTABLE):
+        return content  # as most tables are, and far quicker to tell
     import charset_normalizer
 
     tried = [*_UNICODE, *([codecs.lookup(encoding).name] if encoding else [_WESTERN, _CYRILLIC])]
@@ -144,14 +169,10 @@ def _utf8(name: str, content: bytes, encoding: str | None) -> bytes:
     return content if text.encoding == "ascii" else str(text).encode()
 
 
-def _lines(text: bytes) -> io.TextIOWrapper:
-    return io.TextIOWrapper(io.BytesIO(text), "utf-8")
-
-
 def _json_lines(name: str, text: bytes) -> pd.DataFrame:
     """Python's parser, because the faster ones round long integers or retype mixed columns."""
     records, keys = {}, set()
-    for number, line in enumerate(_lines(text), 1):
+    for number, line in enumerate(delimited.lines(text), 1):
         if line.strip():
             try:
                 records[number] = json.loads(line)
@@ -161,43 +182,76 @@ def _json_lines(name: str, text: bytes) -> pd.DataFrame:
                     f"{name}, line {number:,}, is not a JSON object. Each line must be one."
                 ) from None
             limits.check_columns(name, len(keys))
-    return pd.DataFrame(list(records.values()), pd.Index(records, name=_LINE), dtype=object)
+    return pd.DataFrame(
+        list(records.values()), pd.Index(records, name=delimited.LINE), dtype=object
+    )
 
 
 def _delimited(name: str, text: bytes, options: FileOptions) -> pd.DataFrame:
-    from pyarrow import csv as arrow_csv
+    dialect = _dialect(name, text, options)
+    return _table(dialect.header, delimited.rows(name, text, dialect, dialect.above))
 
-    sample = "".join(islice(_lines(text[: 2**20].decode(errors="ignore").encode()), _HEAD))
+
+def delimited_parts(
+    name: str, blocks: Iterator[bytes], options: FileOptions
+) -> Iterator[pd.DataFrame]:
+    """The rows of delimited text that comes in blocks, which may end anywhere."""
+    dialect, rest, lines = None, b"", 0
+    for text, is_last in _decoded(name, blocks, options.encoding):
+        text, rest = rest + text, b""
+        above = 0
+        if not dialect:
+            dialect = _dialect(name, text, options)
+            above = dialect.above
+        if not is_last:
+            end = delimited.last_whole_row(text, dialect)
+            text, rest = text[:end], text[end:]
+        body = delimited.rows(name, text, dialect, above, lines)
+        if not lines:  # the first rows settle which unnamed columns there are
+            names = list(_table(dialect.header, body).columns)
+        table = _table(names, body)
+        if list(table.columns) != names:
+            raise InputError(
+                f"{name} has a column without a name, whose values begin late. Name it."
+            )
+        yield table
+        lines += delimited.count_lines(text)
+    if not dialect:
+        raise InputError(f"{name} is empty.")
+
+
+def _decoded(
+    name: str, blocks: Iterator[bytes], encoding: str | None
+) -> Iterator[tuple[bytes, bool]]:
+    """Whole lines in UTF-8, each lot with whether it is the last."""
+    rest, block = b"", next(blocks, b"")
+    wide = block.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    decoder = codecs.getincrementaldecoder("utf-16")()
+    while block:
+        following = next(blocks, b"")
+        try:
+            text = rest + (decoder.decode(block, not following).encode() if wide else block)
+        except UnicodeError:
+            raise InputError(f"{name} begins as UTF-16, but doesn't go on so.") from None
+        # A last \r may be half of a line's end.
+        end = max(text.rfind(b"\n"), text.rfind(b"\r", 0, -1)) + 1 if following else len(text)
+        if not end:
+            raise InputError(f"Can't read {name}. {SHAPE}")
+        yield text[:end] if wide else _utf8(name, text[:end], encoding), not following
+        rest, block = text[end:], following
+
+
+def _dialect(name: str, text: bytes, options: FileOptions) -> Dialect:
+    sample = "".join(islice(delimited.lines(text[: 2**20].decode(errors="ignore").encode()), _HEAD))
     separator = _separator(name, sample)
-    if f'{separator} "' in sample:  # Arrow would keep such quotes as part of the value
-        text = re.sub(rf'([{separator}]) "(?!"[^{separator}\r\n])'.encode(), rb'\1"', text)
-    head = list(islice(_records(name, text, separator), _HEAD))
+    dialect = Dialect(separator, spaced=f'{separator} "' in sample, header=[], above=0)
+    head = list(islice(delimited.records(name, dialect.tidied(text), separator), _HEAD))
     if (found := _header(name, {line: cells for line, _, cells in head}, options)) is None:
-        raise InputError(f"Can't find the columns of {name}. {_SHAPE}")
+        raise InputError(f"Can't find the columns of {name}. {SHAPE}")
     _, above, header = head[found]
     if any(cells[len(header) :] == [""] for _, _, cells in head[found + 1 : found + 2]):
         header.append("")  # each row but the header ends in a separator
-    places = [str(place) for place in range(len(header))]
-    text += b"" if text.endswith((b"\n", b"\r")) else b"\n"
-    try:
-        body = arrow_csv.read_csv(
-            pa.BufferReader(text),
-            arrow_csv.ReadOptions(column_names=places, skip_rows=above, block_size=2**23),
-            arrow_csv.ParseOptions(
-                delimiter=separator, newlines_in_values=True, invalid_row_handler=lambda _: "skip"
-            ),
-            arrow_csv.ConvertOptions(column_types=dict.fromkeys(places, pa.large_string())),
-        ).to_pandas()
-    except pa.ArrowException:
-        _starts(name, text, separator, above, len(header))  # names the line, if it can
-        raise InputError(f"Can't read {name}. {_SHAPE}") from None
-    # Arrow is quick, but numbers no lines and forgives open quotes. Unless it has made a row of
-    # every line, account for each.
-    ends = text.count(b"\n") + (text.count(b"\r") - text.count(b"\r\n") if b"\r" in text else 0)
-    lines: Sequence[int] = range(above + 1, ends + 1)
-    if len(body) != len(lines):
-        lines = _starts(name, text, separator, above, len(header))
-    return _table(header, body.set_axis(pd.Index(lines, name=_LINE)))
+    return dialect._replace(header=header, above=above)
 
 
 def _separator(name: str, sample: str) -> str:
@@ -216,36 +270,9 @@ def _separator(name: str, sample: str) -> str:
             )
             return str(sniffed.fetchall()[0][0])
     except duckdb.Error:
-        raise InputError(f"Can't find the columns of {name}. {_SHAPE}") from None
+        raise InputError(f"Can't find the columns of {name}. {SHAPE}") from None
     finally:
         memory.rm_file(path)
-
-
-def _records(name: str, text: bytes, separator: str) -> Iterator[tuple[int, int, list[str]]]:
-    """Each record's first line, last line and cells."""
-    reader, first = csv.reader(_lines(text), delimiter=separator, strict=True), 1
-    try:
-        for cells in reader:
-            yield first, reader.line_num, cells
-            first = reader.line_num + 1
-    except csv.Error:
-        raise InputError(
-            f"{name}, line {first:,}, has a misplaced quote, or a cell above the limit of "
-            f"{limits.CELL:,} characters."
-        ) from None
-
-
-def _starts(name: str, text: bytes, separator: str, above: int, width: int) -> list[int]:
-    """The line that each row starts on."""
-    starts = []
-    for line, _, cells in _records(name, text, separator):
-        if line > above and len(cells) == width:
-            starts.append(line)
-        elif line > above and _filled(cells):
-            raise InputError(
-                f"{name}, line {line:,}, has {len(cells):,} cells, not {width:,}. {_SHAPE}"
-            )
-    return starts
 
 
 def _workbook(name: str, content: bytes, options: FileOptions) -> list[tuple[str, pd.DataFrame]]:
@@ -273,7 +300,7 @@ def _workbook(name: str, content: bytes, options: FileOptions) -> list[tuple[str
     except calamine.CalamineError:
         raise InputError(f"{name} is damaged, needs a password, or is not a workbook.") from None
     if not sheets:
-        raise InputError(f"Can't find the columns of {name}. {_SHAPE}")
+        raise InputError(f"Can't find the columns of {name}. {SHAPE}")
     columns = max(sheets.values(), key=lambda table: table.size).columns
     tables = []
     for title, table in sheets.items():
@@ -300,14 +327,10 @@ def _sheets(name: str, titles: list[str], options: FileOptions) -> list[str]:
     return [title]
 
 
-def _filled(cells: Sequence[Any]) -> int:
-    return sum(bool(str(cell).strip()) for cell in cells)
-
-
 def _header(name: str, numbered: dict[int, Any], options: FileOptions) -> int | None:
     """Its place among the first rows, which are given by their numbers in the file."""
     rows = list(numbered.values())
-    counts = [_filled(row) for row in rows]
+    counts = [delimited.filled(row) for row in rows]
     if max(counts, default=0) < 2:
         return None
     # Titles and export details, which come before it, fill at most half of a row.
@@ -317,7 +340,7 @@ def _header(name: str, numbered: dict[int, Any], options: FileOptions) -> int | 
         known = [sum(bool(find_column(str(c), options.columns)) for c in row) for row in rows]
         found = max(full, key=known.__getitem__)
     elif options.header_row:
-        if _filled(numbered.get(options.header_row, [])) < 2:
+        if delimited.filled(numbered.get(options.header_row, [])) < 2:
             return None
         found = list(numbered).index(options.header_row)
     limits.check_columns(name, len(rows[found]))

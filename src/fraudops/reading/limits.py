@@ -26,7 +26,12 @@ def check_cells(name: str, count: int) -> None:
 def check_size(name: str, size: int, packed: int | None = None) -> None:
     if size > BYTES:
         raise InputError(f"{name} holds more than the limit of {BYTES // 10**9} GB. Split it.")
-    if packed and size > max(SMALL, GROWTH * packed):
+    if packed:
+        check_growth(name, size, packed)
+
+
+def check_growth(name: str, size: int, packed: int) -> None:
+    if size > max(SMALL, GROWTH * packed):
         raise InputError(f"{name} unpacks to more than the limit of {GROWTH} times its size.")
 
 

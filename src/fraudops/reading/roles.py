@@ -18,6 +18,7 @@ def infer(
     given: Mapping[str, Any],
     label_file: pd.DataFrame | None = None,
     joins: Mapping[str, pd.DataFrame] | None = None,
+    is_sample: bool = False,
 ) -> Draft:
     """Type the table and fill in the roles that `given` leaves out.
 
@@ -27,12 +28,14 @@ def infer(
             columns that are quantities whatever they look like.
         label_file: A file of labels or chargebacks.
         joins: Side tables, by their names.
+        is_sample: Whether `raw` is only a sample. `inference.rest` then types the whole.
     """
     if raw.empty:
         raise InputError("The table has no rows.")
     _refuse_second_header(raw)
     joins = joins or {}
     draft = _start(raw, given, joins)
+    draft.is_sample = is_sample
     parts, numbers = draft.settings.pop("parts"), draft.settings.pop("numbers")
     column_types.find_kinds(draft, parts, numbers)
     _find_roles(draft, parts, label_file)

@@ -8,7 +8,7 @@ from fraudops import expressions
 from fraudops.errors import InputError
 from fraudops.reading import schema, side_tables
 from fraudops.reading.cells import refuse
-from fraudops.reading.derivation import kept_as_made
+from fraudops.reading.derivation import Derivation, kept_as_made
 from fraudops.reading.inference import timing
 from fraudops.reading.inference.draft import Draft
 from fraudops.reading.side_tables import Lookup
@@ -55,8 +55,7 @@ def complete(draft: Draft) -> None:
     """Add the derived and the joined columns."""
     made, roles = draft.derivation, draft.roles
     made.check(roles)
-    lookups = {name: Lookup(rows) for name, rows in draft.side_tables.items()}
-    draft.table = made.complete(draft.table, made.made, lookups)
+    draft.table = with_made(draft)
     draft.kinds |= {name: made.kinds[name] for name in kept_as_made(roles)}
     draft.ignore(made.sources(roles.outcomes), "says what became of the payment")
     for name, table in roles.join.items():
@@ -68,9 +67,22 @@ def complete(draft: Draft) -> None:
             )
         if not matched.all():
             draft.notes.append(f"{name} says nothing of {(~matched).sum():,} of the payments.")
-    for name in made.made:
-        lost = draft.table[name].isna() & draft.table[made.sources([name])].notna().all(axis=1)
-        if name == roles.amount:
-            refuse(draft.table[name], lost, "can't be worked out from the row's other columns")
-        elif name in roles.derive and lost.any() and name not in roles.special:
-            draft.notes.append(f"{name} is missing in {lost.sum():,} rows that have all it reads.")
+    for name in (n for n in made.made if n in roles.derive and n not in roles.special):
+        if lost := _lost(draft.table, made, name).sum():
+            draft.notes.append(f"{name} is missing in {lost:,} rows that have all it reads.")
+
+
+def with_made(draft: Draft) -> pd.DataFrame:
+    """The typed table, with the derived and the joined columns."""
+    made, amount = draft.derivation, draft.roles.amount
+    lookups = {name: Lookup(rows) for name, rows in draft.side_tables.items()}
+    table = made.complete(draft.table, made.made, lookups)
+    if amount in made.made:
+        problem = "can't be worked out from the row's other columns"
+        refuse(table[amount], _lost(table, made, str(amount)), problem)
+    return table
+
+
+def _lost(table: pd.DataFrame, made: Derivation, name: str) -> pd.Series:
+    """The rows in which a made column is missing, though none that it reads is."""
+    return table[name].isna() & table[made.sources([name])].notna().all(axis=1)

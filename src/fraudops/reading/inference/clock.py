@@ -75,7 +75,7 @@ def settle_delay(draft: Draft) -> None:
             f"{delay}, and no feature uses earlier labels."
         )
     if roles.followed and timing.ties_sort_the_labels(table[roles.time], labels.assumed(draft)):
-        draft.table = table.sample(frac=1, random_state=0, ignore_index=True)
+        draft.table, draft.shuffled = table.sample(frac=1, random_state=0, ignore_index=True), True
         draft.notes.append(
             "Rows with the same time were shuffled: their order gave the label away."
         )

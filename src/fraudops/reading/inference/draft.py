@@ -22,7 +22,10 @@ class Draft:
         kinds: The types of the columns that the ledger will store.
         why: For a column, what decided its role or its type.
         side_tables: Each one's rows, as they are stored.
-        unmatched: Labels for payments that the table doesn't have.
+        unmatched: Labels for payments that the table doesn't have. For a sample, all of them.
+        listed_labels: The one that stands for each id in the file of labels, if there is one.
+        is_sample: Whether the table is only a sample of the user's.
+        shuffled: Whether its rows have been put in another order.
     """
 
     table: pd.DataFrame
@@ -33,6 +36,9 @@ class Draft:
     label_history: bool = True
     side_tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     unmatched: pd.DataFrame = field(default_factory=pd.DataFrame)
+    listed_labels: pd.DataFrame = field(default_factory=pd.DataFrame)
+    is_sample: bool = False
+    shuffled: bool = False
 
     @property
     def roles(self) -> Roles:

@@ -31,16 +31,23 @@ def take_file(draft: Draft, raw: pd.DataFrame) -> None:
     )
     labels = labels.dropna(subset="label")
     known = labels["id"].isin(early[id])
-    if not known.any():
+    if not (known.any() or draft.is_sample):
         raise InputError(f"No {own.id} in the file of labels is the {id} of a payment.")
-    draft.unmatched, labels = labels[~known], labels[known]
+    draft.unmatched = labels if draft.is_sample else labels[~known]
     if "time" in labels:
         labels = labels.sort_values("time", kind="stable", na_position="first")
         name = own.time if own.time not in (*draft.kinds, *settings["derive"]) else "label_time"
         draft.settle("label_time", [str(name)], "from --labels")
         draft.kinds.setdefault(settings["label_time"], schema.kind_of(labels["time"]))
     standing = labels[labels["label"] == labels.groupby("id")["label"].transform("last")]
-    found = standing.drop_duplicates("id").set_index("id").reindex(early[id]).set_axis(early.index)
+    draft.listed_labels = standing.drop_duplicates("id").set_index("id")
+    put_listed(draft, early)
+
+
+def put_listed(draft: Draft, with_id: pd.DataFrame) -> None:
+    """Give the table the labels that the file lists. `with_id` is the table with its ids."""
+    settings = draft.settings
+    found = draft.listed_labels.reindex(with_id[settings["id"]]).set_axis(with_id.index)
     for role, column in (("label", "label"), ("label_time", "time")):
         if column in found:
             before = draft.table.get(settings[role], found[column])
