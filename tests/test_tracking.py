@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 import yaml
 from mlflow.pyfunc import scoring_server
-from support import call, contents, edit, make, make_small, records
+from support import call, card_number, contents, edit, make, make_small, records
 
 import fraudops
 from fraudops.lifecycle import watch
@@ -156,7 +156,11 @@ def test_mlflow_serves_csv_and_json_as_score_does_and_the_path_can_be_used_again
     tmp_path, past, future
 ):
     def coded(table):
-        return table.assign(card_id=table["card_id"].astype("str").str[1:])  # such as 0000007
+        serials = table["card_id"].astype("str").str[1:].astype(int)
+        return table.assign(
+            card_id=serials.map(lambda serial: card_number(serial, length=19)).astype("str"),
+            merchant_id=table["merchant_id"].astype("str").str[1:],  # such as 000007
+        )
 
     for _ in range(2):  # MLflow's connections to the first one's store must not linger
         shutil.rmtree(tmp_path / "w", ignore_errors=True)
@@ -164,6 +168,7 @@ def test_mlflow_serves_csv_and_json_as_score_does_and_the_path_can_be_used_again
         workspace.run()
         assert len(runs(workspace)) == 2
     rows = coded(future[:300])
+    rows.loc[rows.index[5], "card_id"] = None
     expected = workspace.score(rows).reset_index(drop=True)
     model = mlflow.pyfunc.load_model("models:/fraudops@champion")
     assert model.metadata.get_output_schema().input_names() == list(expected)

@@ -55,12 +55,12 @@ def show_check(layout: Layout, result: dict[str, Any]) -> State[Any]:
     headline = f"{verdict}: version {result['model_version']} as of {result['now']}"
     parts = [
         f"## {markdown.text(headline)}",
-        _links(layout, result["report"], CHECK),
         markdown.bullets(findings),
         markdown.text(
             f"Retraining was {'' if retrain['due'] else 'not '}due: {retrain['reason']}."
         ),
         _live(result["live"]),
+        _links(layout, result["report"], CHECK),
     ]
     _publish("verdict", headline, parts, tag=verdict)
     name = "Completed" if verdict == "ok" else verdict.title().replace("_", "")

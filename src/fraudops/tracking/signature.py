@@ -38,6 +38,8 @@ def of(spec: FeatureSpec, ledger: Ledger) -> ModelSignature:
     kinds = {**needed, **ledger.stored_kinds, **joined}
     as_written = _codes(ledger, roles, [name for name in kinds if name not in roles.outcomes])
     as_written |= _joined_codes(ledger, roles)
+    # Beside a blank cell, card numbers would be read as floats, which can't hold the longest.
+    as_written |= set(ledger.cards.columns)
     if roles.decimal == "comma":  # 1.234 is then over a thousand
         as_written |= {name for name, kind in kinds.items() if kind == "number"} - {*roles.outcomes}
     inputs = [
