@@ -12,6 +12,7 @@ x-service: &service
 x-environment: &environment
   PGPASSWORD: ${PGPASSWORD:?choose a password for PostgreSQL}
   FRAUDOPS_TEAM_DECISIONS_DATABASE: postgresql://fraudops@postgres:5432/decisions
+  FRAUDOPS_CARD_KEY: ${FRAUDOPS_CARD_KEY:-}  # unless the workspace has it in .fraudops/
   DO_NOT_TRACK: "1"
   MLFLOW_DISABLE_TELEMETRY: "true"
   MLFLOW_MODEL_CATALOG_URI: ""

@@ -238,9 +238,13 @@ def test_a_derived_column_or_a_rule_gets_the_true_digits_or_is_refused(own, old,
     for sql in ("substr(card_id, 7, 6)", "length(card_id)", "card_id LIKE '4929170001%'"):
         with pytest.raises(fraudops.InputError, match="digits of a card's number that are not"):
             fraudops.init(tmp_path / "more", old, derive={"part": sql})
-    own.layout.rules.write_text("- {name: a, when: \"card_id LIKE '49291700%'\", then: review}")
-    with pytest.raises(fraudops.InputError, match="a reads digits"):
-        own.rules.check()
+    rule = '- {{name: a, when: "{}", then: review}}'.format
+    own.layout.rules.write_text(rule("in_list(left(card_id, 6), 'since-20250101')"))
+    own.rules.check()
+    for when in ("card_id LIKE '49291700%'", "in_list(left(card_id, 8), 'bins')"):
+        own.layout.rules.write_text(rule(when))
+        with pytest.raises(fraudops.InputError, match="a reads digits"):
+            own.rules.check()
     edit(own.layout.root / "params.yaml", data={"derive": DERIVE | derive})
     with pytest.raises(fraudops.InputError, match="'bin' reads digits"):
         history_of(own)

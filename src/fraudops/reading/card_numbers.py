@@ -24,7 +24,9 @@ TOKEN = r"\d{6,8}_card_[a-p]{16}_(?:\d{4}|xxxx)"
 _NUMBER = r"\d{11,19}|\d{4}(?:[ -]\d{4}){2}[ -]\d{1,7}|\d{4}[ -]\d{6}[ -]\d{4,5}"
 _IN_TEXT = re.compile(rf"(?<![\dA-Za-z])(?<!\d\.)(?:{_NUMBER})(?![\dA-Za-z])", re.ASCII)
 _WHOLE_CELL = re.compile(r"\d(?:[ \xa0-]*\d){10,18}", re.ASCII)
-_ANY_SIGN = r"\d(?:[ \x{a0}-]*\d){10}"  # that a cell may hold one, for Arrow
+# The same for Arrow, which passes over nearly every cell at a fraction of Python's cost.
+_MAY_HOLD_ONE = r"(?:^|[^\dA-Za-z.]|(?:^|\D)\.)\d(?:[ \x{a0}-]*\d){10}"
+_IS_ONE = r"^[\s']*\d(?:[ \x{a0}-]*\d){10,18}(?:\.0)?[\s']*$"
 _ISSUED = re.compile(r"4\d{12}|3[068]\d{12}|3[47]\d{13}|(?:2[2-7]|[3-6]\d|8[12])\d{14,17}")
 _LETTERS = str.maketrans("0123456789abcdef", "abcdefghijklmnop")
 _DOUBLED = str.maketrans("0123456789", "0246813579")
@@ -56,10 +58,10 @@ def is_valid(digits: str) -> bool:
 def candidates(text: pd.Series) -> pa.Array:
     """The distinct cells of a column of text that may hold a number."""
     cells = pa.chunked_array(pa.array(text))
-    if (pc.max(pc.binary_length(cells)).as_py() or 0) < SHORTEST:
+    if not _has_long_cells(cells):
         return pa.array([], cells.type)
     distinct = pc.unique(cells)
-    return distinct.filter(pc.match_substring_regex(distinct, _ANY_SIGN))
+    return distinct.filter(pc.match_substring_regex(distinct, _MAY_HOLD_ONE))
 
 
 def judge(column: pd.Series, repeats: bool = True) -> Literal["cards", "codes"] | None:
@@ -93,11 +95,17 @@ def _long_numbers(column: pd.Series) -> list[str]:
         long = column[column.between(10 ** (SHORTEST - 1), 1e19).fillna(False)].drop_duplicates()
         return [str(int(number)) for number in long[long % 1 == 0]]
     try:
-        cells = candidates(column.astype("str")).to_pandas()
+        cells = pa.chunked_array(pa.array(column.astype("str")))
     except UnicodeError:  # typing it will say so
         return []
-    cells = cells.str.strip(" \t'").str.removesuffix(".0")
-    return [_digits(cell) for cell in cells.tolist() if _WHOLE_CELL.fullmatch(cell)]
+    if not _has_long_cells(cells):
+        return []
+    distinct = pc.unique(cells.filter(pc.match_substring_regex(cells, _IS_ONE)))
+    return pc.replace_substring_regex(distinct, r"\.0|\D", "").to_pylist()
+
+
+def _has_long_cells(cells: pa.ChunkedArray) -> bool:
+    return (pc.max(pc.binary_length(cells)).as_py() or 0) >= SHORTEST
 
 
 def _digits(number: str) -> str:

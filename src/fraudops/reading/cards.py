@@ -7,7 +7,6 @@ import secrets
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Self
 
 import pandas as pd
@@ -19,13 +18,14 @@ from fraudops.config.layout import Layout, replacing
 from fraudops.config.settings import Strict
 from fraudops.errors import InputError
 from fraudops.expressions import Expression
+from fraudops.expressions.calls import calls_on
 from fraudops.reading import card_numbers, schema
 from fraudops.reading.card_numbers import BIN_LENGTHS, SHORTEST, Scope
 from fraudops.reading.cells import as_text, from_arrow
 
 KEY_VARIABLE = "FRAUDOPS_CARD_KEY"
 _SHORTEST_KEY = 32  # characters
-_PROBES = ("4539148803436467", "5425233430109903")
+_PROBES = ("4539148803436467", "5425233430109903")  # made up, to try expressions on
 
 
 class NoKey(InputError):
@@ -56,7 +56,8 @@ class Cards:
     def of(cls, layout: Layout, noted: CardColumns | None) -> Self:
         """A temporary copy, for a replay or an experiment, finds the key of the one around it."""
         places = (Layout(root).card_key for root in (layout.root, *layout.root.parents))
-        keys = [_from_environment(), *(path.read_bytes().strip() for path in filter(_ours, places))]
+        stored = [path.read_bytes().strip() for path in places if os.access(path, os.R_OK)]
+        keys = [_from_environment(), *stored]
         right = (key for key in keys if noted and key and _check(key) == noted.key_check)
         return cls(noted, next(right, None))
 
@@ -155,6 +156,11 @@ class Cards:
 
     def in_rule(self, sql: str, source: str) -> str:
         """A condition, with the numbers in its quotes replaced as they are in its columns."""
+        if self.columns:
+            for call, expression in calls_on(
+                sql, dict.fromkeys(self.columns, "text"), source
+            ).items():
+                self.check(expression, call, self.columns, source)
         for literal, names in expressions.compared(sql, source):
             cards = [name for name in names if name in self._folded]
             if cards and self._asks_too_much(self.within(literal, "every")):
@@ -199,8 +205,10 @@ class Cards:
         return {name.casefold() for name in (self.noted.codes if self.noted else ())}
 
     def _asks_too_much(self, literal: str) -> bool:
+        """Whether it is more of a number than a BIN. With letters, it is a token or a name."""
         assert self.noted
-        return any(len(run) > self.noted.bin_length for run in re.findall(r"\d+", literal))
+        runs = [] if re.search("[a-z]", literal) else re.findall(r"\d+", literal)
+        return any(len(run) > self.noted.bin_length for run in runs)
 
     def _refusal(self, source: str) -> InputError:
         assert self.noted
@@ -214,10 +222,6 @@ class Cards:
 
 def _from_environment() -> bytes:
     return os.environ.get(KEY_VARIABLE, "").strip().encode()
-
-
-def _ours(path: Path) -> bool:
-    return os.access(path, os.R_OK)
 
 
 def _check(key: bytes) -> str:
