@@ -89,6 +89,7 @@ def test_the_tutorial_leads_to_a_promotion_and_back(tmp_path):
                 continue
             if block.startswith("fraudops rollback"):
                 check_the_promotion(workspace, scorer, mlflow)
+                promotion = workspace.status()["changes"][-1]
             said += run(block, folder)
         check_prefect(prefect)
         check_that_no_server_answers_another_origin(prefect, mlflow)
@@ -105,7 +106,10 @@ def test_the_tutorial_leads_to_a_promotion_and_back(tmp_path):
     assert "for lack of labels" in said
     assert json.loads((folder / "verdict.json").read_text())["verdict"] == "ok"
     assert re.search(r'"decision":"(review|decline)".*rolled back.*jewellery', said, re.DOTALL)
-    assert workspace.status()["changes"][-1]["action"] == "rollback"
+    status = workspace.status()
+    assert status["changes"][-1]["action"] == "rollback"
+    assert status["champion"]["version"] == promotion["previous"]
+    assert "Version {previous} is live: version {champion} was".format(**promotion) in said
     check_that_the_command_learns_what_the_flow_did(workspace)
 
 

@@ -1,7 +1,11 @@
-"""Kills at seeded random moments, and a full disk. FRAUDOPS_KILLS sets how many kills."""
+"""Kills at seeded random moments, and a full disk. FRAUDOPS_KILLS sets how many kills.
+
+Compaction and erasure are cut short in test_upkeep.py, and the migration in test_cards.py.
+"""
 
 import os
 import random
+import re
 import shutil
 import signal
 import subprocess
@@ -18,6 +22,8 @@ from fraudops.cli.main import main
 from fraudops.ledger.store import Ledger
 
 JOBS = ("run", "ingest", "promote", "first run", "flow")
+FILLING = ("run", "ingest", "first run", "flow")  # the jobs that write enough to fill a disk
+KILLS = int(os.environ.get("FRAUDOPS_KILLS", len(JOBS)))
 
 
 class Course:
@@ -106,7 +112,7 @@ def course(tmp_path_factory, past, decayed):
     return course
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("FRAUDOPS_KILLS", 3))))
+@pytest.mark.parametrize("seed", range(KILLS))
 def test_a_kill_loses_nothing_and_the_next_try_completes(course, seed, tmp_path):
     job = course(JOBS[seed % len(JOBS)])
     program, *arguments = job.command(job.copy(tmp_path / "w"))
@@ -134,16 +140,19 @@ def small_disk(tmp_path):
     subprocess.run(["umount", "--lazy", tmp_path], check=True)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("FRAUDOPS_KILLS", 3)) // 5 + 2))
+@pytest.mark.parametrize("seed", range(max(len(FILLING), KILLS // 5)))
 def test_a_full_disk_is_named_and_loses_nothing(course, small_disk, seed):
-    job = course(("run", "ingest", "run", "first run")[seed % 4])
+    job = course(FILLING[seed % len(FILLING)])
     workspace = job.copy(small_disk / "w")
     needed = size(job.whole.layout.root) - size(job.before)
     spare = int(max(needed, 0) * random.Random(seed).uniform(0.1, 0.95))
     with (small_disk / "filler").open("wb") as filler:
         os.posix_fallocate(filler.fileno(), 0, shutil.disk_usage(small_disk).free - spare)
     failed = call(*job.command(workspace), code=1)
-    assert failed.stderr.splitlines()[-1].startswith("fraudops: The disk is full")
+    if job.job == "flow":  # Prefect reports the error
+        assert re.search("disk is full|No space left", failed.stderr)
+    else:
+        assert failed.stderr.splitlines()[-1].startswith("fraudops: The disk is full")
     (small_disk / "filler").unlink()
     job.recover(workspace)
 

@@ -118,6 +118,34 @@ def test_replicas_answer_as_batch_scoring_does_before_during_and_after_an_outage
         copied.lists.add("stolen", "unheard")
 
 
+def test_a_change_of_champion_holds_across_replicas(postgres, copied, future):
+    share(copied, postgres.new_database())
+    root, table = copied.layout.root, future[:30].drop(columns=LABELS[1:])
+    edit(root / "params.yaml", pipelines=["gbdt"], seed=1, retrain={"promotion": "manual"})
+    copied.run()
+    expected = {version: copied.score(table, version) for version in (1, 2)}
+    rows, answers = records(table), []
+    with ExitStack() as running:
+        replicas = [Reloader(copied.layout, False) for _ in range(2)]
+        for replica in replicas:
+            running.callback(replica.stop)
+        changes = ((1, copied.status), (2, lambda: copied.promote(True)), (1, copied.rollback))
+        for turn, (version, change) in enumerate(changes):
+            change()
+            eventually(lambda v=version: {serving_version(r) for r in replicas} == {v})
+            for number in range(10 * turn, 10 * turn + 10):
+                (answer,) = ask(replicas[number % 2], rows[number])
+                probability = expected[version]["fraud_probability"].iloc[number]
+                assert answer["model_version"] == version
+                assert answer["fraud_probability"] == pytest.approx(probability, abs=1e-9)
+                answers.append(answer)
+        assert ask(replicas[0], rows[15]) == [answers[15]]  # a retry keeps version 2's answer
+
+
+def serving_version(replica):
+    return replica.scorer.state.champion.version.version
+
+
 def test_kills_and_a_crash_of_postgresql_under_load_lose_nothing(postgres, copied, past, future):
     share(copied, postgres.new_database())
     with Site(copied) as site:

@@ -340,6 +340,27 @@ def test_erase_leaves_a_card_in_no_file_and_every_other_row_as_it_was(own, past,
     assert holding(own, card) == []
 
 
+def test_erase_by_a_derived_column_takes_its_reviews_off_the_desk(own, future):
+    derive = {"holder": "'holder-' || substr(card_id, 5)"}
+    edit(own.layout.root / "params.yaml", data={"derive": derive})
+    own.layout.rules.write_text("- {name: all, when: amount > 0, then: review}")
+    sent = future[:60].drop(columns=LABELS[1:])
+    card = sent["card_id"].mode()[0]
+    holder, theirs = f"holder-{card[4:]}", sent.loc[sent["card_id"] == card, "transaction_id"]
+    own.alerts.add(sent)
+    own.alerts.give(theirs.iloc[0], "fraud", "Ana", note="phoned Mrs Example")
+    before = [case["card"] for case in own.alerts.waiting()]
+    assert card in before and holding(own, "Mrs Example")
+
+    result = own.erase("holder", holder)
+    assert result["decisions"] == len(theirs) < result["payments"]
+    assert [case["card"] for case in own.alerts.waiting()] == [c for c in before if c != card]
+    assert own.alerts.verdicts(str(theirs.iloc[0])) == holding(own, "Mrs Example") == []
+    assert holding(own, holder) == result["still_in"] == []
+    assert not history_of(own).table["card_id"].eq(card).any()
+    assert any("hashes of any ids" in place for place in result["beyond_reach"])
+
+
 def test_erase_reaches_what_the_first_release_stored(tmp_path):
     stored = unpack("format-1.tar.xz", tmp_path)
     card = pd.read_csv(stored.layout.stream / "alerts/0000000000.csv")["card_id"][0]
