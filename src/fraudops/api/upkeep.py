@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from fraudops.api.base import WorkspaceBase
 
 if TYPE_CHECKING:
     from fraudops.lifecycle.backup import Backup
+    from fraudops.lifecycle.erasure.command import Erased
     from fraudops.lifecycle.remote import Shared
     from fraudops.lifecycle.results import Status
 
@@ -56,7 +57,7 @@ class UpkeepMethods(WorkspaceBase):
         target = Path(file).expanduser().resolve()
         return backup(self.layout, target, {self.layout.desk: store.STORE})
 
-    def erase(self, column: str, *values: object, force: bool = False) -> dict[str, Any]:
+    def erase(self, column: str, *values: object, force: bool = False) -> Erased:
         """Remove a customer from every copy in the workspace. It can't be undone.
 
         Args:

@@ -182,6 +182,38 @@ class DayBudget:
         return True
 
 
+class Watched:
+    """Stands in for `Booked`, for payments that are decided outside the decision log's lock."""
+
+    def __init__(self, booked: Booked) -> None:
+        self._booked = booked
+        self._seen: dict[int, list[Booking]] = {}
+
+    def __call__(self, day: int) -> list[Booking]:
+        if day not in self._seen:
+            self._seen[day] = self._booked(day)
+        return self._seen[day]
+
+    def is_outrun(self, made: list[Booking], reviews: float | None, declines: float | None) -> bool:
+        """Whether others have booked so much since it was read that these no longer fit.
+
+        Args:
+            made: What the payments would book.
+            reviews: A day's limit, if it has one.
+            declines: The same, for the declines of good payments.
+        """
+        for day, seen in self._seen.items():
+            own, now = [b for b in made if b.time // DAY == day], self._booked(day)
+            if {*now} <= {*seen}:
+                continue
+            after = {booking.key: booking for booking in (*now, *own)}.values()
+            for amount, limit in (("weight", reviews), ("good_declined", declines)):
+                wanted, total = (sum(getattr(b, amount) for b in some) for some in (own, after))
+                if limit and wanted and total > limit:
+                    return True
+        return False
+
+
 def _from_each_on(values: np.ndarray) -> np.ndarray:
     """The sum of each value and those after it; then 0."""
     return np.append(np.cumsum(values[::-1])[::-1], 0.0)

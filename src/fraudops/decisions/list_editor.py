@@ -33,19 +33,22 @@ class ListEditor:
         return {"list": name, "removed": removed, "size": self.lists.size(name, self.now)}
 
     def show(self, name: str, values: Iterable[object], most: int) -> dict[str, Any]:
-        entries = [
-            entry._asdict()
-            | {"added_at": self._words(entry.added_at), "until": self._words(entry.until)}
-            for entry in self.lists.entries(self._known(name), self.now, values, most)
-        ]
+        """The list's size, and the entries of these values or else its `most` newest."""
+        entries = []
+        for entry in self.lists.entries(self._known(name), self.now, values, most):
+            times = {"added_at": self._words(entry.added_at), "until": self._words(entry.until)}
+            entries.append(entry._asdict() | times)
         return {"list": name, "size": self.lists.size(name, self.now), "entries": entries}
 
     def sizes(self) -> dict[str, int]:
         return {name: self.lists.size(name, self.now) for name in self.lists.names()}
 
     def _known(self, name: str) -> str:
-        if name not in (names := self.lists.names()):
-            raise unknown("list", name, names) if names else InputError("There are no lists yet.")
+        names = self.lists.names()
+        if not names:
+            raise InputError("There are no lists yet.")
+        if name not in names:
+            raise unknown("list", name, names)
         return name
 
     def _moment(self, until: object) -> int:

@@ -109,7 +109,15 @@ class Lists:
     def add(
         self, name: str, values: Iterable[object], now: int, until: int | None, note: str
     ) -> int:
-        """Add all the values or none, and say how many. One that is there gets the new terms."""
+        """Add all the values or none, and say how many. One that is there gets the new terms.
+
+        Args:
+            name: The list's.
+            values: Read as a payment's cells are. A card's number is stored as its token.
+            now: On the transactions' clock, in microseconds.
+            until: When the entries expire, if they do.
+            note: Why they are listed.
+        """
         entries = self._checked(name, values)
         if len(note) > LONGEST_TEXT:
             raise InputError(f"A note is at most {LONGEST_TEXT:,} characters.")
@@ -177,10 +185,8 @@ class Lists:
         if self._db and self._db.is_shared:
             self._db.close()  # a server has few connections, and a stream reads anew for each batch
         hashes = pd.util.hash_array(np.array([row[0] for row in rows], object))
-        spans, order = (
-            np.array([row[1:] for row in rows], np.int64).reshape(-1, 3),
-            hashes.argsort(),
-        )
+        spans = np.array([row[1:] for row in rows], np.int64).reshape(-1, 3)
+        order = hashes.argsort()
         return Snapshot(hashes[order], spans[order])
 
     def _checked(self, name: str, values: Iterable[object]) -> list[str]:

@@ -55,7 +55,7 @@ class Scored:
 
 class Outcome(NamedTuple):
     decided: np.ndarray  # of the type `DECIDED`
-    reviews: list[Booking]  # to book against the budget
+    bookings: list[Booking]  # the reviews and declines that count against their days' limits
     released: list[str]  # the keys of these same payments' earlier bookings
 
 
@@ -73,12 +73,16 @@ def decide(
         terms: Their prices, and the rules that apply to them.
         policy: The limits, and that share.
         traffic: The detector's ordinary day, which the limits go by.
-        booked: Gives the reviews that a day has had already, by any route.
+        booked: Gives the bookings that a day has had already, by any route.
+
+    Returns:
+        The decisions, and what the caller must book in the decision log.
     """
     decided = np.zeros(len(scored.time), DECIDED)  # approved, by the model
     decided["policy"] = version_number(terms.version)
     free = costs.options(scored.probability, scored.amount, terms.prices)
-    if not len(rows := _contested(free, terms)):
+    rows = _contested(free, terms)
+    if not len(rows):
         return Outcome(decided, [], [])
     forecast = traffic.forecast(policy, terms.prices)
     wants = free
@@ -86,17 +90,19 @@ def decide(
         wants = costs.options(
             scored.probability, scored.amount, terms.prices, forecast.least_decline_cost
         )
-    rows = rows[
-        np.argsort((scored.time if scored.turn is None else scored.turn)[rows], kind="stable")
-    ]
+    order = scored.time if scored.turn is None else scored.turn
+    rows = rows[np.argsort(order[rows], kind="stable")]
     ahead = forecast.reviews.ahead(wants.review_gain[rows], scored.time[rows]).tolist()
-    limits, reviews, made = _Limits(scored, rows, terms, policy, forecast, booked), [], []
+    limits = _Limits(scored, rows, terms, policy, forecast, booked)
+    bookings, made = [], []
     for row, key, better in zip(rows.tolist(), scored.keys(rows), ahead, strict=True):
-        decision, cause, chance, code = wants.cheapest.item(row), MODEL, forecast.exploration, 0
+        decision, cause, code = wants.cheapest.item(row), MODEL, 0
+        chance = forecast.exploration
         if terms.ruling is not None and terms.ruling[row] != NO_RULE:
             rule = terms.rules[terms.ruling[row]]
             decision, cause, code = DECISIONS.index(rule.then), RULE, rule_code(rule.name)
-            chance *= rule.explore or decision == REVIEW
+            if decision != REVIEW and not rule.explore:
+                chance = 0.0
             better = 0  # a rule's review waits for none of the model's
         elif decision != free.cheapest[row]:
             cause = DECLINE_LIMIT
@@ -107,19 +113,20 @@ def decide(
         if decision == DECLINE and cause != RULE and forecast.good_declines:
             decision, good = limits.paced_decline(row)
             cause = cause if decision == DECLINE else DECLINE_LIMIT
-        chance *= decision == DECLINE
+        if decision != DECLINE:
+            chance = 0.0  # of being explored
         if chance and _lot(key) < chance and limits.grant_review(row, ahead=0):
             decision, cause = REVIEW, EXPLORATION
         if decision == REVIEW or good:
-            weight = scored.weight.item(row) * (decision == REVIEW)
-            reviews.append(Booking(key, scored.time.item(row), weight, good))
+            weight = scored.weight.item(row) if decision == REVIEW else 0.0
+            bookings.append(Booking(key, scored.time.item(row), weight, good))
         made.append((decision, cause, chance, code))
     for name, values in zip(
         ("decision", "cause", "chance", "rule"), zip(*made, strict=True), strict=True
     ):
         decided[name][rows] = values
     decided["cost"] = terms.prices.of_decisions(decided["decision"])
-    return Outcome(decided, reviews, limits.released)
+    return Outcome(decided, bookings, limits.released)
 
 
 def contested(scored: Scored, terms: Terms) -> np.ndarray:
@@ -191,7 +198,8 @@ class _Limits:
 
     def paced_decline(self, row: int) -> tuple[int, float]:
         """What a would-be decline gets, and how many good payments that is expected to decline."""
-        scored, (worth, gain) = self._scored, self._claims
+        scored = self._scored
+        worth, gain = self._claims
         time, probability = scored.time[row], scored.probability.item(row)
         if probability >= _SURE:
             return DECLINE, 0
@@ -200,7 +208,9 @@ class _Limits:
         if self._declines[time // DAY].grant(time, good, ahead):
             return DECLINE, good
         ahead = float(self._forecast.reviews.ahead(gain[row], time))
-        return REVIEW if gain[row] > 0 and self.grant_review(row, ahead) else APPROVE, 0
+        if gain[row] > 0 and self.grant_review(row, ahead):
+            return REVIEW, 0
+        return APPROVE, 0
 
     @cached_property
     def _claims(self) -> tuple[np.ndarray, np.ndarray]:

@@ -22,18 +22,19 @@ def candidates(detector: FeatureSpec, named: Collection[str]) -> list[Wanted]:
     own_columns = dict.fromkeys(("numbers", "categories", "dates", "clock", "names"), ())
     usual = detector.model_copy(update=own_columns)
     found = [Wanted(usual, _places(usual))]
-    matches = filter(None, (_WINDOW.search(name) for name in named if name not in found[0].columns))
+    unmet = [name for name in named if name not in found[0].columns]
+    matches = filter(None, map(_WINDOW.search, unmet))
     others = sorted({match[1] for match in matches if duration(match[1])}, key=duration)
     # Together where that will do. Some kinds of feature skip short windows if there is a long one.
-    for windows in ([others] if len(others) > 1 else []) + [[window] for window in others]:
+    choices = [[window] for window in others]
+    if len(others) > 1:
+        choices.insert(0, others)
+    for windows in choices:
         settings = detector.settings.model_copy(update={"windows": tuple(windows)})
-        spec, endings = (
-            usual.model_copy(update={"settings": settings}),
-            tuple(f"_{w}" for w in windows),
-        )
-        found.append(
-            Wanted(spec, {n: place for n, place in _places(spec).items() if n.endswith(endings)})
-        )
+        spec = usual.model_copy(update={"settings": settings})
+        endings = tuple(f"_{window}" for window in windows)
+        places = {name: place for name, place in _places(spec).items() if name.endswith(endings)}
+        found.append(Wanted(spec, places))
     return found
 
 

@@ -75,7 +75,14 @@ class _Lookup:
 
 
 class Rulebook:
-    """Use it from one thread at a time.
+    """The rules and costs for one detector. Use it from one thread at a time.
+
+    Args:
+        rules: In their order of precedence.
+        pricing: The costs.
+        spec: The detector's, by which history features are gathered.
+        kinds: The columns that rules may read.
+        lists: The workspace's, or a snapshot of each that the rules look up.
 
     Attributes:
         columns: The raw, derived and joined columns that the rules and the costs read.
@@ -99,11 +106,9 @@ class Rulebook:
         )
         self._spec, self._kinds = spec, kinds
         sources = [f"rules.yaml: {rule.name}" for rule in rules]
-        named = [
-            n
-            for rule, s in zip(rules, sources, strict=True)
-            for n in expressions.names_in(rule.when, s)
-        ]
+        named = []
+        for rule, source in zip(rules, sources, strict=True):
+            named += expressions.names_in(rule.when, source)
         candidates = rule_features.candidates(spec, named) if rules else []
         types: dict[str, Type] = {name: "number" for c in candidates for name in c.columns}
         types |= {name: kind for name, kind in kinds.items() if kind != "label"}
@@ -176,7 +181,8 @@ class Rulebook:
         self, facts: pd.DataFrame, probability: np.ndarray, time: np.ndarray, is_new: np.ndarray
     ) -> Applied:
         """`facts` has the `columns` and the `features`. `is_new` means not in the ledger."""
-        facts, fired = facts.assign(**{PROBABILITY: probability}), self._none(len(time))
+        facts = facts.assign(**{PROBABILITY: probability})
+        fired = self._none_fired(len(time))
         self._lookup.time, self._lookup.is_new = time, is_new
         for number, condition in enumerate(self._conditions):
             fired[:, number] = condition.on_table(facts).to_numpy(bool, na_value=False)
@@ -185,13 +191,14 @@ class Rulebook:
     def on_rows(self, payments: Iterable[tuple[dict[str, Any], int, bool]]) -> Applied:
         """The same, for each request's facts (with its probability), time and newness."""
         lookup, rows, fired = self._lookup, [], []
-        for row, lookup.time, lookup.is_new in payments:
+        for row, time, is_new in payments:
+            lookup.time, lookup.is_new = time, is_new
             rows.append(row)
             fired.append([test(row) or False for test in self._tests])
-        matrix = np.array(fired, bool) if rows else self._none(0)
+        matrix = np.array(fired, bool) if rows else self._none_fired(0)
         return self._applied(Terms(self.pricing.on_rows(rows)), matrix)
 
-    def _none(self, rows: int) -> np.ndarray:
+    def _none_fired(self, rows: int) -> np.ndarray:
         return np.zeros((rows, len(self.rules)), bool)
 
     def _applied(self, terms: Terms, fired: np.ndarray) -> Applied:

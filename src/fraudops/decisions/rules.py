@@ -31,7 +31,9 @@ class Rule(Strict):
 
 def load(path: Path) -> tuple[Rule, ...]:
     """The rules in their order of precedence. A file that is absent or empty has none."""
-    rules = load_yaml(RootModel[list[Rule] | None], path).root or [] if path.exists() else []
+    if not path.exists():
+        return ()
+    rules = load_yaml(RootModel[list[Rule] | None], path).root or []
     names = [rule.name for rule in rules]
     if len(rules) > MOST_RULES:
         raise InputError(f"rules.yaml has over {MOST_RULES:,} rules. Put values in lists.")
@@ -51,7 +53,8 @@ def names(fired: np.ndarray, rules: Sequence[Rule]) -> list[str]:
     words = [""] * len(fired)
     for row, number in zip(*(places.tolist() for places in fired.nonzero()), strict=True):
         rule = rules[number]
-        words[row] += "; " * bool(words[row]) + rule.name + " (shadow)" * rule.shadow
+        name = f"{rule.name} (shadow)" if rule.shadow else rule.name
+        words[row] = f"{words[row]}; {name}" if words[row] else name
     return words
 
 

@@ -71,9 +71,10 @@ async def _guard(request: Request, call: Callable[[Request], Awaitable[Response]
 def _problem(request: Request, error: Exception) -> Response:
     if isinstance(error, AnyHTTPException):
         code, message = error.status_code, error.detail
+    elif isinstance(error, InputError):
+        code, message = 409 if isinstance(error, Conflict) else 400, str(error)
     elif isinstance(error, FraudopsError):
-        code = 409 if isinstance(error, Conflict) else 400 if isinstance(error, InputError) else 503
-        message = str(error)
+        code, message = 503, str(error)
     else:
         code, message = 404, "There is no such page."
     if _is_scripted(request):
@@ -101,7 +102,8 @@ def _investigator(request: Request) -> str:
 async def _form(request: Request) -> MultiDict:
     body = b""
     async for piece in request.stream():
-        if len(body := body + piece) > _MOST_BYTES:
+        body += piece
+        if len(body) > _MOST_BYTES:
             raise HTTPException(413, "The form is too large.")
     return MultiDict(parse_qsl(body.decode(errors="replace")))
 
@@ -122,10 +124,11 @@ def _page(request: Request, name: str, me: str, **values: Any) -> Response:
 
 
 def _go(request: Request, to: Case | str | None) -> Response:
+    """Send the browser to a case, an address, or else the queue."""
     address = f"/cases/{to.number}" if isinstance(to, Case) else to or "/"
-    return (
-        JSONResponse({"next": address}) if _is_scripted(request) else RedirectResponse(address, 303)
-    )
+    if _is_scripted(request):
+        return JSONResponse({"next": address})
+    return RedirectResponse(address, 303)
 
 
 def _numbers(texts: list[str]) -> list[int]:
@@ -207,7 +210,8 @@ def take_next(request: Request, desk: TheDesk, me: Me) -> Response:
 @_router.post("/cases/{number}/take")
 def take(request: Request, desk: TheDesk, me: Me, number: Number) -> Response:
     with desk.writing() as db:
-        if not (wanted := cases.with_alert(db, number)).verdict:
+        wanted = cases.with_alert(db, number)
+        if not wanted.verdict:
             cases.take(db, wanted, me)
     return _go(request, wanted)
 
@@ -251,9 +255,8 @@ def today(request: Request, desk: TheDesk, me: Me) -> Response:
     }
     # `up` gives the addresses of the servers that it started.
     links["MLflow"] = os.environ.get("FRAUDOPS_MLFLOW_UI") or team.mlflow or ""
-    links["Prefect"] = (os.environ.get("PREFECT_API_URL") or team.prefect or "").removesuffix(
-        "/api"
-    )
+    prefect = os.environ.get("PREFECT_API_URL") or team.prefect or ""
+    links["Prefect"] = prefect.removesuffix("/api")
     return _page(
         request,
         "today",
@@ -269,9 +272,7 @@ def today(request: Request, desk: TheDesk, me: Me) -> Response:
 
 @_router.get("/reports/{name}")
 def report(desk: TheDesk, me: Me, name: str) -> Response:
-    if (
-        name not in _REPORTS
-        or not (page := desk.layout.data / _REPORTS[name] / "report.html").exists()
-    ):
+    page = desk.layout.data / _REPORTS[name] / "report.html" if name in _REPORTS else None
+    if not (page and page.exists()):
         raise HTTPException(404, "There is no such report yet.")
     return HTMLResponse(page.read_bytes(), headers={"Content-Security-Policy": _REPORT_POLICY})

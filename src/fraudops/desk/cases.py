@@ -146,7 +146,10 @@ def of_payment(db: Database, id: object, cards: Cards) -> Alert:
 
 
 def search(db: Database, words: str, cards: Cards, most: int = 50) -> list[Case]:
-    """Cases, closed ones too, by a payment's id, a card, or a card's last four characters."""
+    """Cases, closed ones too, by a payment's id, a card, or a card's last four characters.
+
+    A card's whole number is looked up by its token, which `cards` gives.
+    """
     words = _as_id(words).lstrip("• ")
     token = cards.text(words)
     matches = "id IN (?, ?) OR case_key IN (?, ?, ?)"
@@ -177,7 +180,8 @@ def take_next(db: Database, investigator: str) -> Case | None:
     if not best:
         return None
     _, _, first = best[0]
-    take(db, case := with_alert(db, first), investigator)
+    case = with_alert(db, first)
+    take(db, case, investigator)
     return case
 
 

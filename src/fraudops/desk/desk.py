@@ -20,6 +20,7 @@ from fraudops.ledger.store import Ledger
 from fraudops.reading.cells import text_of
 
 _TIMELINE = 12  # payments
+_PARTIES = 8  # that a case's page describes
 
 
 class Evidence(NamedTuple):
@@ -85,14 +86,13 @@ class Desk:
         with self._turn:
             found = filter(None, map(self._log.find, ids))
             inputs = {made.id: orjson.loads(made.inputs) for made in found}
-        named = dict.fromkeys(
-            (entity, value)
-            for entity in payments.roles.entities
-            for row in inputs.values()
-            if row.get(entity) is not None and (value := text_of(row[entity]))
-        )
+        named: list[tuple[str, str]] = []
+        for entity in payments.roles.entities:
+            cells = (row[entity] for row in inputs.values() if row.get(entity) is not None)
+            named += [(entity, value) for value in dict.fromkeys(map(text_of, cells)) if value]
         timeline = payments.timeline(case.card, _TIMELINE, ids) if case.card else []
-        return Evidence(inputs, timeline, [payments.party(*party) for party in list(named)[:8]])
+        parties = [payments.party(entity, value) for entity, value in named[:_PARTIES]]
+        return Evidence(inputs, timeline, parties)
 
     def list_names(self) -> list[str]:
         with self._turn:

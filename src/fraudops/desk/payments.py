@@ -174,8 +174,8 @@ class Payments:
         time = self.facts["time"].to_numpy()[rows]
         declined = self.facts["decision"].to_numpy()[rows] == decided.DECLINE
         known = label_rules.when_known(self._labels_of(rows), time, self.roles)
-        hollow = declined[known.row] | (known.known_at > self.now)
-        known = known[~(label_rules.void_if_declined(known) & hollow)]
+        is_void = declined[known.row] | (known.known_at > self.now)
+        known = known[~(label_rules.void_if_declined(known) & is_void)]
         latest = np.full(len(rows), -1)
         np.maximum.at(latest, known.row, np.arange(len(known)))
         return np.append(known.label, -1)[latest]

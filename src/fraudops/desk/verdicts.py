@@ -57,7 +57,16 @@ def give(
     note: str = "",
     list_name: str | None = None,
 ) -> int:
-    """Close these alerts of one case, and return the verdict's number. A repeat changes nothing."""
+    """Close these alerts of one case, and return the verdict's number. A repeat changes nothing.
+
+    Args:
+        db: The desk's, inside a transaction.
+        numbers: The alerts'.
+        verdict: A key of `LABELS`.
+        investigator: Who gives it.
+        note: It is stored with any card number masked.
+        list_name: A list to put the card on.
+    """
     if verdict not in LABELS:
         raise InputError("A verdict is fraud, legitimate or unsure.")
     note = note.replace("\r\n", "\n").strip()

@@ -33,15 +33,15 @@ _CELLS_AT_ONCE = 250_000_000  # a gigabyte of features
 
 @dataclass
 class Bookings:
-    """Where a call finds the reviews that each day has had, and leaves what it decided."""
+    """Where a call finds each day's bookings so far, and leaves what it decided."""
 
     booked: Booked = lambda day: []
     decided: np.ndarray | None = None  # for each of the call's distinct rows
-    reviews: list[Booking] = field(default_factory=list)
+    made: list[Booking] = field(default_factory=list)
     released: list[str] = field(default_factory=list)
 
     def keep(self, decided: np.ndarray, outcome: Outcome) -> None:
-        self.decided, self.reviews, self.released = decided, outcome.reviews, outcome.released
+        self.decided, self.made, self.released = decided, outcome.bookings, outcome.released
 
 
 def score(detector: Detector, raw: pd.DataFrame, workspace: Layout | None) -> pd.DataFrame:
@@ -97,15 +97,15 @@ def typed(
 
 @contextmanager
 def bookings(workspace: Layout, costs: Policy, version: int) -> Iterator[Bookings]:
-    """The workspace's count of reviews, if it has a budget. Only the champion's add to it."""
+    """The workspace's bookings, if it has daily limits. Only the champion's add to it."""
     if not costs.has_limits:
         yield Bookings()
         return
     with decision_log.opened(workspace) as log:
-        yield (own := Bookings(log.reviews))
+        yield (own := Bookings(log.bookings))
         if Registry.load(workspace).champion == version:
             with log.transaction():
-                log.book(own.reviews, own.released)
+                log.book(own.made, own.released)
 
 
 def score_typed(

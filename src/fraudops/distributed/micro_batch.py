@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 from fraudops.config.layout import write_json
+from fraudops.decisions.budget import Watched
 from fraudops.decisions.rulebook import RunningRules
 from fraudops.detector import context
 from fraudops.detector.detector import Manifest
@@ -64,7 +65,9 @@ class MicroBatch:
         for turn, (_, alike) in enumerate(groupby(arrivals, lambda arrival: arrival.has_payments)):
             name = f"{self._name}_{turn:04d}" if turn else self._name
             if name > self._log.progress(self._stream):
-                self._take(name, list(alike))
+                files_in_turn, rejections = list(alike), self._rejections
+                while not self._take(name, files_in_turn):
+                    self._rejections = rejections  # the same notes are written again
 
     def _read(self, source: Incoming) -> list[_Arrival]:
         try:
@@ -112,25 +115,33 @@ class MicroBatch:
             table[roles.weight] = 1.0
         return _Arrival(source, table, has_payments)
 
-    def _take(self, name: str, arrivals: list[_Arrival]) -> None:
+    def _take(self, name: str, arrivals: list[_Arrival]) -> bool:
+        """Score and record these files, and say whether that is done.
+
+        Scorers can't wait for Spark, so the day's limits are read outside the log's lock. If
+        they have been used up meanwhile, nothing is recorded.
+        """
         roles, stored = self._roles, Ledger(self._layout.ledger)
         pending = draining.pending(self._log, stored, roles)
         ledger = stored.including(pending.batch)
         table, admitted = self._admit(ledger, arrivals)
         if not admitted:
-            return
+            return True
         # A retry is passed over. A payment that was only ingested is scored in its place.
         rows = np.sort(np.unique(admitted.numbers, return_index=True)[1])
         rows = rows[: len(rows) * arrivals[0].has_payments]
         if roles.id:
             sent = table[roles.id].iloc[rows]
             rows = rows[~sent.isin(list(self._log.find_all(sent))).to_numpy()]
-        payments, bookings = table.iloc[rows].reset_index(drop=True), Bookings(self._log.reviews)
-        results = self._score(name, ledger, payments, bookings)
+        payments, booked = table.iloc[rows].reset_index(drop=True), Watched(self._log.bookings)
+        bookings = Bookings(booked)
+        results, good_declines = self._score(name, ledger, payments, bookings)
 
         # Without ids, the log could not tell that the ledger has a payment already.
         recorded = admitted.new[rows] | bool(roles.id)
         with self._log.transaction():
+            if booked.is_outrun(bookings.made, self._settings.policy.alert_budget, good_declines):
+                return False
             ids, drained = pending.ids, draining.drained(stored)
             if recorded.any():
                 decided = np.asarray(bookings.decided)[recorded]
@@ -140,8 +151,9 @@ class MicroBatch:
                 new_ids = pd.Series(named, dtype="str")[admitted.new[rows][recorded]]
                 ids = pd.concat([ids, new_ids], ignore_index=True)
             recording.record_labels(self._log, ids, admitted.batch.labels, drained)
-            self._log.book(bookings.reviews, bookings.released)
+            self._log.book(bookings.made, bookings.released)
             self._log.note_progress(self._stream, name)
+        return True
 
     def _admit(
         self, ledger: Ledger, arrivals: list[_Arrival]
@@ -175,13 +187,17 @@ class MicroBatch:
 
     def _score(
         self, name: str, ledger: Ledger, payments: pd.DataFrame, bookings: Bookings
-    ) -> pd.DataFrame:
-        """Write the scores and the ranked alerts."""
+    ) -> tuple[pd.DataFrame, float | None]:
+        """Write the scores and the ranked alerts.
+
+        Returns:
+            The scores, and how many good payments a day may decline under this detector.
+        """
         home, roles = self._layout.stream, self._roles
         for stale in (home / "scores" / f"{name}.parquet", home / "alerts" / f"{name}.csv"):
             stale.unlink(missing_ok=True)  # from a run of this batch that was cut short
         if payments.empty:
-            return payments
+            return payments, None
         champion = Registry.load(self._layout).require("champion").folder(self._layout)
         parts = ranges(len(payments), self._settings.spark.partition_rows)
         readers = [payments[part.start : part.stop].copy for part in parts]
@@ -202,7 +218,8 @@ class MicroBatch:
             ranked.insert(0, "rank", np.arange(1, len(ranked) + 1))
             write_table(ranked, home / "alerts" / f"{name}.csv")
         log.info(f"Batch {int(self._name)}: {len(payments):,} rows, {len(ranked):,} alerts.")
-        return results
+        forecast = scoring.manifest.traffic.forecast(rulebook.policy, rulebook.pricing.typical)
+        return results, forecast.good_declines
 
     def _reject(self, source: Incoming, reason: str) -> None:
         file = source.origin or source.file

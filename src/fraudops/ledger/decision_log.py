@@ -1,7 +1,7 @@
 """The decision log: what the scorer and the stream decided, and the labels that they were sent.
 
 Neither can wait to be the workspace's writer, so they record here first, and `ledger.draining`
-moves it into the ledger. The log also holds the reviews that count against the alert budget.
+moves it into the ledger. The log also holds the bookings against each day's limits.
 It is data/decisions.db, or tables in `team.decisions_database`.
 """
 
@@ -36,12 +36,12 @@ _MIGRATIONS = (
     ALTER TABLE decisions ADD COLUMN rules TEXT DEFAULT '';
     ALTER TABLE decisions ADD COLUMN policy_version TEXT DEFAULT '';
     CREATE TABLE policies (version TEXT PRIMARY KEY, document TEXT NOT NULL);
-    CREATE TABLE reviews (
+    CREATE TABLE bookings (
         key TEXT PRIMARY KEY, time INTEGER NOT NULL, weight REAL NOT NULL,
         good_declined REAL NOT NULL
     );
-    CREATE INDEX reviews_by_time ON reviews (time);
-    INSERT INTO reviews SELECT id, time, 1, 0 FROM decisions WHERE decision = 'review';
+    CREATE INDEX bookings_by_time ON bookings (time);
+    INSERT INTO bookings SELECT id, time, 1, 0 FROM decisions WHERE decision = 'review';
     DROP INDEX IF EXISTS alerts;
     CREATE TABLE streams (id TEXT PRIMARY KEY, progress TEXT NOT NULL);
     CREATE TABLE second_answers (
@@ -143,7 +143,7 @@ class DecisionLog:
             for old, new in renamed.items():
                 blank = "UPDATE decisions SET id = ?, inputs = ?, reasons = '' WHERE id = ?"
                 self.db.execute(blank, [new, b"{}", old])
-                self.db.execute("UPDATE reviews SET key = ? WHERE key = ?", [new, old])
+                self.db.execute("UPDATE bookings SET key = ? WHERE key = ?", [new, old])
             for (old,) in set(self.db.among("SELECT id FROM labels WHERE id IN ({})", renamed)):
                 self.db.execute("UPDATE labels SET id = ? WHERE id = ?", [renamed[old], old])
             self.db.among("DELETE FROM second_answers WHERE id IN ({})", renamed)
@@ -194,17 +194,18 @@ class DecisionLog:
         rows = ((a.id, a.decided_at, a.inputs, a.fraud_probability, a.decision) for a in answers)
         self.db.insert("second_answers", rows)
 
-    def reviews(self, day: int) -> list[Booking]:
-        """Those that count against this day's budget. Days are counted from 1970."""
-        sql = "SELECT * FROM reviews WHERE time >= ? AND time < ?"
+    def bookings(self, day: int) -> list[Booking]:
+        """Those that count against this day's limits. Days are counted from 1970."""
+        sql = "SELECT * FROM bookings WHERE time >= ? AND time < ?"
         return [Booking(*row) for row in self.db.execute(sql, [day * DAY, (day + 1) * DAY])]
 
-    def book(self, reviews: list[Booking], released: Iterable[str] = ()) -> None:
-        """Count these reviews against their days' budgets, and the `released` ones no longer."""
-        self.db.among("DELETE FROM reviews WHERE key IN ({})", released)
+    def book(self, bookings: list[Booking], released: Iterable[str] = ()) -> None:
+        """Count these against their days' limits, and the `released` ones no longer."""
+        self.db.among("DELETE FROM bookings WHERE key IN ({})", released)
         changes = ", ".join(f"{name} = excluded.{name}" for name in Booking._fields[1:])
         replace = f"(key) DO UPDATE SET {changes}"
-        self.db.insert("reviews", {review.key: review for review in reviews}.values(), replace)
+        latest = {booking.key: booking for booking in bookings}
+        self.db.insert("bookings", latest.values(), replace)
 
     def times_since(self, seen: Watermark) -> list[int]:
         sql = "SELECT time FROM decisions WHERE number > ?"

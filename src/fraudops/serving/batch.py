@@ -55,7 +55,7 @@ class Batch:
         self._apply_rules({own: begun[0].numbers for own, begun in for_rules.items()})
         costs, traffic = state.settings.policy, champion.detector.manifest.traffic
         terms = self._applied.terms
-        outcome = policy.decide(self._scored(turn), terms, costs, traffic, self._log.reviews)
+        outcome = policy.decide(self._scored(turn), terms, costs, traffic, self._log.bookings)
         return outcome, is_declined(outcome.decided).nonzero()[0]
 
     def _apply_rules(self, numbers: dict[RuleFeatures, np.ndarray]) -> None:

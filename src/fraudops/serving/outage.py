@@ -26,14 +26,14 @@ class Standby:
 
     Attributes:
         answers: The newest, from every scorer, by their ids.
-        reviews: Those that the shared log last had for the present day.
+        bookings: Those that the shared log last had for the present day.
         spool: Where the scorer records, for as long as it is cut off.
     """
 
     def __init__(self, layout: Layout) -> None:
         self._folder = decision_log.spools(layout)
         self.answers: OrderedDict[str, Decision] = OrderedDict()
-        self.reviews: dict[int, list[Booking]] = {}
+        self.bookings: dict[int, list[Booking]] = {}
         self.spool: Spool | None = None
 
     def remember(self, decisions: Iterable[Decision]) -> None:
@@ -73,9 +73,9 @@ class Spool(DecisionLog):
             return made
         raise Refused(503)
 
-    def reviews(self, day: int) -> list[Booking]:
-        both = [*self._standby.reviews.get(day, []), *super().reviews(day)]
-        return list({review.key: review for review in both}.values())
+    def bookings(self, day: int) -> list[Booking]:
+        both = [*self._standby.bookings.get(day, []), *super().bookings(day)]
+        return list({booking.key: booking for booking in both}.values())
 
     def record(self, decisions: list[Decision], labels: list[Label]) -> None:
         """The spool numbers its own entries."""
@@ -101,8 +101,8 @@ class Spool(DecisionLog):
             shared.record([made._replace(number=number) for number, made in numbered], [])
             shared.note_second_answers(made for made in decisions if made.id in first)
             shared.add_labels((label[1:] for label in labels), floor)
-            reviewed = (made.id for made in new)
-            booked = self.db.among("SELECT * FROM reviews WHERE key IN ({})", reviewed)
+            keys = (made.id for made in new)
+            booked = self.db.among("SELECT * FROM bookings WHERE key IN ({})", keys)
             shared.book([*map(Booking._make, booked)])
             shared.note_progress(name, f"{through.decision} {through.label}")
         if self.has_news(through):

@@ -67,7 +67,7 @@ class Scorer:
                 self._catch_up()
                 if self.standby and self.state.settings.policy.has_limits:
                     today = self.state.past.clock.now([]) // DAY
-                    self.standby.reviews = {today: self.log.reviews(today)}
+                    self.standby.bookings = {today: self.log.bookings(today)}
             except Away as error:
                 self._lose_touch(error)
 
@@ -138,7 +138,7 @@ class Scorer:
         requests = payments.identify(self.state, record, bodies)
         batch = Batch(self.state, record, requests)
         outcome = settle(batch.attempt)
-        record.book(outcome.reviews, outcome.released)
+        record.book(outcome.bookings, outcome.released)
         decisions = batch.decisions(outcome)
         made = requests.decided | dict(zip(requests.undecided, decisions, strict=True))
         answers = [[made[payment.id] for payment in body] for body in requests.bodies]

@@ -1,7 +1,7 @@
 """The steps of an erasure. The ledger goes last, so after a kill it still names what is left."""
 
 from collections.abc import Callable, Collection, Sequence
-from typing import Any
+from typing import TypedDict
 
 from fraudops.config.layout import Layout
 from fraudops.config.settings import Roles
@@ -26,16 +26,34 @@ _BEYOND_REACH = (
 )
 
 
+class Erased(TypedDict):
+    """How many of each thing were erased, and what is left."""
+
+    payments: int
+    decisions: int
+    list_entries: int
+    side_rows: int
+    files: int
+    still_in: list[str]  # the workspace's files in which a value still stands
+    searched: bool  # whether every value was long enough to be searched for
+    beyond_reach: list[str]
+
+
 def erase(
     layout: Layout,
     column: str,
     given: Sequence[object],
     force: bool,
     others: Sequence[Callable[[Layout, Collection[str]], None]],
-) -> dict[str, Any]:
+) -> Erased:
     """Remove the payments, list entries and side tables' rows that have these values.
 
-    Each of `others` erases from one more store, given the payments' ids.
+    Args:
+        layout: The workspace.
+        column: A column of ids, which may be derived or joined.
+        given: Its values, as the user has them. A card's number stands for its token.
+        force: Whether to go on though that is a large share of the ledger.
+        others: Each erases from one more store, given the payments' ids.
     """
     settings, values = layout.settings(), _values(given)
     roles = settings.data

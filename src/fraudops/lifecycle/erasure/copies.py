@@ -85,8 +85,10 @@ def _rewrite(
 
 
 def _same_cells(one: pd.DataFrame, other: pd.DataFrame) -> bool:
-    cells = (t.astype("str").fillna("").to_numpy().tolist() for t in (one, other))
-    return list(one) == list(other) and next(cells) == next(cells)
+    def cells(table: pd.DataFrame) -> list[list[str]]:
+        return table.astype("str").fillna("").to_numpy().tolist()
+
+    return list(one) == list(other) and cells(one) == cells(other)
 
 
 def _in_parquet(path: Path, customer: Customer) -> bool:

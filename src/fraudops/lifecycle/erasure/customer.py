@@ -27,9 +27,9 @@ class Customer:
         roles, theirs = self.roles, np.zeros(len(raw), bool)
         wanted = {roles.id: self.ids, self.column: self.values}
         of_payments = filter(None, [roles.label, roles.time, roles.amount, "fraud_probability"])
-        if not any(schema.find_column(name, raw.columns) for name in of_payments) and (
-            name := side_tables.recognise(raw.columns, roles)
-        ):
+        has_payments = any(schema.find_column(name, raw.columns) for name in of_payments)
+        name = None if has_payments else side_tables.recognise(raw.columns, roles)
+        if name:
             own = roles.join[name].key | side_tables.joined_names(name, roles.join[name])
             wanted = {own.get(self.column, self.column): self.values}
         for name, values in wanted.items():
