@@ -80,10 +80,10 @@ def stream(workspace, table, days, path):
 
 
 def speed_rows(bench):
-    days = range(LEDGER_DAYS, LEDGER_DAYS + 3)
+    days = range(LEDGER_DAYS, LEDGER_DAYS + 4)
     for size in bench.sizes:
         given = f"{size.rows // LEDGER_DAYS:,} rows, after {size.rows:,}"
-        with bench.row("Monitoring a day, in-process", given, "Evidently", 2, 10) as row:
+        with bench.row("Monitoring a day, in-process", given, "Evidently", 3, 10) as row:
             root, path = size.copy(), size.folder / "stream.parquet"
             row.ours = call(daily, root, [size.days(day, day + 1) for day in days])
             stream(fraudops.Workspace(root), size.table(), days, path)

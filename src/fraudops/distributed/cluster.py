@@ -80,7 +80,8 @@ class Cluster(Engine):
 
     def arrivals(self, ledger: Ledger, roles: Roles, columns: list[str] | None = None) -> Pieces:
         """The ledger's rows as pieces of `Records`, in the order in which they came."""
-        runs = ranges(ledger.rows, self.settings.partition_rows)
+        kept, most = ledger.kept, self.settings.partition_rows
+        runs = [kept[run.start : run.stop] for run in ranges(len(kept), most)]
         return self.distribute(runs).map(partial(ledger.read, roles, columns))
 
     def read(self, ledger: Ledger, roles: Roles) -> DistributedHistory:

@@ -8,6 +8,14 @@ from typing import Any, NamedTuple, TypedDict
 
 from fraudops.config.layout import read_json
 
+# The metrics that the monitor compares with their earlier values, and their names in messages.
+WATCHED = {
+    "ap": "AP",
+    "wide_recall": "recall at 5% false positives",  # the steadiest sign of fraud that it can't see
+    "recall": "recall",
+    "precision": "precision",
+    "share_saved": "the share of fraud's money saved",
+}
 SUMMARY = "summary.json"
 
 

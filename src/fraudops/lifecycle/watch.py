@@ -66,15 +66,17 @@ def _repeats(earlier: dict[str, Any], check: dict[str, Any]) -> bool:
 
 def promote(layout: Layout, force: bool) -> None:
     """A person may promote on less evidence than the gate needs, but not unawares against it."""
-    from fraudops.monitoring import gate
-
     settings, meant = layout.settings(), Registry.load(layout).challenger
     follow_mlflow(layout)
     registry = Registry.load(layout)
     if meant and meant == registry.champion:  # someone has just done it in MLflow
         return
     registry.require("challenger")
-    judgement = gate.current(layout, settings, registry)
+    judgement = registry.judgement
+    if not judgement or judgement.ledger != layout.stamp(settings.data):
+        from fraudops.monitoring import gate  # it takes longer to load than all the rest
+
+        judgement = gate.judge_challenger(layout, settings, registry)
     if judgement.outcome == "worse" and not force:
         raise InputError(
             f"Version {judgement.challenger} is not promoted, as {judgement.summary}. "

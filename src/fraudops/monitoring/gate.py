@@ -35,7 +35,9 @@ def decide(layout: Layout, settings: Settings, observed: Observed | None = None)
     registry = Registry.load(layout)
     if registry.challenger is None:
         return registry
-    judgement = current(layout, settings, registry, observed)
+    judgement = registry.judgement
+    if not judgement or observed or due(layout, settings, registry):
+        judgement = judge_challenger(layout, settings, registry, observed)
     automatic = settings.retrain.promotion == "automatic" and not registry.rolled_back
     earned = automatic and judgement.outcome == "better"
     earned = earned and _rules_fit(layout, settings, registry.require("challenger"))
@@ -61,12 +63,10 @@ def due(layout: Layout, settings: Settings, registry: Registry) -> bool:
     return registry.challenger is not None and judged != layout.stamp(settings.data)
 
 
-def current(
+def judge_challenger(
     layout: Layout, settings: Settings, registry: Registry, observed: Observed | None = None
 ) -> Judgement:
-    """The stored judgement, unless the ledger has grown since or is at hand anyway."""
-    if registry.judgement and not observed and not due(layout, settings, registry):
-        return registry.judgement
+    """Against the champion, on the ledger as it is or as it has been `observed`."""
     champion, challenger = registry.require("champion"), registry.require("challenger")
     return judge(observed or Observed.for_check(layout, settings), champion, challenger)
 

@@ -12,6 +12,7 @@ from fraudops.decisions.terms import Terms
 from fraudops.detector.measures import measure, of_decisions
 from fraudops.evaluation import intervals
 from fraudops.evaluation.metrics import Cases
+from fraudops.evaluation.results import WATCHED
 from fraudops.ledger.decided import UNKNOWN
 from fraudops.monitoring import declines
 from fraudops.monitoring.observed import Observed
@@ -19,13 +20,6 @@ from fraudops.monitoring.scope import MOST_TESTED
 from fraudops.registry.versions import Version
 
 WINDOW = 7 * DAY
-WATCHED = {
-    "ap": "AP",
-    "wide_recall": "recall at 5% false positives",  # the steadiest sign of fraud that it can't see
-    "recall": "recall",
-    "precision": "precision",
-    "share_saved": "the share of fraud's money saved",
-}
 _SURE = 3.2  # standard errors: five metrics are looked at every day
 _SURE_IF_SUSPECT = 2.3
 _LEAST_FALL = 0.1  # of the earlier figure

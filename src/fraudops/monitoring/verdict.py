@@ -5,6 +5,7 @@ from itertools import groupby
 from typing import Any
 
 from fraudops.config.settings import DAY, duration
+from fraudops.evaluation.results import WATCHED
 from fraudops.ledger import rejections
 from fraudops.monitoring import decisions, drift, performance, rule_values
 from fraudops.monitoring.observed import Observed
@@ -66,7 +67,7 @@ def _notes(observed: Observed, champion: Version, measured: performance.Performa
             f"Decay can't be judged yet: {measured.frauds:,} frauds have matured since the "
             f"champion was trained, and it takes {observed.settings.monitor.min_frauds}."
         )
-    for name, title in performance.WATCHED.items() if measured.metrics else ():
+    for name, title in WATCHED.items() if measured.metrics else ():
         now, before = measured.metrics[name]["value"], measured.tested[name]["value"]
         # A threshold that has shifted only trades precision for recall.
         traded = name in ("precision", "recall") and not _slipped(measured, "f1")

@@ -14,9 +14,8 @@ from fraudops.evaluation.results import SUMMARY, read_summary
 from fraudops.registry import experiments
 from fraudops.registry.versions import Registry, Version
 from fraudops.report import monitoring
-from fraudops.report.drawing import write_page
+from fraudops.report.drawing import BODY, write_page
 from fraudops.report.overview import Overview
-from fraudops.report.page import BODY
 
 
 class Reports(NamedTuple):

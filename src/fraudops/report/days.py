@@ -4,10 +4,12 @@ import re
 from dataclasses import dataclass
 from datetime import date, timedelta
 from math import floor
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from fraudops.config.settings import DAY
-from fraudops.features.spec import FeatureSpec
+
+if TYPE_CHECKING:
+    from fraudops.features.spec import FeatureSpec
 
 _EPOCH = date(1970, 1, 1)
 
@@ -24,7 +26,7 @@ class Days:
     dated: bool
 
     @classmethod
-    def of(cls, spec: FeatureSpec) -> Self:
+    def of(cls, spec: "FeatureSpec") -> Self:
         return cls(spec.kinds.get(str(spec.roles.time)) == "date")
 
     @classmethod

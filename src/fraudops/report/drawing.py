@@ -9,6 +9,8 @@ import jinja2
 
 from fraudops.config.layout import replacing
 
+BODY = "details.html"  # the part of a training report that `evaluate` writes
+
 
 def write_page(template: str, path: Path, **content: Any) -> None:
     """Render a template to a file, which appears whole or not at all.

@@ -6,7 +6,7 @@ import numpy as np
 
 from fraudops.config.layout import Layout, read_json, write_json
 from fraudops.config.settings import DAY
-from fraudops.monitoring.performance import WATCHED
+from fraudops.evaluation.results import WATCHED
 from fraudops.registry.versions import Registry
 from fraudops.report import charts
 from fraudops.report.axes import Axis

@@ -14,9 +14,8 @@ from fraudops.evaluation.metrics import Cases
 from fraudops.evaluation.results import Segments, Summary
 from fraudops.report import charts, plots
 from fraudops.report.days import Days
-from fraudops.report.drawing import write_page
+from fraudops.report.drawing import BODY, write_page
 
-BODY = "details.html"
 _MOST_SEGMENTS = 20
 _FEWEST_ROWS = 20  # a rarer value could name a person
 

@@ -16,8 +16,7 @@ from fraudops.config.team import NAME, Team
 from fraudops.errors import InputError
 from fraudops.registry.versions import Registry
 from fraudops.tracking import store
-
-HISTORY_TAG = "fraudops.history"  # of the registry that the model last followed
+from fraudops.tracking.store import HISTORY_TAG
 
 
 class Connection:
