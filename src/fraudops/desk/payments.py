@@ -15,6 +15,7 @@ from fraudops.config.settings import DAY, Kind, Roles
 from fraudops.ledger import clock, decided, draining, identity
 from fraudops.ledger import labels as label_rules
 from fraudops.ledger.decision_log import DecisionLog, Watermark
+from fraudops.ledger.index import Times
 from fraudops.ledger.labels import NO_TIME, Labels
 from fraudops.ledger.store import Ledger
 from fraudops.reading.cells import as_text, text_of
@@ -65,19 +66,18 @@ class Payments:
     def load(cls, ledger: Ledger, log: DecisionLog, roles: Roles) -> Self:
         pending = draining.pending(log, ledger, roles)
         columns = filter(None, [roles.time, roles.amount, *roles.entities])
-        records = ledger.including(pending.batch).read(roles, columns)
-        time = event_times(records.table, roles)
-        now = clock.present(time)
-        kept = np.flatnonzero(time >= now - DAYS_KEPT * DAY)
-        records = records.take(kept)
+        whole = ledger.including(pending.batch)
+        times = Times(whole, roles)
+        now = clock.present(times.newest)
+        records = whole.read(roles, columns, times.between(now - DAYS_KEPT * DAY))
         facts = {
-            "id": pending.ids.array[kept],
-            "time": time[kept],
+            "id": pending.ids_of(records.arrival).array,
+            "time": event_times(records.table, roles),
             "amount": records.table.get(roles.amount, np.nan),
             "decision": records.decisions["decision"],
         }
         parties = {name: as_text(records.table[name]) for name in roles.entities}
-        tables = pd.DataFrame(facts), pd.DataFrame(parties, range(len(kept)), dtype="str")
+        tables = pd.DataFrame(facts), pd.DataFrame(parties, range(len(records)), dtype="str")
         return cls(roles, ledger.kinds(roles), *tables, records.labels, now, pending.watermark)
 
     def caught_up(self, log: DecisionLog) -> Self:

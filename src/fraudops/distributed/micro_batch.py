@@ -142,15 +142,14 @@ class MicroBatch:
         with self._log.transaction():
             if booked.is_outrun(bookings.made, self._settings.policy.alert_budget, good_declines):
                 return False
-            ids, drained = pending.ids, draining.drained(stored)
+            new_ids, drained = [], draining.drained(stored)
             if recorded.any():
                 decided = np.asarray(bookings.decided)[recorded]
                 named = recording.record(
                     self._log, roles, payments[recorded], results[recorded], decided, drained
                 )
-                new_ids = pd.Series(named, dtype="str")[admitted.new[rows][recorded]]
-                ids = pd.concat([ids, new_ids], ignore_index=True)
-            recording.record_labels(self._log, ids, admitted.batch.labels, drained)
+                new_ids = pd.Series(named, dtype="str")[admitted.new[rows][recorded]].tolist()
+            recording.record_labels(self._log, pending, new_ids, admitted.batch.labels, drained)
             self._log.book(bookings.made, bookings.released)
             self._log.note_progress(self._stream, name)
         return True

@@ -1,6 +1,8 @@
 """The stream's entries in the decision log, from which they reach the ledger like the scorer's."""
 
 import time
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import orjson
@@ -8,6 +10,7 @@ import pandas as pd
 
 from fraudops.config.settings import Roles
 from fraudops.ledger.decision_log import Decision, DecisionLog, Watermark
+from fraudops.ledger.draining import Pending
 from fraudops.ledger.labels import Labels
 from fraudops.reading.schema import as_rows, event_times
 
@@ -62,8 +65,15 @@ def record(
     return ids
 
 
-def record_labels(log: DecisionLog, ids: pd.Series, labels: Labels, drained: Watermark) -> None:
-    """Add labels to the log. `ids` has the log's id of each row; a row without one is left out."""
-    labels = labels[ids.notna().to_numpy()[labels.row]]
-    events = zip(ids.iloc[labels.row], labels.label.tolist(), labels.known_at.tolist(), strict=True)
+def record_labels(
+    log: DecisionLog, pending: Pending, new_ids: Sequence[str], labels: Labels, drained: Watermark
+) -> None:
+    """Add labels to the log, but for those of rows that it has no id for.
+
+    Their rows are the ledger's, then the `pending` ones, then those with the `new_ids`.
+    """
+    later = pd.concat([pending.new_ids, pd.Series(new_ids, dtype="str")])
+    ids = replace(pending, new_ids=later).ids_of(labels.row)
+    labels, ids = labels[ids.notna().to_numpy()], ids.dropna()
+    events = zip(ids, labels.label.tolist(), labels.known_at.tolist(), strict=True)
     log.add_labels(events, drained)

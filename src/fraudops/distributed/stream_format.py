@@ -93,5 +93,4 @@ def _record_format_1(layout: Layout, log: DecisionLog, files: list[list], batch:
         new, drained = np.flatnonzero(admitted.new), draining.drained(stored)
         decisions = decided.parse(results["decision"].iloc[new])
         named = recording.record(log, roles, table.iloc[new], results.iloc[new], decisions, drained)
-        ids = pd.concat([pending.ids, pd.Series(named, dtype="str")], ignore_index=True)
-        recording.record_labels(log, ids, admitted.batch.labels, drained)
+        recording.record_labels(log, pending, named, admitted.batch.labels, drained)

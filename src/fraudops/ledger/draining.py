@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache
 
 import numpy as np
 import orjson
@@ -46,11 +46,6 @@ class Pending:
         stored = ids_of(self.ledger, self.roles, rows[~new])
         both = pd.concat([stored, self.new_ids.iloc[rows[new] - self.ledger.rows]])
         return both.iloc[np.argsort(np.argsort(new, kind="stable"))].reset_index(drop=True)
-
-    @cached_property
-    def ids(self) -> pd.Series:
-        """`ids_of` every row."""
-        return self.ids_of(np.arange(self.ledger.rows + len(self.new_ids)))
 
 
 def drain(layout: Layout, roles: Roles) -> None:
