@@ -20,6 +20,8 @@ from fraudops.reading.cells import refuse
 
 @dataclass(frozen=True)
 class Admission:
+    """What a table would add to the ledger, and where each of its rows would stand."""
+
     batch: Batch
     numbers: np.ndarray  # each of the table's rows' number in the ledger, once the batch is there
     new: np.ndarray  # the table's rows that are the batch's transactions

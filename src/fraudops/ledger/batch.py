@@ -91,6 +91,7 @@ class Batch:
         return bool(len(self.transactions) or len(self.labels) or len(self.decisions))
 
     def tables(self) -> dict[str, pd.DataFrame]:
+        """By the names of their files."""
         return {
             "transactions": self.transactions,
             "labels": pd.DataFrame(vars(self.labels)),

@@ -53,6 +53,8 @@ STORE = Store("decisions", FORMAT, _MIGRATIONS)
 
 
 class Decision(NamedTuple):
+    """One answer of the scorer or the stream, as it is recorded."""
+
     number: int
     id: str  # the transaction's, or the number where the workspace has no ids
     decided_at: float
@@ -72,6 +74,8 @@ class Decision(NamedTuple):
 
 
 class Label(NamedTuple):
+    """A label that came over HTTP, through the stream or from the desk."""
+
     number: int
     id: str
     label: int

@@ -117,6 +117,8 @@ def pending(log: DecisionLog, ledger: Ledger, roles: Roles) -> Pending:
 
 
 def as_decided(entries: Sequence[Decision]) -> np.ndarray:
+    """The log's decisions as the ledger stores them, of the type `decided.DECIDED`."""
+
     def fields(entry: Decision) -> tuple[object, ...]:
         decision, (cause, rule) = decided.DECISIONS.index(entry.decision), causes(entry.cause)
         return decision, cause, entry.chance, entry.cost, rule, versions(entry.policy_version)

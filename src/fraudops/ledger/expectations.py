@@ -25,6 +25,8 @@ FEWEST_FOR_MEDIAN = 30
 
 
 class Rule(Strict, extra="allow"):
+    """A line of expectations.yaml: an expectation's type, and its arguments."""
+
     type: str
 
     @property

@@ -135,6 +135,7 @@ class History(Rows[KnownLabels]):
 
     @classmethod
     def load(cls, part: Path, roles: Roles, columns: Sequence[str] | None = None) -> Self:
+        """One of the `parts` that `save` wrote, with these columns and the time, or all."""
         wanted = columns and list(dict.fromkeys(filter(None, [roles.time, *columns])))
         table = pd.read_parquet(part / "transactions.parquet", columns=wanted)
         labels, facts = (pd.read_parquet(part / f"{name}.parquet") for name in ("labels", "facts"))

@@ -131,8 +131,8 @@ def arrived(
     stale = resent & undated & np.isin(2 * new.row + new.label, 2 * stored.row + stored.label)
     # A declined payment can't be charged back, so the lack of a chargeback says nothing of it.
     called_fraud = np.append(stored.row[stored.label == 1], new.row[new.label == 1])
-    hollow = undated & (new.label == 0) & declined[new.row] & ~np.isin(new.row, called_fraud)
-    wanted = ~(stale | hollow | (~undated & _repeats(new, stored)))
+    uninformative = undated & (new.label == 0) & declined[new.row] & ~np.isin(new.row, called_fraud)
+    wanted = ~(stale | uninformative | (~undated & _repeats(new, stored)))
     new, undated = new[wanted], undated[wanted]
     arrival = np.maximum(now, time[new.row] + 1) if roles.time else NO_TIME
     new = replace(new, known_at=np.where(undated, arrival, new.known_at))

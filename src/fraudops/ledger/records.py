@@ -34,6 +34,7 @@ class Rows(Generic[AnyLabels]):
 
     @classmethod
     def concat(cls, parts: Sequence[Self]) -> Self:
+        """One part after another, with their labels renumbered to match."""
         firsts = accumulate(map(len, parts), initial=0)
         labels = [p.labels.moved(p.labels.row + n) for p, n in zip(parts, firsts, strict=False)]
         arrays = {

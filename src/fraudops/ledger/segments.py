@@ -43,6 +43,8 @@ class Receipt(Strict):
 
 @dataclass(frozen=True)
 class Segment:
+    """One of the ledger's folders."""
+
     folder: Path
     held: range  # the numbers of the batches in its files
     used: range  # those that are read from it. Adopted segments may overlap a workspace's own.
@@ -51,6 +53,7 @@ class Segment:
         return self.folder / f"{table}.parquet"
 
     def receipts(self) -> dict[int, Receipt]:
+        """Of the batches that are used, by their numbers."""
         stored = read_json(self.folder / RECEIPTS)
         if isinstance(stored, dict):
             stored = [stored | {"checksum": stored.get("checksum") or checksum(self.folder)}]
@@ -106,6 +109,7 @@ def opened(ledger: Path) -> tuple[list[Segment], dict[int, Receipt]]:
 
 
 def checksum(folder: Path) -> int:
+    """Of a folder's Parquet files."""
     total = 1
     for path in sorted(folder.glob("*.parquet")):
         with path.open("rb") as file:
@@ -127,6 +131,7 @@ def drafting(ledger: Path) -> Iterator[Path]:
 
 
 def write(folder: Path, tables: Mapping[str, pa.Table]) -> None:
+    """Each table to the Parquet file of its name, and through to the disk."""
     for table_name, table in tables.items():
         path = folder / f"{table_name}.parquet"
         pq.write_table(table, path, row_group_size=ROW_GROUP)
@@ -170,6 +175,7 @@ def sweep(ledger: Path) -> None:
 
 
 def flush(path: Path) -> None:
+    """Have a file, or a folder's list of files, reach the disk."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

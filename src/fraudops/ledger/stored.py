@@ -63,6 +63,7 @@ class Stored:
         return self._starts[table]
 
     def parts(self, table: str) -> Iterator[Part]:
+        """The files that hold a table's rows, in order. Dropped batches are left out."""
         starts = self.starts(table)
         for segment in self._visible():
             stop = min(segment.used.stop, len(starts))
@@ -111,6 +112,7 @@ class Stored:
         return self._whole(read)
 
     def side_table(self, name: str) -> list[pa.Table]:
+        """Its rows, a segment's at a time."""
         batches = [n for n, receipt in self.receipts.items() if name in receipt.side_tables]
 
         def read() -> Iterator[pa.Table]:

@@ -41,6 +41,7 @@ def add(layout: Layout, table: pd.DataFrame, roles: Roles) -> None:
 
 
 def save(layout: Layout, labels: pd.DataFrame) -> None:
+    """Replace the labels that wait."""
     if len(labels):
         write_json(path(layout), labels.drop_duplicates(keep="last").to_dict("records"))
     else:

@@ -8,7 +8,7 @@ from importlib import import_module
 from itertools import groupby
 from operator import attrgetter
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -41,6 +41,16 @@ class Measured(NamedTuple):
     judged: int  # the rows that it applies to
     broken: int | None  # of those, if the rule is about single rows
     missing: bool  # whether the column is
+
+
+class Outcome(TypedDict):
+    """One rule on a whole table, as data/validation.json has it."""
+
+    column: str | None
+    rule: str
+    blocks: bool
+    passed: bool
+    found: str
 
 
 class Breaches(NamedTuple):
@@ -155,25 +165,24 @@ def bursts(table: pd.DataFrame, entities: Sequence[str], block: np.ndarray) -> n
     return bursting
 
 
-def outcomes(measured: Iterable[Measured]) -> list[dict[str, Any]]:
+def outcomes(measured: Iterable[Measured]) -> list[Outcome]:
     """Each rule's outcome on a whole table, from those on its parts."""
     rules = groupby(sorted(measured, key=attrgetter("number")), attrgetter("number"))
     return [_outcome(list(parts)) for _, parts in rules]
 
 
-def require_passed(outcomes: list[dict[str, Any]]) -> None:
+def require_passed(outcomes: list[Outcome]) -> None:
     """Raise if a rule that blocks has failed, and warn of the others that have."""
-    failed = [outcome for outcome in outcomes if not outcome["passed"]]
-    lines = {True: list[str](), False: list[str]()}
-    for one in failed:
-        lines[one["blocks"]].append(
-            f"{one['column'] or 'the table'}: {one['rule']}: {one['found']}"
-        )
-    for line in lines[False]:
-        log.warning("A warning from expectations.yaml: %s", line)
-    if lines[True]:
+    blocking = []
+    for outcome in (outcome for outcome in outcomes if not outcome["passed"]):
+        line = f"{outcome['column'] or 'the table'}: {outcome['rule']}: {outcome['found']}"
+        if outcome["blocks"]:
+            blocking.append(line)
+        else:
+            log.warning("A warning from expectations.yaml: %s", line)
+    if blocking:
         raise InputError(
-            "\n  ".join(["The data fails these rules in expectations.yaml:", *lines[True]])
+            "\n  ".join(["The data fails these rules in expectations.yaml:", *blocking])
         )
 
 
@@ -262,7 +271,7 @@ def _library() -> Any:
             del sys.modules[connect]
 
 
-def _outcome(parts: list[Measured]) -> dict[str, Any]:
+def _outcome(parts: list[Measured]) -> Outcome:
     rule, rows = parts[0].rule, sum(part.rows for part in parts)
     passed = all(part.passed for part in parts)
     if parts[0].missing:
@@ -277,5 +286,5 @@ def _outcome(parts: list[Measured]) -> dict[str, Any]:
         found = "it holds" if passed else "its size is far from the usual: has its unit changed?"
     else:
         found = "it holds" if passed else "it does not hold"
-    about = {"column": rule.arguments.get("column"), "rule": rule.type, "blocks": rule.blocks}
-    return {**about, "passed": passed, "found": found}
+    column = rule.arguments.get("column")
+    return Outcome(column=column, rule=rule.type, blocks=rule.blocks, passed=passed, found=found)

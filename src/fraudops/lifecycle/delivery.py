@@ -165,10 +165,10 @@ class Delivery:
                 not of_decisions and roles.label not in table and roles.decision not in table
             )
             if says_nothing and (lacking := ", ".join(self._lacking(raw))):
-                advice = " If each row is a chargeback, say so with `ingest --labels`."
-                raise InputError(
-                    f"The table lacks these columns: {lacking}.{advice * (roles.id in table)}"
-                )
+                problem = f"The table lacks these columns: {lacking}."
+                if roles.id in table:
+                    problem += " If each row is a chargeback, say so with `ingest --labels`."
+                raise InputError(problem)
             return table
 
         added = self._take_typed(
@@ -187,10 +187,10 @@ class Delivery:
     def _take_waiting_labels(self) -> int:
         """Those that were kept aside, and whose payments have come since."""
         waiting = unmatched.load(self.layout)
-        if (
-            waiting.empty
-            or not (ready := Ids(self.ledger, self.roles).find(waiting["id"]) >= 0).any()
-        ):
+        if waiting.empty:
+            return 0
+        ready = Ids(self.ledger, self.roles).find(waiting["id"]) >= 0
+        if not ready.any():
             return 0
         added = self._take_typed([Typed(unmatched.for_admission(waiting[ready], self.roles))])
         unmatched.save(self.layout, waiting[~ready])

@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 
 
 def ingest(layout: Layout, source: Source, options: FileOptions, labels: bool) -> dict[str, Any]:
+    """Add one table to the ledger. Gives what `Delivery.accept` does."""
     settings = layout.settings()
     with layout.writing():
         draining.drain(layout, settings.data)
@@ -51,7 +52,8 @@ def ingest_inbox(layout: Layout) -> list[dict[str, Any]]:
         waiting |= {path.name: path for path in files}
         # Side tables go before the payments that should see them. Labels may come before their
         # payments, so what fails gets another turn.
-        for turn in ("side tables", "first", "last")[not settings.data.join :]:
+        turns = ["side tables", "first", "last"] if settings.data.join else ["first", "last"]
+        for turn in turns:
             for name, source in list(waiting.items()):
                 delivery = Delivery(layout, settings, source, settings.data.file_options)
                 try:

@@ -15,6 +15,8 @@ _WINDOW = 7 * DAY
 
 @dataclass(frozen=True)
 class Decided:
+    """Counts of the decisions on record from `start` to `end`."""
+
     start: str
     end: str
     days: float

@@ -103,7 +103,8 @@ class Calendar:
                 "excess": excess.max(axis=(0, 2))[shown],
             }
             newest = {k: float(values[-1, trait]) for k, values in vars(move).items()}
-            days, lists = spans[span] * self.timed, {k: v.tolist() for k, v in series.items()}
+            days = spans[span] if self.timed else 0
+            lists = {key: values.tolist() for key, values in series.items()}
             signals.append(Signal(name, list(group)[trait], days, series=lists, **newest))
         return signals
 
@@ -139,9 +140,8 @@ def _values(column: pd.Series, usual: np.ndarray) -> dict[str, np.ndarray]:
     for rank, code in enumerate(common, start=1):
         # A column with many values, or with long numbers, may name people.
         named = (counts > 0).sum() <= _MOST_VALUES and sum(map(str.isdigit, values[code])) < 6
-        traits[f"the share of {repr(values[code]) if named else f'value no. {rank}'}"] = (
-            codes == code
-        )
+        words = repr(values[code]) if named else f"value no. {rank}"
+        traits[f"the share of {words}"] = codes == code
     return traits
 
 

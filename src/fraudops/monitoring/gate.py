@@ -72,6 +72,10 @@ def judge_challenger(
 
 
 def judge(observed: Observed, champion: Version, challenger: Version) -> Judgement:
+    """Compare the two on rows that neither was trained on.
+
+    Two from one snapshot are compared on their validation rows, while new rows lack frauds.
+    """
     pair, fewest = (champion, challenger), observed.settings.monitor.min_frauds
     rows, time = observed.unseen(*pair), observed.history.time
     recent = rows[time[rows] > time[rows].max(initial=0) - _WINDOW]

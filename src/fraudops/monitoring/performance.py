@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple, NotRequired, TypedDict
 
 import numpy as np
 
@@ -25,6 +25,16 @@ _SURE_IF_SUSPECT = 2.3
 _LEAST_FALL = 0.1  # of the earlier figure
 
 
+class Finding(TypedDict):
+    """A metric that is too low: beside its `usual` value, or its `floor`."""
+
+    name: str
+    message: str
+    value: float
+    usual: NotRequired[float]
+    floor: NotRequired[float]
+
+
 @dataclass(frozen=True)
 class Performance:
     """On the newest mature rows. Its money and counts are of the decisions that were recorded."""
@@ -40,7 +50,7 @@ class Performance:
     reference_end: str | None = None
     metrics: dict[str, intervals.Estimate] = field(default_factory=dict)
     tested: dict[str, intervals.Estimate] = field(default_factory=dict)
-    falls: list[dict[str, Any]] = field(default_factory=list)
+    falls: list[Finding] = field(default_factory=list)
 
 
 class _Scored(NamedTuple):
@@ -76,8 +86,9 @@ def assess(observed: Observed, champion: Version, label: np.ndarray, suspect: bo
     rows = unseen[time[unseen] >= min(time[unseen[-1]] - WINDOW + 1, time[frauds[-fewest]])]
     new = _live(observed, champion, rows, label)
     references = {}
-    if len(np.unique((test := _test(observed, champion, label)).cases.label)) == 2:
-        references["test"] = test  # unless retention has dropped its rows
+    test = _test(observed, champion, label)
+    if len(np.unique(test.cases.label)) == 2:  # or retention has dropped its rows
+        references["test"] = test
     if len(first := _first_days(unseen[unseen < rows[0]], label, time, fewest)):
         references["first live days"] = _live(observed, champion, first, label)
     if not references:
@@ -160,7 +171,7 @@ def _first_days(unseen: np.ndarray, label: np.ndarray, time: np.ndarray, fewest:
 
 def _falls(
     now: intervals.Samples, then: intervals.Samples, size: float, reference: str, suspect: bool
-) -> list[dict[str, Any]]:
+) -> list[Finding]:
     """The figures that fell beyond chance. There were `size` times as many frauds then as now."""
 
     def fell(name: str, sure: float) -> bool:
@@ -169,7 +180,7 @@ def _falls(
         error = np.hypot(max(now[name][1:].std(), spread * np.sqrt(size)), spread)
         return then[name][0] - now[name][0] > max(sure * error, _LEAST_FALL * abs(then[name][0]))
 
-    falls = []
+    falls: list[Finding] = []
     for name, title in WATCHED.items():
         # The last refit shifts the threshold a little, which only trades precision for recall.
         if fell(name, _SURE_IF_SUSPECT if suspect else _SURE) and (
@@ -183,8 +194,8 @@ def _falls(
     return falls
 
 
-def _below_floors(now: intervals.Samples, floors: Mapping[Metric, float]) -> list[dict[str, Any]]:
-    below = []
+def _below_floors(now: intervals.Samples, floors: Mapping[Metric, float]) -> list[Finding]:
+    below: list[Finding] = []
     for name, floor in floors.items():
         if (value := float(now[name][0])) < floor:
             message = f"{name} is {value:.4g}, below its floor of {floor:g}"

@@ -69,6 +69,7 @@ class Trial:
         self.decision = self._decided(self.rules)
 
     def value(self, number: int) -> RuleValue:
+        """Of the rule at this place, from deciding every row with it and without it."""
         rule, cases = self.rules[number], self.cases
         switched = list(self.rules)
         switched[number] = rule.model_copy(update={"shadow": not rule.shadow})

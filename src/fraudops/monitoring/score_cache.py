@@ -20,6 +20,8 @@ from fraudops.registry.versions import Registry, Version
 
 
 class ScoreCache:
+    """For one reading of the ledger. Rows are named by their positions in its `history`."""
+
     def __init__(self, layout: Layout, roles: Roles, ledger: Ledger, history: History) -> None:
         self._layout, self._folder = layout, layout.local / "scores"
         # Only an erasure changes a batch, so its checksum and a number stand for a row's values.

@@ -1,5 +1,6 @@
 """One verdict on the champion, with its evidence, and whether to retrain."""
 
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby
 from typing import Any
@@ -18,6 +19,12 @@ _LONGEST_WAIT = 8  # cooldowns
 
 
 def check(observed: Observed, registry: Registry) -> dict[str, Any]:
+    """Judge the champion.
+
+    Returns:
+        What `monitor` prints as JSON: the `verdict`, its `evidence`, `notes`, the `performance`,
+        what was `decided` lately, each of the drift `signals`, and whether to `retrain`.
+    """
     champion = registry.require("champion")
     calendar = drift.Calendar(observed, champion, int(observed.history.time[-1]))
     since = champion.trained_through - (ORDINARY_DAYS + 1) * DAY
@@ -30,7 +37,7 @@ def check(observed: Observed, registry: Registry) -> dict[str, Any]:
     signals = [*scores.result(), *rates, *columns]
     faults = rejections.outstanding(observed.layout, observed.scores.ledger)
     faults |= observed.scores.faults.ongoing
-    findings = {
+    findings: dict[str, Sequence[Mapping[str, object]]] = {
         "bad_data": [{"name": name, "message": text} for name, text in faults.items()],
         "degraded": measured.falls,
         "drift": [
@@ -113,6 +120,7 @@ def _streaks(registry: Registry) -> tuple[int, int]:
     judged = (change.evidence for change in registry.changes if change.evidence)
     winners = {j.challenger for j in judged if (j.outcome, j.basis) == ("better", "new_data")}
     by_data = {v.ledger: v.version in winners - {registry.challenger} for v in registry.versions}
-    won, streak = next(groupby(reversed(list(by_data.values())[1:])), (False, ()))
+    newest_first = list(by_data.values())[1:][::-1]  # the first training was no retraining
+    won, streak = next(groupby(newest_first), (False, ()))
     length = len(list(streak))
-    return length * won, length * (not won)
+    return (length, 0) if won else (0, length)

@@ -131,6 +131,7 @@ def label_of(cell: object, words: LabelWords = ()) -> int | None:
 
 
 def as_label(column: pd.Series, words: LabelWords = ()) -> pd.Series:
+    """1.0 for fraud, 0.0 for legitimate, NaN if unknown. Any other value is refused."""
     codes, values = pd.factorize(column if types.is_numeric_dtype(column) else cleaned(column))
     meanings = np.array([*(label_of(value, words) for value in values), None], float)
     labels = pd.Series(meanings[codes], column.index)

@@ -17,6 +17,8 @@ LINE = "line "  # an index's name ends in a space, so that pandas never takes it
 
 
 class Dialect(NamedTuple):
+    """How a file lays out its rows."""
+
     separator: str
     spaced: bool  # whether a space may stand between a separator and a quote
     header: list[str]

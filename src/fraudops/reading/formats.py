@@ -59,6 +59,7 @@ def read(name: str, content: bytes, options: FileOptions) -> list[tuple[str, pd.
 
 
 def duck() -> "duckdb.DuckDBPyConnection":
+    """A connection to DuckDB in memory, which downloads and prints nothing."""
     import duckdb
 
     db = duckdb.connect(config={"autoinstall_known_extensions": False})
@@ -66,6 +67,7 @@ def duck() -> "duckdb.DuckDBPyConnection":
 
 
 def write_delimited(rows: pa.RecordBatchReader, path: Path, separator: str) -> None:
+    """Raises OSError if the file can't be written."""
     import duckdb
 
     try:
@@ -86,6 +88,7 @@ def read_rows(file: pq.ParquetFile, rows: range, columns: list[str] | None = Non
 
 @contextmanager
 def opened_parquet(name: str, source: Path | pa.BufferReader) -> Iterator[pq.ParquetFile]:
+    """Any of the library's errors in the block becomes a refusal of the file."""
     try:
         with pq.ParquetFile(source, buffer_size=2**16, pre_buffer=False) as file:
             limits.check_columns(name, file.metadata.num_columns)
@@ -95,6 +98,7 @@ def opened_parquet(name: str, source: Path | pa.BufferReader) -> Iterator[pq.Par
 
 
 def parquet(name: str, source: Path | pa.BufferReader, rows: range | None = None) -> pd.DataFrame:
+    """These rows of the file, or all."""
     with opened_parquet(name, source) as file:
         about = file.metadata
         rows = range(about.num_rows) if rows is None else rows

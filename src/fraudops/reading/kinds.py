@@ -36,6 +36,7 @@ def numeric_share(column: pd.Series) -> float:
 
 
 def by_values(column: pd.Series) -> Kind:
+    """The type that a sample of its values suggests, whatever its name."""
     if types.is_datetime64_any_dtype(column):
         return "date"
     if types.is_numeric_dtype(column):

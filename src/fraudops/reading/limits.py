@@ -24,6 +24,7 @@ def check_cells(name: str, count: int) -> None:
 
 
 def check_size(name: str, size: int, packed: int | None = None) -> None:
+    """In bytes. `packed` is the size of the archive that it comes from."""
     if size > BYTES:
         raise InputError(f"{name} holds more than the limit of {BYTES // 10**9} GB. Split it.")
     if packed:

@@ -75,6 +75,7 @@ def currencies(text: pd.Series) -> list[str]:
 
 
 def require_one_currency(text: pd.Series, usual: str | None = None) -> None:
+    """Refuse amounts with two signs, or with another than the `usual` one."""
     signs = list(dict.fromkeys([*filter(None, [usual]), *currencies(text)]))
     if len(signs) > 1:
         named = " and ".join(f"{CURRENCIES.get(sign, sign)} ({sign})" for sign in signs)

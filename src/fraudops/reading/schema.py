@@ -30,6 +30,7 @@ def find_column(name: str, columns: Iterable[str]) -> str | None:
 
 
 def require_column(name: str, columns: Iterable[str]) -> str:
+    """`find_column`, or a refusal that suggests the nearest name."""
     columns = list(columns)
     if (found := find_column(name, columns)) is None:
         raise unknown("column", name, columns)

@@ -29,6 +29,7 @@ def before_joining(draft: Draft, names: list[str]) -> pd.DataFrame:
 
 
 def join(draft: Draft, joins: Mapping[str, pd.DataFrame]) -> None:
+    """Settle the time's unit, and then describe and type each side table."""
     settings, time_kind = draft.settings, "date"
     if time := settings.get("time"):
         clock = before_joining(draft, [time])[time]

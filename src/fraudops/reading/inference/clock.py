@@ -38,6 +38,7 @@ def find(draft: Draft, parts: list[str]) -> None:
 
 
 def drop_if_it_sorts_labels(draft: Draft) -> None:
+    """Ignore any time by which the frauds and the legitimate rows lie apart."""
     table, settings, label = draft.table, draft.settings, labels.assumed(draft)
     others = timing.candidates(table, draft.kinds, draft.free)
     clocks = [*filter(None, [settings.get("time")]), *others]

@@ -21,6 +21,7 @@ _FORCED: dict[str, Kind] = {
 
 
 def find_kinds(draft: Draft, parts: list[str], numbers: list[str]) -> None:
+    """A first type for each column. The user named `parts` as the time, `numbers` as such."""
     settings = draft.settings
     for name in draft.table:
         column, kind = draft.table[name], None

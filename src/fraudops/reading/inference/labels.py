@@ -55,6 +55,7 @@ def put_listed(draft: Draft, with_id: pd.DataFrame) -> None:
 
 
 def check(draft: Draft) -> None:
+    """Refuse a table of one class, unless it labels only its frauds."""
     label = draft.table[draft.roles.label]
     if label.hasnans and label.min() == 1 and "unlabelled" not in draft.settings:
         draft.settings["unlabelled"] = "legitimate"

@@ -13,6 +13,7 @@ _ROW_COUNTERS = {"row", "line", "n", "no", "nr", "sr", "serial", "idx", "seq", "
 
 
 def find_id(draft: Draft) -> None:
+    """By its name if possible, and otherwise as a serial number."""
     raw = draft.table
     names = [n for n in draft.free if not set(naming.words(n)).intersection(naming.PARTY)]
     named = [name for name in names if naming.is_named_like_an_id(name)]

@@ -23,6 +23,7 @@ class Gap(NamedTuple):
 
 
 def columns(draft: Draft) -> list[Column]:
+    """Every stored, derived and joined column."""
     roles, made = draft.roles, draft.derivation
     role_of = dict.fromkeys(roles.ignore, "ignored") | dict.fromkeys(roles.entities, "entity")
     role_of |= dict.fromkeys(roles.entities[:1], "card")
@@ -36,6 +37,7 @@ def columns(draft: Draft) -> list[Column]:
 
 
 def gaps(draft: Draft) -> list[Gap]:
+    """The roles that matter and that no column has."""
     roles, table, found = draft.roles, draft.table, []
     numbers = [name for name in draft.free if draft.kinds[name] == "number"]
     texts = [name for name in draft.free if draft.kinds[name] == "text"]
