@@ -1,18 +1,13 @@
 """What ten derived columns add to a request's time.
 
-python benchmarks/derived.py
+python benchmarks/bench.py --only derived
 
 Three scorers get each payment in turn: one without the columns, one that is sent them ready made,
 and one that derives them.
 """
 
-import tempfile
-from contextlib import ExitStack
-from pathlib import Path
-
-import numpy as np
-import yaml
-from serving import WARMING, bodies, exchange, ours
+import inputs
+from serving import in_turn
 
 import fraudops
 from fraudops.ledger.store import Ledger
@@ -29,42 +24,38 @@ DERIVE = {
     "distance": "distance_km(48.85, 2.35, amount % 90, 10 * abroad)",
     "capped": "least(coalesce(amount, 0), 500)",
 }
-PAST, ROUND = 6000, 25
+PAST = 6000
 
 
 def trained(folder, table, **options):
+    def change(settings):
+        inputs.one_trial(settings)
+        settings["features"]["discover"] = False  # which would give each side other features
+
     workspace = fraudops.init(folder, table, **options)
-    settings = yaml.safe_load((folder / "params.yaml").read_text())
-    settings["search"]["trials"] = 1
-    settings["features"]["discover"] = False  # which would give each side other features
-    (folder / "params.yaml").write_text(yaml.safe_dump(settings))
-    workspace.run("gbdt")
+    inputs.edit(folder, change)
+    workspace.run()
     return workspace
 
 
-def main():
-    table = fraudops.simulate(9000, fraud_rate=0.03)
-    with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
-        deriving = trained(Path(scratch, "derived"), table[:PAST], derive=DERIVE)
-        made = Ledger(deriving.layout.ledger).derivation(deriving.layout.settings().data)
-        ready = made.complete(table.astype({"channel": "str", "category": "str"}), DERIVE, {})
-        sides = {
-            "without": (trained(Path(scratch, "without"), table[:PAST]), table),
-            "ready made": (trained(Path(scratch, "ready"), ready[:PAST]), ready),
-            "derived": (deriving, table),
+def medians(folder, requests, seed):
+    table = fraudops.simulate(PAST + requests, seed=seed, fraud_rate=0.03)
+    deriving = trained(folder / "derived", table[:PAST], derive=DERIVE)
+    made = Ledger(deriving.layout.ledger).derivation(deriving.layout.settings().data)
+    ready = made.complete(table.astype({"channel": "str", "category": "str"}), DERIVE, {})
+    new, new_ready = (rows[PAST:].drop(columns=inputs.LABELS) for rows in (table, ready))
+    return in_turn(
+        {
+            "without them": (trained(folder / "without", table[:PAST]), new),
+            "sent ready made": (trained(folder / "ready", ready[:PAST]), new_ready),
+            "derived": (deriving, new),
         }
-        ports, requests, seconds = {}, {}, {name: [] for name in sides}
-        for name, (workspace, rows) in sides.items():
-            ports[name] = stack.enter_context(ours(workspace))[0]
-            requests[name] = bodies(rows[PAST:].drop(columns=["is_fraud", "label_time"]))
-        for first in range(0, len(table) - PAST, ROUND):
-            for name, port in ports.items():
-                answers = exchange(port, "/score", requests[name][first : first + ROUND])
-                seconds[name] += [taken for taken, _ in answers]
-    medians = {name: np.median(taken[WARMING:]) for name, taken in seconds.items()}
-    for name, median in medians.items():
-        print(f"{name:11} {median * 1000:.3f} ms   {median / medians['without']:.3f}")
+    )
 
 
-if __name__ == "__main__":
-    main()
+def speed_rows(bench):
+    sides = medians(bench.scratch, bench.scaled(3000, 500), bench.seed)
+    for peer, floor in {"without them": 1 / 1.1, "sent ready made": None}.items():
+        work = "HTTP, the median request, with ten derived columns"
+        with bench.row(work, f"{PAST:,} rows", peer, floor) as row:
+            row.ours, row.peer = sides["derived"], sides[peer]

@@ -1,49 +1,41 @@
 """The desk's pages with a million decisions and 10,000 cases waiting, beside a running scorer.
 
-python benchmarks/desk.py FOLDER [DECISIONS]
+python benchmarks/bench.py --only desk
 """
 
 import json
 import re
 import subprocess
-import sys
 import threading
 import time
 from collections import defaultdict
 from contextlib import ExitStack
 from itertools import count
-from pathlib import Path
 
 import httpx
 import numpy as np
 import orjson
 import pandas as pd
 import psutil
-from measure import BIN
+from measure import BIN, Measured, high_water
 
 import fraudops
 from fraudops.ledger import decision_log, draining
 from fraudops.ledger.decision_log import Decision
 from fraudops.reading.schema import as_rows
 
-WAITING, TRAINING_ROWS, ROWS_AT_ONCE = 10_000, 20_000, 100_000
-ROUNDS, REQUESTS = 6, 500  # of the scorer, with and without an investigator at work
+REVIEWED, ROWS_AT_ONCE = 100, 100_000  # one decision in so many is a review, and a case
+ROUNDS, REQUESTS = 4, 400  # of the scorer, with and without an investigator at work
 
 
-def prepare(folder, decisions):
-    """The detector is trained, but the log is written directly: scoring it would take minutes."""
-    table = fraudops.simulate(TRAINING_ROWS, days=90, fraud_rate=0.03)
-    workspace = fraudops.init(folder, table)
-    params = folder / "params.yaml"
-    params.write_text(params.read_text().replace("trials: null", "trials: 1"))
-    workspace.run("gbdt")
+def prepare(folder, table, decisions):
+    """Write decisions on rows like the table's straight to the log: scoring would take minutes."""
+    workspace = fraudops.Workspace(folder)
     rng, roles = np.random.default_rng(0), workspace.layout.settings().data
     for first in range(0, decisions, ROWS_AT_ONCE):
         numbers = np.arange(first, min(first + ROWS_AT_ONCE, decisions)) + 1
-        reviewed = numbers % (decisions // WAITING) == 0
-        cards = np.where(
-            reviewed, numbers * WAITING // decisions, rng.integers(50_000, size=len(numbers))
-        )
+        reviewed = numbers % REVIEWED == 0
+        cards = np.where(reviewed, numbers // REVIEWED, rng.integers(50_000, size=len(numbers)))
         some = table.sample(len(numbers), replace=True, random_state=first)
         some = some.drop(columns=roles.outcomes).assign(
             transaction_id=[f"B{number}" for number in numbers],
@@ -65,7 +57,7 @@ def prepare(folder, decisions):
         with decision_log.opened(workspace.layout) as log, log.transaction():
             log.record(entries, [])
         draining.drain_if_free(workspace.layout, roles)
-    some[-5000:].to_parquet(folder / "payments.parquet")
+    return some[-5000:]
 
 
 def start(stack, folder, command):
@@ -78,14 +70,14 @@ def start(stack, folder, command):
     return stack.enter_context(client), psutil.Process(process.pid)
 
 
-def work(desk, process, seconds):
-    """One case, and each of the other pages. Adds the wall and CPU seconds of each."""
+def work(desk, seconds):
+    """One case, and each of the other pages. Adds the seconds of each."""
 
     def timed(name, method, path, **form):
-        began, cpu = time.perf_counter(), sum(process.cpu_times()[:2])
+        began = time.perf_counter()
         answer = desk.request(method, path, data=form or None)
         assert answer.status_code < 400, answer.text
-        seconds[name].append((time.perf_counter() - began, sum(process.cpu_times()[:2]) - cpu))
+        seconds[name].append(time.perf_counter() - began)
         return answer
 
     page = timed("case", "GET", timed("next", "POST", "/next").headers["location"])
@@ -107,20 +99,20 @@ def latencies(scorer, payments):
     return seconds
 
 
-def main(folder, decisions):
-    if not (folder / "payments.parquet").exists():
-        prepare(folder, decisions)
-    table = pd.read_parquet(folder / "payments.parquet")
+def speed_rows(bench):
+    folder, decisions = bench.small.copy(), bench.scaled(1_000_000, 10_000)
+    table = prepare(folder, pd.read_parquet(bench.small.past()), decisions)
     rows = json.loads(
         table.assign(time=table["time"].max()).to_json(None, orient="records", date_format="iso")
     )
     payments = (rows[n % len(rows)] | {"transaction_id": f"L{n}"} for n in count(time.time_ns()))
     pages, scores = defaultdict(list), {"stopped": [], "at work": []}
     with ExitStack() as stack:
-        (scorer, _), (desk, process) = start(stack, folder, "serve"), start(stack, folder, "desk")
+        scorer, scoring = start(stack, folder, "serve")
+        desk, process = start(stack, folder, "desk")
         latencies(scorer, payments)
-        work(desk, process, defaultdict(list))
-        for _ in range(ROUNDS):
+        work(desk, defaultdict(list))
+        for _ in range(bench.scaled(ROUNDS)):
             process.suspend()
             try:
                 scores["stopped"] += latencies(scorer, payments)
@@ -130,22 +122,20 @@ def main(folder, decisions):
 
             def investigate(done=done):
                 while not done.wait(1):
-                    work(desk, process, pages)
+                    work(desk, pages)
 
             (investigator := threading.Thread(target=investigate)).start()
             scores["at work"] += latencies(scorer, payments)
             done.set()
             investigator.join()
-        print(f"The desk holds {process.memory_info().rss / 1e6:,.0f} MB.")
+        desk_memory, scorer_memory = high_water(process.pid), high_water(scoring.pid)
+    given = f"{decisions:,} decisions, {decisions // REVIEWED:,} cases"
     for name, seconds in pages.items():
-        wall, cpu = 1000 * np.array(seconds).T
-        print(
-            f"{name}: median {np.median(wall):.0f} ms, most {wall.max():.0f}; CPU {cpu.mean():.0f}"
+        with bench.row(f"The desk, the median page: {name}", given) as row:
+            row.ours = Measured(float(np.median(seconds)), desk_memory)
+            row.note = f"at most {1000 * max(seconds):.0f} ms"
+    with bench.row("HTTP, p99, with the desk at work", given, "with the desk stopped") as row:
+        row.peer, row.ours = (
+            Measured(float(np.quantile(seconds, 0.99)), scorer_memory)
+            for seconds in scores.values()
         )
-    for name, seconds in scores.items():
-        p50, p99 = 1000 * np.percentile(seconds, [50, 99])
-        print(f"The scorer, with the desk {name}: p50 {p50:.2f} ms, p99 {p99:.2f}")
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else 1_000_000)

@@ -1,19 +1,19 @@
 """Requests a second, and p99, for one and two scorers on PostgreSQL behind HAProxy.
 
-python benchmarks/failover.py WORKSPACE     one trained on `fraudops simulate`; a copy is used
+python benchmarks/bench.py --only replicas
 """
 
 import json
 import os
-import shutil
 import sys
-import tempfile
 import time
+from contextlib import ExitStack
 from itertools import count, islice
 from pathlib import Path
+from unittest.mock import patch
 
-import psutil
-from serving import WARMING, exchange, latency
+from measure import Measured, high_water
+from serving import WARMING, exchange, latency, ours
 
 import fraudops
 from fraudops.ledger.store import Ledger
@@ -22,7 +22,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from replicas import Site, running_postgres
 from support import records
 
-REQUESTS, CLIENTS = 2000, 16
+REQUESTS, CLIENTS = 4000, 16
 
 
 def payments(workspace):
@@ -33,28 +33,29 @@ def payments(workspace):
         yield json.dumps(rows[number % len(rows)] | {"transaction_id": f"n{number}"}).encode()
 
 
-def cpu_seconds(site):
-    return sum(sum(psutil.Process(p.pid).cpu_times()[:2]) for p in site.scorers.values())
+def loaded(port, scorers, bodies, requests):
+    """The seconds a request, and the scorers' memory. Its fact `note` says more."""
+    list(exchange(port, "/score", islice(bodies, WARMING), CLIENTS))
+    sent, began = list(islice(bodies, requests)), time.perf_counter()
+    answered = list(exchange(port, "/score", sent, CLIENTS))
+    seconds = (time.perf_counter() - began) / requests
+    note = f"{1 / seconds:,.0f} a second, {latency(answered)}"
+    return Measured(seconds, sum(high_water(scorer.pid) for scorer in scorers), {"note": note})
 
 
-def main(root):
-    with tempfile.TemporaryDirectory() as folder, running_postgres() as postgres:
-        workspace = fraudops.Workspace(shutil.copytree(root, Path(folder, "w"), symlinks=True))
-        os.environ["FRAUDOPS_TEAM_DECISIONS_DATABASE"] = postgres.new_database()
-        bodies = payments(workspace)
-        with Site(workspace) as site:
-            for replica in range(2):
-                site.start(replica)
+def speed_rows(bench):
+    size, requests = bench.small, bench.scaled(REQUESTS, 400)
+    alone, shared = (fraudops.Workspace(size.copy()) for _ in range(2))
+    with ours(alone) as (port, process, _):
+        on_sqlite = loaded(port, [process], payments(alone), requests)
+    with ExitStack() as stack:
+        database = stack.enter_context(running_postgres()).new_database()
+        stack.enter_context(patch.dict(os.environ, FRAUDOPS_TEAM_DECISIONS_DATABASE=database))
+        site, bodies = stack.enter_context(Site(shared)), payments(shared)
+        for number, scorers in enumerate(["one scorer", "two scorers"]):
+            work = f"HTTP, a request, with {CLIENTS} asking {scorers} on PostgreSQL behind HAProxy"
+            with bench.row(work, size.name, "one on SQLite") as row:
+                site.start(number)
                 time.sleep(2)  # for the proxy to notice
-                list(exchange(site.port, "/score", islice(bodies, WARMING), CLIENTS))
-                sent = list(islice(bodies, REQUESTS))
-                began, used = time.perf_counter(), cpu_seconds(site)
-                answered = list(exchange(site.port, "/score", sent, CLIENTS))
-                rate = REQUESTS / (time.perf_counter() - began)
-                each = 1000 * (cpu_seconds(site) - used) / REQUESTS
-                print(f"{replica + 1}: {rate:,.0f} a second, {latency(answered)}; ", end="")
-                print(f"{each:.2f} ms of the scorers' CPU a request", flush=True)
-
-
-if __name__ == "__main__":
-    main(sys.argv[1])
+                row.ours = loaded(site.port, site.scorers.values(), bodies, requests)
+                row.peer, row.note = on_sqlite, row.ours.facts["note"]

@@ -96,6 +96,13 @@ class Input:
         self.training()
         return self.root
 
+    @once
+    def default_run(self):
+        """A workspace of its own, with the champion that the default settings give."""
+        cli("init", root := self.folder / "default", "--data", self.past())
+        cli("-C", root, "run")
+        return root
+
     def copy(self):
         return copy(self.workspace(), Path(tempfile.mkdtemp(dir=self.folder), "workspace"))
 

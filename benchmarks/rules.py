@@ -1,73 +1,51 @@
 """Rules and limits: what they cost a request, whether limits hold, and what suggestions recover.
 
-python benchmarks/rules.py speed|limits|suggest DIR [--seed N]     `limits` needs FRAUDOPS_DATA
+python benchmarks/rules.py limits|suggest DIR [--seed N]     `limits` needs FRAUDOPS_DATA
+python benchmarks/bench.py --only rules
 
 DIR is for scratch workspaces.
 """
 
 import argparse
-import http.client
-import json
 import os
-import time
-from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import yaml
-from live import (
-    DAY,
-    FRAUD_COST,
-    REVIEW_COST,
-    WEEK,
-    copy_of,
-    handbook,
-    records,
-    saved,
-    serving,
-    trained,
-)
+from live import DAY, FRAUD_COST, REVIEW_COST, WEEK, copy_of, handbook, saved, trained
+from serving import in_turn
 from sklearn.tree import DecisionTreeClassifier
 
 import fraudops
 
-LABELS = ["is_fraud", "label_time"]
+FORMS = [
+    "amount > {n}00 AND category = 'travel' AND abroad = 1",
+    "card_id.count_1h >= {n} AND amount < 5",
+    "fraud_probability > 0.{n} AND merchant_id.frauds_7d >= {n} AND channel = 'online'",
+    "card_id.amount_sum_2d > {n}00 OR card_id.count_10m > {n}",
+]
+LOOKUPS = ["in_list(card_id, 'stolen')", "in_list(merchant_id, 'stolen')"]
 
 
-def speed(folder, seed):
-    """Each payment goes in turn to a scorer without rules, and to one with 50 and a long list."""
-    table = fraudops.simulate(60_000, seed=seed)
-    origin = trained(folder / f"small-{seed}", table[:56_000], trials=1)
-    plain, ruled = copy_of(origin, "plain"), copy_of(origin, "ruled")
-    forms = [
-        "amount > {n}00 AND category = 'travel' AND abroad = 1",
-        "card_id.count_1h >= {n} AND amount < 5",
-        "fraud_probability > 0.{n} AND merchant_id.frauds_7d >= {n} AND channel = 'online'",
-        "card_id.amount_sum_2d > {n}00 OR card_id.count_10m > {n}",
-    ]
-    conditions = [form.format(n=n) for n in range(10, 22) for form in forms]
-    conditions += ["in_list(card_id, 'stolen')", "in_list(merchant_id, 'stolen')"]
+def give_rules(workspace, count, entries):
+    """Two of them look up a list of this many entries. Some read a window that no model does."""
+    conditions = [form.format(n=n) for n in range(10, 10 + count) for form in FORMS]
+    conditions = conditions[: count - len(LOOKUPS)] + LOOKUPS
     rules = [{"name": f"r{n}", "when": when, "then": "review"} for n, when in enumerate(conditions)]
-    plain.layout.rules.write_text("")
-    ruled.layout.rules.write_text(yaml.safe_dump(rules))
-    started = time.perf_counter()
-    ruled.lists.add("stolen", (f"X{n:07d}" for n in range(1_000_000)))
-    print(f"a million entries were added in {time.perf_counter() - started:.1f} s")
-    with ExitStack() as stack:
-        ports = [stack.enter_context(serving(w)).base_url.port for w in (plain, ruled)]
-        scorers, seconds = [http.client.HTTPConnection("127.0.0.1", p) for p in ports], []
-        for body in map(json.dumps, records(table[56_000:].drop(columns=LABELS))):
-            for scorer in scorers:
-                started = time.perf_counter()
-                scorer.request(
-                    "POST", "/score", body.encode(), {"Content-Type": "application/json"}
-                )
-                assert b"fraud_probability" in scorer.getresponse().read()
-                seconds.append(time.perf_counter() - started)
-    without, with_rules = 1000 * np.median(np.reshape(seconds, (-1, 2))[500:], axis=0)
-    added = with_rules / without - 1
-    print(f"median {without:.3f} ms without rules, {with_rules:.3f} with: {added:+.0%}")
+    workspace.layout.rules.write_text(yaml.safe_dump(rules))
+    workspace.lists.add("stolen", (f"X{n:07d}" for n in range(entries)))
+
+
+def speed_rows(bench):
+    size, entries = bench.small, bench.scaled(1_000_000, 1000)
+    work = f"HTTP, the median request, with 50 rules and a list of {entries:,}"
+    with bench.row(work, size.name, "without rules") as row:
+        plain, ruled = (fraudops.Workspace(size.copy()) for _ in range(2))
+        plain.layout.rules.write_text("")
+        give_rules(ruled, 50, entries)
+        new = pd.read_parquet(size.future())[: bench.scaled(4000, 500)]
+        row.ours, row.peer = in_turn({"ruled": (ruled, new), "plain": (plain, new)}).values()
 
 
 def limits(folder, seed):
@@ -136,7 +114,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    runs = {run.__name__: run for run in (speed, limits, suggest)}
+    runs = {run.__name__: run for run in (limits, suggest)}
     parser.add_argument("run", choices=runs)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--seed", type=int, default=0)

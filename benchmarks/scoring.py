@@ -1,4 +1,4 @@
-"""Batch scoring through each door, beside the same LightGBM model on ready features."""
+"""Batch scoring through each door, beside the same LightGBM models on ready features."""
 
 from pathlib import Path
 
@@ -22,13 +22,13 @@ def speed_rows(bench):
 
         with bench.row("`score`, file to file", given, "LightGBM, file to file", **TARGETS) as row:
             row.ours = whole = cli("-C", root, "score", new, "-o", scores)
-            row.peer = call(bare_files, model["file"], ready, bare)
+            row.peer = call(bare_files, model["files"], ready, bare)
             expected = pd.read_parquet(scores)["fraud_probability"].to_numpy()
             # Calibration keeps the order, so one model on one set of features ranks alike.
             ranked = expected[np.argsort(pd.read_parquet(bare)["margin"].to_numpy())]
             row.require((np.diff(ranked) > -1e-9).all(), "the two sides rank the rows differently")
         with bench.row("`score`, file to file", given, "LightGBM's `predict`", **TARGETS) as row:
-            row.ours, row.peer = whole, (alone := call(bare_predict, model["file"], ready))
+            row.ours, row.peer = whole, (alone := call(bare_predict, model["files"], ready))
         for work, door in {"`Workspace.score`": api, "`mlflow.pyfunc`'s `predict`": pyfunc}.items():
             with bench.row(work, given, "LightGBM's `predict`") as row:
                 row.ours, row.peer = call(door, root, new, scores), alone
@@ -38,7 +38,7 @@ def speed_rows(bench):
 
 
 def champion(workspace, table):
-    """The champion's one model, its folder, and these rows' features as that model takes them."""
+    """The champion, its folder, and these rows' features."""
     from fraudops.detector import context
     from fraudops.detector.detector import Detector
     from fraudops.features import matrix
@@ -48,38 +48,44 @@ def champion(workspace, table):
     layout = workspace.layout
     folder = Registry.load(layout).require("champion").folder(layout)
     detector, ledger = Detector.load(folder), Ledger(layout.ledger)
-    spec, ((name, member),) = detector.manifest.spec, detector.members.items()
-    table = context.typed(table, spec, None, spec.roles.notation)
+    spec = detector.manifest.spec
+    table = context.typed(table, spec, ledger, spec.roles.notation)
     placed = context.place(table, spec, ledger)
-    features = matrix.build(spec, table, placed.history, placed.rows)
-    return member.model, folder / name, member.encoder.transform(features)
+    return detector, folder, matrix.build(spec, table, placed.history, placed.rows)
 
 
 def make_ready(root, new, ready):
+    """Write the features as the champion's one member takes them. It may be a bag of models."""
     import pandas as pd
 
-    _, folder, x = champion(fraudops.Workspace(root), pd.read_parquet(new))
+    detector, folder, features = champion(fraudops.Workspace(root), pd.read_parquet(new))
+    (member,) = detector.members.values()
+    x = member.encoder.transform(features)
     pd.DataFrame(x).rename(columns=str).to_parquet(ready, index=False)
-    return {"file": str(folder / "lightgbm.txt"), "rows": len(x)}
+    return {"files": [*map(str, folder.rglob("lightgbm.txt"))], "rows": len(x)}
 
 
-def _bare(model, ready):
+def _bare(models, ready):
     import lightgbm
     import pandas as pd
 
-    booster, x = lightgbm.Booster(model_file=model), pd.read_parquet(ready).to_numpy()
-    return lambda x: booster.predict(x, raw_score=True), x
+    bag = [lightgbm.Booster(model_file=model) for model in models]
+
+    def predict(x):
+        return np.mean([booster.predict(x, raw_score=True) for booster in bag], axis=0)
+
+    return predict, pd.read_parquet(ready).to_numpy()
 
 
-def bare_files(model, ready, out):
+def bare_files(models, ready, out):
     import pandas as pd
 
-    predict, x = _bare(model, ready)
+    predict, x = _bare(models, ready)
     pd.DataFrame({"margin": predict(x)}).to_parquet(out)
 
 
-def bare_predict(model, ready):
-    predict, x = _bare(model, ready)
+def bare_predict(models, ready):
+    predict, x = _bare(models, ready)
     x = np.ascontiguousarray(x)
     predict(x[:100])
     return {"seconds": best(lambda: predict(x))[0]}

@@ -17,7 +17,7 @@ import tempfile
 import threading
 import time
 import urllib.request
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import inputs
@@ -29,6 +29,7 @@ import tasks
 from measure import BIN, Measured, free_port, high_water
 
 import fraudops
+from fraudops.features.matrix import Features
 from fraudops.ledger.store import Ledger
 from fraudops.registry.versions import Registry
 
@@ -36,6 +37,7 @@ LAST_WEEK = "2018-08-29"
 LEFT_OUT = ["TX_FRAUD", "TX_FRAUD_SCENARIO"]
 CLIENTS = (1, 16)
 WARMING = 300  # requests that aren't timed
+TURN = 25  # requests that a side gets at a time, where several take turns
 
 
 def handbook():
@@ -125,19 +127,26 @@ def prepare(folder):
 
 
 def bare(workspace, table, folder):
-    """The champion's own model for MLflow to serve, and its features ready made."""
+    """All the champion's models for MLflow to serve, and the requests, with features ready made.
+
+    A category is sent as its place among the known hashes, which JSON's numbers can't hold.
+    """
     import mlflow
 
-    class Margin(mlflow.pyfunc.PythonModel):
-        def __init__(self, model):
-            self.model = model
+    class Models(mlflow.pyfunc.PythonModel):
+        def __init__(self, detector, hashes, numbers):
+            self.detector, self.hashes, self.numbers = detector, hashes, numbers
 
         def predict(self, context, model_input, params=None):
-            return self.model.margin(np.asarray(model_input, np.float32))
+            numbers, places = np.hsplit(np.asarray(model_input, np.float32), [self.numbers])
+            return self.detector.probability(Features(numbers, self.hashes[places.astype(int)]))
 
-    model, _, x = scoring.champion(workspace, table)
-    mlflow.pyfunc.save_model(folder, python_model=Margin(model), pip_requirements=[])
-    return [json.dumps({"inputs": [row]}).encode() for row in x.astype(float).round(6).tolist()]
+    detector, _, features = scoring.champion(workspace, table)
+    hashes, places = np.unique(features.categories, return_inverse=True)
+    models = Models(detector, hashes, features.numbers.shape[1])
+    mlflow.pyfunc.save_model(folder, python_model=models, pip_requirements=[])
+    rows = np.hstack([features.numbers, places]).astype(float).round(6).tolist()
+    return [json.dumps({"inputs": [row]}).encode() for row in rows]
 
 
 def side_by_side(workspace, table):
@@ -158,23 +167,51 @@ def side_by_side(workspace, table):
 
 
 def speed_rows(bench):
-    from scipy.stats import spearmanr
-
     for size in bench.sizes:
-        table = pd.read_parquet(size.future())[: WARMING + bench.scaled(6000, 400)]
-        both = inputs.once(lambda s=size, t=table: side_by_side(fraudops.Workspace(s.copy()), t))
-        for clients in CLIENTS:
-            work = f"HTTP, a request, with {clients} asking"
-            with bench.row(work, size.name, "`mlflow models serve`", 2, 5) as row:
-                own, peer = both()[clients]
-                row.ours, row.peer = (Measured(side.seconds, side.memory) for side in (own, peer))
-                row.note = latency(own.facts["answered"])
-                # One client's answers are in order. Calibration keeps a model's ranks.
-                own, peer = ([json.loads(a) for _, a in s.facts["answered"]] for s in both()[1])
-                scores = [a["fraud_probability"] for a in own], [a["predictions"][0] for a in peer]
-                row.require(spearmanr(*scores)[0] > 0.999, "the two sides rank differently")
+        both = http_rows(bench, size, size.copy, "HTTP, a request", {1: (2, 5), 16: (2, 5)})
         with bench.row("`serve`, until it answers", size.name, "`mlflow models serve`") as row:
             row.ours, row.peer = (Measured(s.facts["ready"], s.memory) for s in both()[1])
+
+
+def http_rows(bench, size, root, work, targets):
+    """A row for each number of clients, which `targets` gives with its floor and its goal.
+
+    `root()` is a workspace to serve. It returns a call that gives `side_by_side`'s result.
+    """
+    from scipy.stats import spearmanr
+
+    table = pd.read_parquet(size.future())[: WARMING + bench.scaled(6000, 400)]
+    both = inputs.once(lambda: side_by_side(fraudops.Workspace(root()), table))
+    for clients, (floor, goal) in targets.items():
+        named = (f"{work}, with {clients} asking", size.name, "`mlflow models serve`")
+        with bench.row(*named, floor, goal) as row:
+            own, peer = both()[clients]
+            row.ours, row.peer = (Measured(side.seconds, side.memory) for side in (own, peer))
+            row.note = latency(own.facts["answered"])
+            # One client's answers are in order. Only ours count the declines among them.
+            own, peer = ([json.loads(a) for _, a in s.facts["answered"]] for s in both()[1])
+            scores = [a["fraud_probability"] for a in own], [a["predictions"][0] for a in peer]
+            row.require(spearmanr(*scores)[0] > 0.999, "the two sides rank differently")
+    return both
+
+
+def in_turn(sides):
+    """Each side's median request. `sides` names workspaces, each with the rows to send it.
+
+    They take turns every few requests, so that a change in the machine's speed falls on all.
+    """
+    seconds = {name: [] for name in sides}
+    requests = {name: bodies(rows) for name, (_, rows) in sides.items()}
+    with ExitStack() as stack:
+        servers = {name: stack.enter_context(ours(own)) for name, (own, _) in sides.items()}
+        for first in range(0, min(map(len, requests.values())), TURN):
+            for name, (port, *_) in servers.items():
+                answers = exchange(port, "/score", requests[name][first : first + TURN])
+                seconds[name] += [taken for taken, _ in answers]
+        return {
+            name: Measured(float(np.median(seconds[name][WARMING:])), high_water(process.pid))
+            for name, (_, process, _) in servers.items()
+        }
 
 
 def parity(workspace, week):
