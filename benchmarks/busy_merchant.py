@@ -67,7 +67,7 @@ def timings(rows):
         }
 
     labelled = {shop: older.index[older["shop"] == shop] for shop in SHOPS.values()}
-    store.stranger()
+    store.rehearse(builder.history, builder.start({}, np.zeros(1, int))[1])
     for number in range(TURNS):
         for merchant in SHOPS:
             for name, work in turn(merchant, DAYS * DAY + number * 30 * SECOND).items():

@@ -13,7 +13,7 @@ from fraudops.config.layout import read_json, write_json
 from fraudops.features.encoding import Encoder
 from fraudops.features.matrix import Features
 
-_BLOCK = 16_384
+_BLOCK = 4096  # rows, whose encoded features stay in the cache
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,7 @@ class Member:
     others: tuple[models.Model, ...] = ()  # the rest of a bag, whose margins are averaged
 
     def margin(self, features: Features) -> np.ndarray:
+        """Each row's log-odds of fraud, before calibration."""
         if 0 < len(features) <= _BLOCK:
             x = self.encoder.transform(features)
             total = sum((model.margin(x) for model in self.others), self.model.margin(x))

@@ -19,8 +19,9 @@ from fraudops.features.matrix import Features
 from fraudops.features.spec import FeatureSpec
 
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
-_SPANS = (("days", 86_400), ("hours", 3600), ("minutes", 60), ("seconds", 1))
+_SPANS = (("days", 86_400), ("hours", 3600), ("minutes", 60))
 _CELLS_AT_ONCE = 10_000_000
+_MOST_REASONS = 3
 
 Scorer = Callable[[Features], np.ndarray]
 Words = Sequence[Sequence[object]]
@@ -45,6 +46,12 @@ class Typical(Strict):
 
 
 class Explainer:
+    """Reasons for one detector's scores.
+
+    Attributes:
+        topics: Their names, in the order of `effects`' columns.
+    """
+
     def __init__(self, spec: FeatureSpec, typical: Typical) -> None:
         self._features, self._split = spec.features(), len(typical.numbers)
         self.topics = list(dict.fromkeys(feature.topic for feature in self._features))
@@ -52,12 +59,18 @@ class Explainer:
         if spec.roles.names:
             self._features = [_displayed(feature, spec.roles.names) for feature in self._features]
         self._places = {feature.name: index for index, feature in enumerate(self._features)}
-        self._members = [np.flatnonzero(topic == number) for number in range(len(self.topics))]
+        # As [topic, member]. A topic with fewer features than the largest repeats its own.
+        members = [np.flatnonzero(topic == number) for number in range(len(self.topics))]
+        self._members = np.array([np.resize(own, max(map(len, members))) for own in members])
+        bases = [self._places[feature.rests_on or feature.name] for feature in self._features]
+        self._bases = np.array(bases)  # the feature that each rests on, or itself
         # As [variant, row, feature]. The first variant is the row as it is.
         self._replaced = (topic == np.arange(-1, len(self.topics))[:, None])[:, None]
         numbers, categories = typical.numbers, typical.categories
         self._usual = Features(np.array(numbers, np.float32), np.array(categories, np.uint64))
-        self._centre, self._spreads = np.arcsinh(numbers), np.array(typical.spreads)
+        # A category's value is taken as 0, which makes it one spread from the centre.
+        self._centre = np.append(np.arcsinh(numbers), np.ones(len(categories)))
+        self._spreads = np.append(typical.spreads, np.ones(len(categories)))
 
     def effects(self, logit: Scorer, rows: Features) -> np.ndarray:
         """Each topic's effect on each row, as [row, topic]."""
@@ -78,28 +91,41 @@ class Explainer:
 
     def explain(self, logit: Scorer, rows: Features, words: Words) -> list[str]:
         """Up to three reasons a row, the strongest first. `words` are its raw categories."""
-        oddness = np.abs(np.arcsinh(rows.numbers) - self._centre) / self._spreads
-        oddness[np.isnan(oddness)] = np.inf
-        oddness = np.concatenate([oddness, np.ones(rows.categories.shape)], axis=1)
-
-        def reason(row: int, topic: int) -> str:
-            index = self._members[topic][oddness[row, self._members[topic]].argmax()]
-            feature = self._features[index]
-            if feature.rests_on:
-                place = self._places[feature.rests_on]
-                if words_for_never := _never(self._features[place], rows.numbers.item(row, place)):
-                    return words_for_never
-            if index < self._split:
-                return _sentence(feature, rows.numbers.item(row, index))
-            word = words[row][index - self._split]
-            return f"{feature.before} {word if isinstance(word, str) else 'missing'}"
-
+        effects, row = self.effects(logit, rows), np.arange(len(rows))[:, None]
+        topics = np.argsort(-effects, axis=1, kind="stable")[:, :_MOST_REASONS]
+        values = np.concatenate([rows.numbers, np.zeros(rows.categories.shape, np.float32)], axis=1)
+        quoted = self._oddest(values, topics)
+        found = (
+            effects[row, topics] > 0,
+            quoted,
+            values[row, quoted],
+            values[row, self._bases[quoted]],
+        )
         explained = []
-        for row, effect in enumerate(self.effects(logit, rows)):
-            strongest = [t for t in np.argsort(-effect, kind="stable")[:3] if effect[t] > 0]
-            reasons = [reason(row, topic) for topic in strongest]
+        for own_words, *own in zip(words, *(part.tolist() for part in found), strict=True):
+            reasons = [
+                self._reason(index, value, base_value, own_words)
+                for counts, index, value, base_value in zip(*own, strict=True)
+                if counts
+            ]
             explained.append("; ".join(reasons) or "nothing is unusual, but much money is at stake")
         return explained
+
+    def _oddest(self, values: np.ndarray, topics: np.ndarray) -> np.ndarray:
+        """For each of each row's topics, the feature that is furthest from the typical one."""
+        members = self._members[topics]
+        own = values[np.arange(len(values))[:, None, None], members]
+        oddness = np.abs(np.arcsinh(own) - self._centre[members]) / self._spreads[members]
+        oddness[np.isnan(oddness)] = np.inf
+        return self._members[topics, oddness.argmax(axis=2)]
+
+    def _reason(self, index: int, value: float, base_value: float, words: Sequence[object]) -> str:
+        feature = self._features[index]
+        if index >= self._split:
+            word = words[index - self._split]
+            return f"{feature.before} {word if isinstance(word, str) else 'missing'}"
+        base = feature.rests_on and self._features[self._places[feature.rests_on]]
+        return (base and _never(base, base_value)) or _sentence(feature, value)
 
 
 def _displayed(feature: Feature, names: Mapping[str, str]) -> Feature:
@@ -131,15 +157,17 @@ def _never(feature: Feature, value: float) -> str | None:
 def _sentence(feature: Feature, value: float) -> str:
     if words := _never(feature, value):
         return words
-    if np.isnan(value):
+    if math.isnan(value):
         return f"{feature.topic} is missing"
     return " ".join(filter(None, [feature.before, _quantity(value, feature.unit), feature.after]))
 
 
 def _quantity(value: float, unit: str) -> str:
     if unit == "seconds":
-        name, length = next((span for span in _SPANS if value >= 2 * span[1]), _SPANS[-1])
-        return f"{value / length:.0f} {name}"
+        for name, length in _SPANS:
+            if value >= 2 * length:
+                return f"{value / length:.0f} {name}"
+        return f"{value:.0f} seconds"
     if unit == "share":
         return f"{value:.0%}"
     if unit == "weekday":

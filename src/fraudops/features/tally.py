@@ -4,7 +4,7 @@ Distinct values have no running total. So a tally's windows move from row to row
 busy entity keeps its tally from one request to the next.
 """
 
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,12 +28,12 @@ class Tally(NamedTuple):
     trail: Array
     spans: Array
 
-    @classmethod
-    def empty(cls, rows: int, windows: int) -> Self:
-        """With room for an entity of this many rows, and this many windows."""
-        values = np.zeros((places(rows), COUNTS + windows), np.int32)
-        spans = np.zeros((windows, 3), np.int64)
-        return cls(values, np.empty((rows, 2), np.int32), spans)
+
+@compiled
+def empty(rows: int, windows: int) -> Tally:
+    """With room for an entity of this many rows, and this many windows."""
+    values = np.zeros((places(rows), COUNTS + windows), np.int32)
+    return Tally(values, np.empty((rows, 2), np.int32), np.zeros((windows, 3), np.int64))
 
 
 @inlined

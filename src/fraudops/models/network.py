@@ -8,6 +8,7 @@ narrower ones are masks: every trial then fits the same compiled loop.
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -128,19 +129,24 @@ class Network(Model):
         return self._run(self.forward, x)
 
     @classmethod
-    def padded(cls, x: np.ndarray) -> np.ndarray:
-        zeros = np.zeros((len(x), -x.shape[1] % cls.column_multiple), x.dtype)
-        return np.concatenate((x, zeros), axis=1)
+    def padded(cls, x: np.ndarray, dtype: type | None = None) -> np.ndarray:
+        wide = np.zeros((len(x), round_up(x.shape[1], cls.column_multiple)), dtype or x.dtype)
+        wide[:, : x.shape[1]] = x
+        return wide
 
     def _run(self, layers: Callable[..., Tensor], x: np.ndarray, rows: int = 255) -> np.ndarray:
-        (steps, width), used = self.sequence.tolist(), self.used
-        run = Pass(np, _sigmoid, self._activate, self._moments, used, used, (steps, width))
-        # In double precision, so that a row's score doesn't depend on the rows beside it.
         blocks = (x[first : first + rows] for first in range(0, max(len(x), 1), rows))
+        (steps, width), (weights, used) = self.sequence.tolist(), self._doubled
+        run = Pass(np, _sigmoid, self._activate, self._moments, used, used, (steps, width))
         with np.errstate(all="ignore"):  # a diverged network gives NaN, which callers check for
-            return np.concatenate(
-                [layers(self.weights, self.padded(block).astype(float), run) for block in blocks]
-            )
+            outputs = [layers(weights, self.padded(block, float), run) for block in blocks]
+        return np.concatenate(outputs) if len(outputs) > 1 else outputs[0]
+
+    @cached_property
+    def _doubled(self) -> tuple[Weights, np.ndarray]:
+        """In double precision, so that a row's score doesn't depend on the rows beside it."""
+        weights = {name: values.astype(float) for name, values in self.weights.items()}
+        return weights, self.used.astype(float)
 
     def _moments(self, layer: str, z: np.ndarray) -> np.ndarray:
         if (name := f"moments_{layer}") not in self.weights:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fraudops.features.grouping import Grouped, as_bits, counted
-from fraudops.features.history import HistoryFeatures
+from fraudops.features.history import Blocks, HistoryFeatures
 from fraudops.ledger.history import History
 from fraudops.ledger.labels import FOREVER, Labels, when_known
 from fraudops.ledger.records import Records
@@ -157,9 +157,13 @@ class FeatureStore:
             if tracks.grouping.labelled:
                 self._relabel(tracks.of(facts), before, after)
 
-    def stranger(self) -> list[Grouped]:
-        """A row without any history, in slot 0. It touches nothing that requests use."""
-        return [tracks.rehearsal() for tracks in self._tracks]
+    def rehearse(self, features: HistoryFeatures, blocks: Blocks) -> None:
+        """Fill slot 0 for a row without any history, in each way that a request might.
+
+        So no request waits for a kernel to be compiled. It touches nothing that requests use.
+        """
+        for long in (False, True):
+            features.fill([tracks.rehearsal(long) for tracks in self._tracks], blocks)
 
     def _warm_up(self) -> None:
         """Work out the busy tracks' totals and tallies, which their first requests would await."""

@@ -73,9 +73,7 @@ class Reloader:
             for live in filter(None, (state.champion, state.shadow)):
                 _rehearse(live)
             for own in state.rules.features:  # a kernel may have yet to be compiled
-                own.builder.history.fill(
-                    own.store.stranger(), own.builder.start({}, np.zeros(1, int))[1]
-                )
+                own.store.rehearse(own.builder.history, own.builder.start({}, np.zeros(1, int))[1])
             return state
 
         if self.shadow:
@@ -177,7 +175,7 @@ def _rehearse(live: LoadedDetector) -> None:
     """Prove that a detector scores and explains, and load whatever that takes, before it serves."""
     names = (*live.spec.numbers, *live.spec.dates, *live.spec.categories)
     features, blocks = live.builder.start({name: np.zeros(1) for name in names}, np.zeros(1, int))
-    live.builder.history.fill(live.store.stranger(), blocks)
+    live.store.rehearse(live.builder.history, blocks)
     words = [[None] * len(live.spec.categories)]
     live.detector.explain(features, words)
     # Trees take one row in one way, and many in another.

@@ -5,6 +5,7 @@ so the work doesn't grow with its length. What comes late moves the items after 
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -100,7 +101,7 @@ class Track:
             others,
             grouped_labels,
             measures,
-            sums.tallies,
+            self._kept.tallies if self._kept else None,
         )
 
     def _rows_change(self, place: int) -> None:
@@ -201,15 +202,16 @@ class Tracks:
     def empty(self) -> Track:
         return Track(self, self._order[:0], self._label_order[:0])
 
-    def rehearsal(self) -> Grouped:
-        """One row without a history. Whatever a request or a label calls is compiled by then."""
+    def rehearsal(self, long: bool) -> Grouped:
+        """One row without a history, as a long or a short track gives it. It has every change to
+        a track compiled."""
         track, row = self.empty(), np.zeros(len(self.fields), np.int64)
         labels = [np.full(PAID + 1, time) for time in (0, 1)]
         track.relabel([], labels)
         track.relabel(labels, [])
         track.add(row)
-        tally.rewind(*tally.Tally.empty(1, 1), 0)
-        return track.grouped(0, 0)
+        tally.rewind(*tally.empty(1, 1), 0)
+        return replace(track.grouped(0, 0), tallies={} if long else None)
 
     def busy(self, rows: int) -> list[Track]:
         """The tracks that have this many rows or more."""

@@ -18,6 +18,7 @@ from fraudops.features.tally import (
     START,
     Tally,
     count,
+    empty,
     place_of,
     places,
     rewind,
@@ -49,16 +50,21 @@ class Pairs(Kind):
         ]
 
     def fill(self, group: Grouped, out: np.ndarray) -> None:
-        kept, windows = group.tallies, len(self._lengths)
-        if kept is not None and self._key not in kept:
-            kept[self._key] = Tally.empty(len(group.time), windows)
-        tally = kept[self._key] if kept else Tally.empty(_most_rows(group.starts), windows)
-        _pairs(*group.rows, group.others[self._other], *tally, bool(kept), self._lengths, out)
+        codes, kept = group.others[self._other], group.tallies
+        if kept is None:
+            _pairs_afresh(*group.rows, codes, self._lengths, out)
+            return
+        if self._key not in kept:
+            kept[self._key] = empty(len(codes), len(self._lengths))
+        _pairs(*group.rows, codes, kept[self._key], True, self._lengths, out)
 
 
 @compiled
-def _most_rows(starts: Array) -> int:
-    return np.diff(starts).max()
+def _pairs_afresh(
+    starts: Array, wanted: Array, slot: Array, time: Array, codes: Array, windows: Array, out: Array
+) -> None:
+    tally = empty(np.diff(starts).max(), len(windows))
+    _pairs(starts, wanted, slot, time, codes, tally, False, windows, out)
 
 
 @compiled
@@ -68,9 +74,7 @@ def _pairs(
     slot: Array,
     all_times: Array,
     all_codes: Array,
-    table: Array,
-    trail: Array,
-    spans: Array,
+    tally: Tally,
     resumed: bool,
     windows: Array,
     out: Array,
@@ -78,8 +82,9 @@ def _pairs(
     """Seconds since this value was last seen, how often and in what share of the longest window it
     was, and the distinct values per window.
 
-    The three arrays from `table` on are a `Tally`. Unless it is `resumed`, each entity clears it.
+    Unless the tally is `resumed`, each entity clears it.
     """
+    table, trail, spans = tally
     longest = len(windows) - 1
     for entity in range(len(starts) - 1):
         first, end = starts[entity], starts[entity + 1]
