@@ -3,7 +3,8 @@
 import calendar
 from collections.abc import Collection
 from functools import cache, cached_property
-from typing import Any, Self
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,9 @@ from fraudops.config.settings import Strict
 from fraudops.features import matrix
 from fraudops.features.matrix import Features
 from fraudops.features.spec import STEP_WIDTH
+
+if TYPE_CHECKING:
+    from fraudops.features.encoding_passes import Plan
 
 # name: scikit-learn's class, and its attributes for the centre and the width
 SCALERS = {
@@ -25,6 +29,7 @@ SCALERS = {
 _LARGE = 5  # `minmax_large` leaves alone a column whose root mean square is less
 _MOST_ONE_HOT = 24
 _PARTS = 5
+_ROWS_AT_ONCE = 4096  # keeps the copies small
 _FEWEST_ROWS = 3  # rarer values are treated as unseen
 
 
@@ -69,14 +74,13 @@ class Category(Strict):
         """Whether the first column is a fraud rate."""
         return len(self.values) > _MOST_ONE_HOT and len(self.table[0]) == 2
 
-    @cached_property
-    def _arrays(self) -> tuple[np.ndarray, np.ndarray]:
-        return np.array([*self.values, 0], np.uint64), np.array(self.table, np.float32)
-
     def encode(self, hashes: np.ndarray) -> np.ndarray:
-        values, table = self._arrays
-        place = values[:-1].searchsorted(hashes)
-        return table[np.where(values[place] == hashes, place, -1)]
+        from fraudops.features.encoding_passes import look_up  # Numba is slow to load
+
+        table = np.array(self.table, np.float32)
+        encoded = np.empty((len(hashes), table.shape[1]), np.float32)
+        look_up(np.array(self.values, np.uint64), table.ravel(), hashes, encoded)
+        return encoded
 
 
 def _one_hot(values: np.ndarray) -> np.ndarray:
@@ -141,33 +145,55 @@ class Encoder(Strict):
             knees=size.where(size > 0).median().tolist(),
             categories=[category for category, _ in fitted],
         )
-        x = encoder._unscaled(features, [rows for _, rows in fitted])
+        x = encoder._unscaled(features)
+        for (first, end), (_, rows) in zip(
+            pairwise(encoder._plan.starts[:, 2]), fitted, strict=True
+        ):
+            x[:, first:end] = rows
         encoder = encoder.model_copy(update=_fit_scaler(recipe.scaler, x[::stride]))
         return encoder, encoder._scaled(x)
 
     def transform(self, features: Features) -> np.ndarray:
-        encoded = [c.encode(features.categories[:, n]) for n, c in enumerate(self.categories)]
-        x = self._scaled(self._unscaled(features, encoded))
+        """The rows as a model takes them: finite float32 numbers."""
+        x = self._scaled(self._unscaled(features))
         return x.take(self.selected, axis=1) if self.selected else x
 
     @cached_property
-    def _filling(self) -> tuple[np.ndarray, ...]:
-        numbers = (np.array(values, np.float32) for values in (self.fill, self.knees))
-        return *numbers, np.array(self.flagged, int), np.array(self.squashed, int)
+    def _plan(self) -> "Plan":
+        from fraudops.features.encoding_passes import Plan  # Numba is slow to load
+
+        tables = [np.array(category.table, np.float32) for category in self.categories]
+        sizes = [(len(table) - 1, table.size, table.shape[1]) for table in tables]
+        return Plan(
+            self.skip,
+            np.array(self.fill, np.float32),
+            np.array(self.flagged, np.int64),
+            np.array(self.squashed, np.int64),
+            np.array(self.knees, np.float32),
+            np.array([value for own in self.categories for value in own.values], np.uint64),
+            np.concatenate([np.empty(0, np.float32), *(table.ravel() for table in tables)]),
+            np.cumsum([(0, 0, len(self.fill) + len(self.flagged)), *sizes], axis=0),
+        )
 
     @cached_property
     def _scaling(self) -> np.ndarray:
         return np.array([self.centre, self.width], np.float32)
 
-    def _unscaled(self, features: Features, categories: list[np.ndarray]) -> np.ndarray:
-        (fill, knees, flagged, squashed), raw = self._filling, features.numbers[:, self.skip :]
-        missing = np.isnan(raw)
-        x = np.where(missing, fill, raw)
-        if len(flagged) or categories:
-            x = np.concatenate([x, missing[:, flagged], *categories], axis=1, dtype=np.float32)
-        for first in range(0, len(x) if len(squashed) else 0, 4096):  # keeps the copies small
-            block = x[first : first + 4096]
-            block[:, squashed] = np.arcsinh(block[:, squashed] / knees)
+    def _unscaled(self, features: Features) -> np.ndarray:
+        from fraudops.features.encoding_passes import lay_out, put_columns
+
+        plan = self._plan
+        if features.numbers.shape[1] != self.skip + len(self.fill):
+            raise ValueError("These features are not those that the encoder was fitted on.")
+        x = np.empty((len(features), plan.starts.item(-1)), np.float32)
+        for first in range(0, len(x), _ROWS_AT_ONCE):
+            rows = slice(first, first + _ROWS_AT_ONCE)
+            numbers = np.ascontiguousarray(features.numbers[rows], np.float32)
+            categories = np.ascontiguousarray(features.categories[rows], np.uint64)
+            ratios = np.empty((len(numbers), len(plan.squashed)), np.float32)
+            lay_out(plan, numbers, categories, x[rows], ratios)
+            if self.squashed:
+                put_columns(x[rows], plan.squashed, np.arcsinh(ratios, out=ratios))
         return x
 
     def _scaled(self, x: np.ndarray) -> np.ndarray:
