@@ -24,7 +24,9 @@ from support import (
 )
 
 import fraudops
+from fraudops.ledger.batch import Batch
 from fraudops.ledger.decided import DECISIONS
+from fraudops.ledger.store import Ledger
 from fraudops.serving.contract import Refused
 from fraudops.serving.queue import Queue
 from fraudops.serving.reloader import Reloader
@@ -151,7 +153,8 @@ def test_a_confirmed_fraud_raises_the_cards_next_score(server, future):
 
 def test_a_payment_older_than_the_windows_keeps_its_id_and_takes_its_chargeback(tmp_path):
     table = fraudops.simulate(6000, days=200, seed=2, fraud_rate=0.06)
-    workspace = make_small(tmp_path, table, trials=1)
+    workspace = make_small(tmp_path, table[:1000], trials=1)
+    workspace.ingest(table[1000:])
     workspace.run()
     old, unasked = records(table.query("is_fraud == 0").drop(columns=LABELS[1:])[:2])
     new = unasked | {"transaction_id": "new", "time": "2025-07-25T00:00:00"}
@@ -160,7 +163,7 @@ def test_a_payment_older_than_the_windows_keeps_its_id_and_takes_its_chargeback(
     ]
     with serving(workspace) as client:
         post(client, old | {"time": "2025-07-25T00:00:00"}, status=409)
-        assert post(client, old) == post(client, old)
+        assert (answer := post(client, old)) == post(client, old)
         assert post(client, chargebacks, "/labels") == {"labels": 2}
         client.process.kill()
     with serving(workspace) as client:  # which finds the labels in the log
@@ -172,6 +175,12 @@ def test_a_payment_older_than_the_windows_keeps_its_id_and_takes_its_chargeback(
     history = history_of(workspace)
     labels = [history.outcomes(history.time[-2] + late)[old["transaction_id"]] for late in (-1, 0)]
     assert (len(history), labels) == (6001, [0, 1])
+
+    Ledger(workspace.layout.ledger).append(Batch.empty(), dropped=1)  # as retention does
+    with serving(workspace) as client:
+        assert post(client, old) == answer
+        post(client, old | {"time": "2025-07-25T00:00:00"}, status=409)
+        post(client, chargebacks, "/labels", 404)
 
 
 def test_a_long_card_number_is_one_card_as_text_or_as_a_number(server, future):

@@ -1,5 +1,8 @@
 """A busy entity's track keeps its totals and tallies between requests, and no feature shows it."""
 
+import gc
+import weakref
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -73,3 +76,12 @@ def test_a_long_track_gives_batch_features_through_drafts_late_rows_and_reversal
             )
             store.label(str(target), Labels.of([(0, *labels[-1][1:])]))
         store.commit()
+
+    # The scorer seldom collects cycles, so a store that it replaces must go without that.
+    gc.disable()
+    try:
+        facts = weakref.ref(store.find("0").facts.base)
+        del store
+        assert facts() is None
+    finally:
+        gc.enable()

@@ -18,7 +18,17 @@ def table(
     reasons: np.ndarray,
     fired: list[str],
 ) -> pd.DataFrame:
-    """One row for each of the typed table's. `fired` names the rules that did."""
+    """One row for each of the typed table's.
+
+    Args:
+        manifest: The detector's.
+        typed: The rows, as they were scored.
+        scored: Their probabilities, amounts and weights.
+        terms: The prices and the rules that they were decided by.
+        decisions: Of the type `decided.DECIDED`.
+        reasons: Each row's, or "".
+        fired: For each row, the names of the rules that fired.
+    """
     saving = terms.prices.savings(decisions["decision"], scored.probability, scored.amount)
     return typed.loc[:, typed.columns == manifest.spec.roles.id].assign(
         fraud_probability=scored.probability,
@@ -28,11 +38,12 @@ def table(
         cause=causes(decisions, terms),
         rules=pd.array(fired, "str"),
         policy_version=terms.version,
-        expected_saving=saving * scored.weight + 0.0,
+        expected_saving=saving * scored.weight + 0.0,  # which turns -0.0 into 0.0
     )
 
 
 def causes(decisions: np.ndarray, terms: Terms) -> pd.api.extensions.ExtensionArray:
+    """Each decision's cause in words, such as "model" or "rule:stolen"."""
     codes, distinct = pd.factorize(decisions["rule"].astype(np.int64) * 256 + decisions["cause"])
     names = [rule.name for rule in terms.rules]
     words = [decided.cause_in_words(both % 256, both // 256, names) for both in distinct.tolist()]

@@ -20,8 +20,9 @@ class Blend(Strict):
     calibration: Calibration | None = None
 
     def logit(self, margins: Mapping[str, np.ndarray]) -> np.ndarray:
-        first, *rest = (p.share * p.calibration(margins[name]) for name, p in self.parts.items())
-        mean = sum(rest, first)
+        """From each part's margins, by its name."""
+        terms = [part.share * part.calibration(margins[name]) for name, part in self.parts.items()]
+        mean = sum(terms[1:], terms[0])
         return self.calibration(mean) if self.calibration else mean
 
     def probability(self, margins: Mapping[str, np.ndarray]) -> np.ndarray:

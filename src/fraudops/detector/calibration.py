@@ -40,6 +40,7 @@ class Calibration(Strict):
 
     @classmethod
     def fit(cls, margin: np.ndarray, label: np.ndarray, weight: np.ndarray) -> Self:
+        """The curve with the least weighted log loss on held-out rows."""
         from scipy.optimize import minimize
 
         knots = np.unique(np.quantile(margin[label == 1], [0.1, 0.25, 0.5])).tolist()

@@ -64,10 +64,13 @@ class Manifest(Strict):
 
 @dataclass(frozen=True)
 class Detector:
+    """A manifest, and the fitted pipelines that its blend names."""
+
     manifest: Manifest
     members: dict[str, Member]
 
     def logit(self, features: matrix.Features) -> np.ndarray:
+        """Each row's calibrated log-odds of fraud."""
         margins = {name: member.margin(features) for name, member in self.members.items()}
         return self.manifest.blend.logit(margins)
 
@@ -76,10 +79,12 @@ class Detector:
         return reasons.Explainer(self.manifest.spec, self.manifest.typical)
 
     def for_feed(self, roles: Roles) -> Self:
+        """With `Manifest.for_feed`'s manifest."""
         manifest = self.manifest.for_feed(roles)
         return self if manifest is self.manifest else replace(self, manifest=manifest)
 
     def probability(self, features: matrix.Features) -> np.ndarray:
+        """Each row's calibrated probability of fraud."""
         return sigmoid(self.logit(features))
 
     def explain(self, features: matrix.Features, words: reasons.Words) -> list[str]:

@@ -100,6 +100,7 @@ class Grouped:
 
 
 def counted(values: ArrayLike) -> np.ndarray:
+    """In ten-thousandths, and 0 where missing."""
     return kernels.counted(np.array(values, np.float64))
 
 

@@ -18,7 +18,13 @@ Blocks = Mapping[Key, np.ndarray]
 
 
 class HistoryFeatures:
-    """What a spec computes from history, worked out once."""
+    """What a spec computes from history, worked out once.
+
+    Attributes:
+        groupings: The ways in which rows are gathered: by each entity, then by `features.extra`.
+        coded: The columns whose values are told apart by `codes`.
+        horizon: How far back, in microseconds, a payment or a label can matter.
+    """
 
     def __init__(self, spec: FeatureSpec) -> None:
         self.spec, settings, amount = spec, spec.settings, spec.roles.amount
@@ -51,6 +57,7 @@ class HistoryFeatures:
             self.fill_one(number, group, blocks)
 
     def fill_one(self, number: int, group: Grouped, blocks: Blocks) -> None:
+        """Compute the blocks of the grouping with this number."""
         for key, kind in self._kinds[number].items():
             kind.fill(group, blocks[key])
 

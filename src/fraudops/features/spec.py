@@ -16,6 +16,8 @@ _WEEKDAY, _HOUR = "weekday", "hour"
 
 
 class FeatureSpec(Strict):
+    """Which features a detector has. `matrix.build` computes them."""
+
     roles: Roles
     settings: FeatureSettings
     kinds: dict[str, Kind]  # every column that the features read

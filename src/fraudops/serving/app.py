@@ -37,7 +37,11 @@ def is_loopback(host: str) -> bool:
 
 
 class App:
-    """FastAPI, but for the POSTs: its layers would add a third to the time of a decision."""
+    """The scorer's ASGI application.
+
+    It handles the POSTs itself, as FastAPI's layers would add a third to the time of a decision.
+    FastAPI serves the rest. With a `key`, the guarded routes need it as a bearer token.
+    """
 
     def __init__(self, reloader: Reloader, key: str | None) -> None:
         self._scorer, self._metrics = reloader.scorer, Metrics(reloader)
@@ -78,7 +82,8 @@ class App:
             return PlainTextResponse(self._metrics.text())
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if not (handle := self._posts.get(path := scope.get("path", ""))):
+        path = scope.get("path", "")
+        if not (handle := self._posts.get(path)):
             return await self._rest(scope, receive, send)
         started, status = time.perf_counter(), 200
         try:
@@ -96,23 +101,26 @@ class App:
             status, answer = 500, {"detail": "The scorer failed"}
         body = orjson.dumps(answer)
         headers = [_JSON, (b"content-length", b"%d" % len(body))]
-        headers += [(b"allow", b"POST")] * (status == 405)
+        if status == 405:
+            headers.append((b"allow", b"POST"))
         await send({"type": "http.response.start", "status": status, "headers": headers})
         await send({"type": "http.response.body", "body": body})
         self._metrics.answered(path, status, time.perf_counter() - started)
 
     def _objection(self, headers: dict[bytes, bytes]) -> int | None:
+        """The status that refuses a request with these headers, if any."""
         if self._key:
-            return (
-                None if hmac.compare_digest(headers.get(b"authorization", b""), self._key) else 401
-            )
+            has_key = hmac.compare_digest(headers.get(b"authorization", b""), self._key)
+            return None if has_key else 401
         # A web page can point its own name at loopback.
         host = headers.get(b"host", b"localhost").decode("latin-1")
         return None if is_loopback(host if host.endswith("]") else host.rsplit(":", 1)[0]) else 400
 
     async def _body(self, scope: Scope, receive: Receive) -> bytes:
         headers = dict(scope["headers"])
-        if status := 405 if scope.get("method") != "POST" else self._objection(headers):
+        if scope.get("method") != "POST":
+            raise Refused(405)
+        if status := self._objection(headers):
             raise Refused(status)
         # A web page can't declare JSON to another origin without asking first.
         if not headers.get(_JSON[0], b"").lower().startswith(_JSON[1]):
@@ -127,7 +135,8 @@ class App:
 
     async def _score(self, body: bytes) -> object:
         contract = self._scorer.state.contract
-        decisions = await self._queue.score(rows := _parsed(body, contract.transactions))
+        rows = _parsed(body, contract.transactions)
+        decisions = await self._queue.score(rows)
         answers = [
             {
                 contract.id: made.id,

@@ -1,6 +1,7 @@
 """Taking the labels that requests bring, by the ledger's own rule."""
 
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,19 +11,34 @@ from fraudops.ledger.labels import NO_TIME, Labels
 from fraudops.serving.payments import Row, microseconds
 from fraudops.serving.state import State
 
-Taken = list[tuple[str, int, int]]  # ids, labels and times, for the decision log
+
+class NewLabel(NamedTuple):
+    """An entry for the decision log, which gives it its number."""
+
+    id: str
+    label: int
+    known_at: int
+
+
+Taken = list[NewLabel]
 
 
 def with_payment(state: State, id: str, row: Row) -> Taken:
-    """The label that a new payment came with."""
+    """Take the label that a new payment came with, and give what is to be recorded."""
     given = Labels.of([(0, *_given(row, state.settings.data))])
-    return _add(
-        state, [id], label_rules.of_table(given, state.past.ledger.header.only_frauds_dated)
-    )
+    stored = label_rules.of_table(given, state.past.ledger.header.only_frauds_dated)
+    return _add(state, [id], stored)
 
 
 def afterwards(state: State, rows: Iterable[tuple[str, Row]], now: int, resent: bool) -> Taken:
-    """Those of the labels for these earlier payments that are news."""
+    """Take those of the labels for earlier payments that are news, and give them.
+
+    Args:
+        state: Its feature stores count them from now on.
+        rows: Each payment's id, and a row with its label and perhaps the label's time.
+        now: On the transactions' clock. A label without a time is known then.
+        resent: Whether the labels stand in whole payments that are sent again.
+    """
     roles, places = state.settings.data, dict[str, int]()
     given = Labels.of((places.setdefault(id, len(places)), *_given(row, roles)) for id, row in rows)
     held = list(filter(None, map(state.champion.store.find, places)))
@@ -46,8 +62,9 @@ def _given(row: Row, roles: Roles) -> tuple[int, int]:
 
 def _add(state: State, ids: Sequence[str], labels: Labels) -> Taken:
     taken = []
-    for row, label, known_at in zip(*(v.tolist() for v in vars(labels).values()), strict=True):
+    fields = (labels.row.tolist(), labels.label.tolist(), labels.known_at.tolist())
+    for row, label, known_at in zip(*fields, strict=True):
         for store in state.past.stores.values():
             store.label(ids[row], Labels.of([(0, label, known_at)]))
-        taken.append((ids[row], label, known_at))
+        taken.append(NewLabel(ids[row], label, known_at))
     return taken

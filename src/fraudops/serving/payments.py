@@ -19,6 +19,8 @@ _LONGEST_ID = 2000  # bytes, which PostgreSQL can index
 
 
 class Payment(NamedTuple):
+    """One row of a request."""
+
     id: str
     time: int
     row: Row
@@ -29,7 +31,13 @@ class Payment(NamedTuple):
 
 @dataclass
 class Requests:
-    """Requests that are decided together, each as its payments."""
+    """Requests that are decided together, each as its payments.
+
+    Attributes:
+        bodies: Each request's payments, in the order given.
+        undecided: Those that need a decision, by id, in the order of their slots.
+        decided: The first answers to those that are retries, by id.
+    """
 
     bodies: list[list[Payment]] = field(default_factory=list)
     undecided: dict[str, Payment] = field(default_factory=dict)
@@ -37,7 +45,11 @@ class Requests:
 
 
 def identify(state: State, log: DecisionLog, bodies: list[Body]) -> Requests:
-    """Refuses a payment from the future, and one under another payment's id."""
+    """Tell the new payments in these requests from the retries, and from the ledger's.
+
+    Raises:
+        Refused: For a payment from the future, or one under another payment's id.
+    """
     roles, store, found = state.settings.data, state.champion.store, Requests()
     in_ledger: dict[int, Payment] = {}
     with_roles = state.contract.with_roles
@@ -58,19 +70,18 @@ def identify(state: State, log: DecisionLog, bodies: list[Body]) -> Requests:
             held = store.find(id)
             if first := found.undecided.get(id):
                 _require_same(state, first.row, payment)
-            elif not held:
-                payment = found.undecided[id] = payment._replace(slot=slot, is_new=True)
-            elif earlier := log.find(id):
+            elif earlier := _earlier_decision(state, log, id, is_held=bool(held)):
                 _require_same(state, orjson.loads(earlier.inputs), payment)
                 found.decided[id] = earlier
+            elif not held:
+                payment = found.undecided[id] = payment._replace(slot=slot, is_new=True)
             else:
                 payment = found.undecided[id] = payment._replace(time=held.time, slot=slot)
                 in_ledger[held.number] = payment
             found.bodies[-1].append(payment)
     if in_ledger:
-        stored = state.past.ledger.fetch(
-            None, state.contract.identifying, np.array(list(in_ledger))
-        )
+        numbers = np.array(list(in_ledger))
+        stored = state.past.ledger.fetch(None, state.contract.identifying, numbers)
         for row, payment in zip(as_rows(stored), in_ledger.values(), strict=True):
             _require_same(state, row, payment)
     return found
@@ -84,6 +95,13 @@ def listed(body: Body) -> list[tuple[Row, list[int]]]:
 def microseconds(value: int | float, roles: Roles) -> int:
     """Dates are whole microseconds already, and numbers are floats."""
     return value if isinstance(value, int) else round(value * UNITS[roles.time_unit])
+
+
+def _earlier_decision(state: State, log: DecisionLog, id: str, is_held: bool) -> Decision | None:
+    if is_held:
+        return log.find(id)
+    # The log remembers the payments that retention has dropped from the ledger.
+    return log.find_all([id]).get(id) if state.past.ledger.kept.start else None
 
 
 def _require_same(state: State, stored: Row, sent: Payment) -> None:

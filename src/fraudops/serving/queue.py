@@ -27,7 +27,9 @@ class Queue:
         self._waiting: list[_Request] = []
 
     async def score(self, body: Body) -> list[Decision]:
-        self._waiting.append(request := _Request(body))
+        """A decision for each of the body's payments, once it is recorded."""
+        request = _Request(body)
+        self._waiting.append(request)
         await asyncio.sleep(0)  # the requests that have already come join; none is waited for
         while request.outcome is None:
             # Only so many, or the first to come would wait for all the others.

@@ -29,6 +29,13 @@ _FEW = 20  # records that requests may be kept waiting for
 
 
 class Reloader:
+    """Loads a workspace's scorer, and then watches for changes until `stop`.
+
+    Attributes:
+        shadow: Whether the challenger scores too.
+        scorer: Whose state is replaced at each change.
+    """
+
     def __init__(self, layout: Layout, shadow: bool) -> None:
         self.layout, self.shadow = layout, shadow
         self._failure: str | None = None
@@ -43,7 +50,7 @@ class Reloader:
             self._keep_in_touch()
         give_memory_back()
         self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._keep, daemon=True)
+        self._thread = threading.Thread(target=self._watch, daemon=True)
         self._thread.start()
 
     @property
@@ -52,6 +59,7 @@ class Reloader:
         return self._failure or self._loader.rules.problem
 
     def stop(self) -> None:
+        """Stop watching, move the log into the ledger if that is free, and close the log."""
         self._stopping.set()
         self._thread.join()
         if not self.scorer.cut_off:
@@ -62,6 +70,7 @@ class Reloader:
         self.scorer.log.close()
 
     def _stamp(self) -> list[object]:
+        """It changes with the ledger, the settings, the rules and the registry."""
         layout = self.layout
         paths = (layout.ledger, layout.root / "params.yaml", layout.rules, Registry.path(layout))
         found = (path.stat() for path in paths if path.exists())
@@ -83,7 +92,7 @@ class Reloader:
                 log.warning("Can't score in shadow: %s", discreet(error))
         return rehearsed(False)
 
-    def _keep(self) -> None:
+    def _watch(self) -> None:
         while not self._stopping.wait(_LOOK_SECONDS):
             try:
                 self._log.db.checkpoint()

@@ -19,6 +19,14 @@ _SHORTEST_KEY = 16
 
 
 def serve(layout: Layout, host: str, port: int, shadow: bool) -> None:
+    """Answer requests until the process is stopped.
+
+    Args:
+        layout: The workspace.
+        host: Any but loopback needs FRAUDOPS_API_KEY.
+        port: 0 takes a free one.
+        shadow: Whether to score with the challenger too, for the record only.
+    """
     key = os.environ.get("FRAUDOPS_API_KEY") or None
     if not key and not app.is_loopback(host):
         raise InputError(f"To serve on {host}, which is not loopback, set FRAUDOPS_API_KEY.")

@@ -6,6 +6,7 @@ so the work doesn't grow with its length. What comes late moves the items after 
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,14 +25,23 @@ _ROW_KEYS, _LABEL_KEYS = 2, 3
 LONG = 200  # rows, from which a track keeps its totals and tallies between requests
 
 
+class _Fields(NamedTuple):
+    """What a grouping's tracks hold: labels or none, and the fields of these columns."""
+
+    labelled: bool
+    others: dict[str, int]
+    measures: dict[str, int]
+
+
 class Track:
     """Both arrays are [field, item], with room at the end."""
 
-    __slots__ = ("_kept", "_label_count", "_labels", "_reversals", "_rows", "_tracks", "count")
+    __slots__ = ("_fields", "_kept", "_label_count", "_labels", "_reversals", "_rows", "count")
 
     def __init__(self, tracks: "Tracks", rows: Array, labels: Array) -> None:
         """From the positions of its rows and of its labels among those of `tracks`."""
-        self._tracks, self.count, self._label_count = tracks, len(rows), len(labels)
+        # It keeps no hold on `tracks`: a cycle would keep a replaced store in memory.
+        self._fields, self.count, self._label_count = tracks.named, len(rows), len(labels)
         self._rows = np.empty((len(tracks.fields), _room(len(rows))), np.int64)
         self._labels = np.empty((PAID + 1, _room(len(labels))), np.int64)
         sources = (tracks.facts, tracks.fields, rows, tracks.labels, labels)
@@ -68,7 +78,7 @@ class Track:
 
     def grouped(self, place: int, slot: int) -> Grouped:
         """For the features of the row at this place. It holds until the track is next used."""
-        rows, labels, grouping = self._rows, self._labels, self._tracks.grouping
+        rows, labels, fields = self._rows, self._labels, self._fields
         sums = self._kept or _Sums(rows.shape[1], labels.shape[1])
         self._kept = sums if self.count >= LONG else None
         sums.rows, sums.labels, known = _carry_on(
@@ -84,13 +94,13 @@ class Track:
         sums.slot[sums.place], sums.slot[place], sums.place = -1, slot, place
         bounds = np.array([(0, place + 1), (place, 0), (0, known), (0, len(self._reversals))])
         grouped_labels = None
-        if grouping.labelled:
+        if fields.labelled:
             own = (labels[KNOWN_AT], labels[UNTIL], labels[LABEL], labels[PAID_AT], labels[PAID])
             grouped_labels = GroupedLabels(
                 bounds[2], *own, sums.of_labels, bounds[3], self._reversals
             )
-        others = {name: rows[field] for name, field in self._tracks.others.items()}
-        measures = {n: rows[field].view(np.float64) for n, field in self._tracks.measures.items()}
+        others = {name: rows[field] for name, field in fields.others.items()}
+        measures = {n: rows[field].view(np.float64) for n, field in fields.measures.items()}
         return Grouped(
             bounds[0],
             bounds[1],
@@ -177,9 +187,10 @@ class Tracks:
         self.grouping, self.by, self.facts = grouping, by, facts
         self.labels = labels if grouping.labelled else labels[:0]
         self.fields = np.array([TIME, NUMBER, DECLINED, *fields])
-        self.others = {name: field for field, name in enumerate(grouping.others, _VALUE + 1)}
-        first_measure = _VALUE + 1 + len(self.others)
-        self.measures = {name: field for field, name in enumerate(grouping.measures, first_measure)}
+        others = {name: field for field, name in enumerate(grouping.others, _VALUE + 1)}
+        first_measure = _VALUE + 1 + len(others)
+        measures = {name: field for field, name in enumerate(grouping.measures, first_measure)}
+        self.named = _Fields(grouping.labelled, others, measures)
         codes = np.ascontiguousarray(facts[:, by[0]])
         most = codes.max(initial=0)
         self._order, self._starts = _ordered(codes, most)

@@ -39,6 +39,7 @@ class Kind(ABC):
 
 
 def lengths(windows: tuple[str, ...]) -> np.ndarray:
+    """In microseconds."""
     return np.array([duration(window) for window in windows])
 
 
