@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 import yaml
 from live import DAY, FRAUD_COST, REVIEW_COST, WEEK, copy_of, handbook, saved, trained
+from measure import best
 from serving import in_turn
 from sklearn.tree import DecisionTreeClassifier
 
@@ -43,7 +44,8 @@ def speed_rows(bench):
     with bench.row(work, size.name, "without rules") as row:
         plain, ruled = (fraudops.Workspace(size.copy()) for _ in range(2))
         plain.layout.rules.write_text("")
-        give_rules(ruled, 50, entries)
+        seconds, _ = best(lambda: give_rules(ruled, 50, entries))
+        row.note = f"the list was added in {seconds:.1f} s"
         new = pd.read_parquet(size.future())[: bench.scaled(4000, 500)]
         row.ours, row.peer = in_turn({"ruled": (ruled, new), "plain": (plain, new)}).values()
 

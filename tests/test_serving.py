@@ -153,8 +153,8 @@ def test_a_confirmed_fraud_raises_the_cards_next_score(server, future):
 
 def test_a_payment_older_than_the_windows_keeps_its_id_and_takes_its_chargeback(tmp_path):
     table = fraudops.simulate(6000, days=200, seed=2, fraud_rate=0.06)
-    workspace = make_small(tmp_path, table[:1000], trials=1)
-    workspace.ingest(table[1000:])
+    workspace = make_small(tmp_path, table[:3000], trials=1)
+    workspace.ingest(table[3000:])
     workspace.run()
     old, unasked = records(table.query("is_fraud == 0").drop(columns=LABELS[1:])[:2])
     new = unasked | {"transaction_id": "new", "time": "2025-07-25T00:00:00"}

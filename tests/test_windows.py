@@ -129,6 +129,36 @@ def test_a_check_scores_only_the_rows_that_are_new_to_it(aged, years, tmp_path, 
     assert sum(scored) == len(years(780, 783))
 
 
+def test_scoring_reads_what_the_model_and_the_rules_can_see(aged, years, tmp_path, monkeypatch):
+    workspace, read = copy_of(aged, tmp_path / "w"), []
+    new = years(780, 783).drop(columns=["is_fraud", "label_time"])
+    table, whole = pd.concat([years(200, 203)[new.columns], new]), years(0, 783)
+    counts = [
+        (
+            whole["card_id"].eq(card)
+            & (time - whole["time"]).between(pd.Timedelta(0), pd.Timedelta("300D"))
+        ).sum()
+        - 1
+        for card, time in zip(table["card_id"], table["time"], strict=True)
+    ]
+    rule = "- {name: odd, when: card_id.count_300d % 2 = 1, then: review, shadow: true}"
+    workspace.layout.rules.write_text(rule)
+    scored = workspace.score(table)
+    assert (scored["rules"] != "").tolist() == [count % 2 == 1 for count in counts]
+    with serving(workspace) as client:
+        served = pd.DataFrame(client.post("/score", json=records(new)).json(), new.index)
+    assert served["rules"].tolist() == scored["rules"][new.index].tolist()
+    np.testing.assert_allclose(served["fraud_probability"], scored["fraud_probability"][new.index])
+
+    def noted(*arguments, rows=windows.rows):
+        read.append(len(found := rows(*arguments)))
+        return found
+
+    monkeypatch.setattr(windows, "rows", noted)
+    assert aged.score(table)["fraud_probability"].equals(scored["fraud_probability"])
+    assert 0 < sum(read) < len(whole) / 5
+
+
 def test_retention_drops_only_what_nothing_needs_and_moves_no_row(aged, years, tmp_path):
     kept, short = copy_of(aged, tmp_path / "kept"), copy_of(aged, tmp_path / "short")
     edit(short.layout.root / "params.yaml", retention="1d")

@@ -9,8 +9,9 @@ import pandas as pd
 from fraudops.config.settings import Notation, Roles
 from fraudops.decisions.policy import Scored
 from fraudops.errors import InputError
+from fraudops.features.matrix import Builder
 from fraudops.features.spec import FeatureSpec
-from fraudops.ledger import decided, identity
+from fraudops.ledger import decided, identity, windows
 from fraudops.ledger.history import History
 from fraudops.ledger.labels import Labels, void_if_declined
 from fraudops.ledger.records import Records
@@ -21,10 +22,19 @@ from fraudops.reading.schema import as_rows
 
 @dataclass(frozen=True)
 class Placed:
+    """Rows to be scored, among their history.
+
+    Attributes:
+        history: They, and the ledger's rows that they can see.
+        rows: Their positions in it.
+        is_new: Whether the ledger lacks each. It is always true for a detector without history.
+        open: Whether each is new and came without a decision, so that this one is its own.
+    """
+
     history: History
-    rows: np.ndarray  # the scored rows' positions in it
-    is_new: np.ndarray  # to the ledger, where the detector reads that
-    open: np.ndarray  # new and undecided, so that this decision is theirs
+    rows: np.ndarray
+    is_new: np.ndarray
+    open: np.ndarray
 
     def supposing(self, declined: np.ndarray) -> History:
         """The history, had these of the scored rows been declined."""
@@ -65,11 +75,24 @@ def as_scored(table: pd.DataFrame, spec: FeatureSpec, probability: np.ndarray) -
 
 
 def amounts(table: pd.DataFrame, roles: Roles) -> np.ndarray:
+    """NaN where a row, or the table, has none."""
     return table.get(roles.amount, pd.Series(np.nan, table.index)).to_numpy()
 
 
-def place(table: pd.DataFrame, spec: FeatureSpec, ledger: Ledger | None) -> Placed:
-    """The history of a typed table's rows."""
+def place(
+    table: pd.DataFrame,
+    spec: FeatureSpec,
+    ledger: Ledger | None,
+    others: Sequence[FeatureSpec] = (),
+) -> Placed:
+    """The history of a typed table's rows: they, and as much of the ledger as they can see.
+
+    Args:
+        table: As `typed` gives it.
+        spec: The detector's.
+        ledger: A detector with history features needs one.
+        others: Further features that will be built from this history, such as the rules'.
+    """
     roles = spec.roles
     if not spec.has_history:
         history, rows = History.of(Records.of(table, roles), roles)
@@ -79,12 +102,25 @@ def place(table: pd.DataFrame, spec: FeatureSpec, ledger: Ledger | None) -> Plac
             "This detector reads each card's history from its workspace's ledger. "
             "Set FRAUDOPS_WORKSPACE to the workspace's folder."
         )
-    past = ledger.read(roles, ledger_columns(spec, table.columns))
-    new = Records.of(table, roles, ledger.header.only_frauds_dated, first=len(past))
+    horizon = max(Builder(own).history.horizon for own in (spec, *others))
+    seen = _visible_rows(ledger, roles, schema.event_times(table, roles), horizon)
+    past = ledger.read(roles, ledger_columns(spec, table.columns), seen)
+    new = Records.of(table, roles, ledger.header.only_frauds_dated, first=ledger.rows)
     merged, number = merge(past, new, spec)
     history, position = History.of(merged, roles)
     rows = position[number]
-    return Placed(history, rows, number >= len(past), is_open(history, len(past))[rows])
+    return Placed(history, rows, number >= len(past), is_open(history, ledger.rows)[rows])
+
+
+def _visible_rows(ledger: Ledger, roles: Roles, times: np.ndarray, horizon: int) -> np.ndarray:
+    """The ledger's rows that payments of these times can see, or may be copies of."""
+    times, seen = np.sort(times), np.zeros(0, np.int64)
+    for stretch in np.split(times, np.flatnonzero(np.diff(times) > horizon) + 1):
+        if len(stretch):
+            first, last = identity.period([int(stretch[0]), int(stretch[-1])])
+            own = windows.rows(ledger, roles, first - horizon, last)
+            seen = np.union1d(seen, own) if len(seen) else own
+    return seen
 
 
 def is_open(history: History, ledger_rows: int) -> np.ndarray:
@@ -93,6 +129,7 @@ def is_open(history: History, ledger_rows: int) -> np.ndarray:
 
 
 def with_declines(history: History, rows: np.ndarray) -> History:
+    """The history, had the rows at these positions been declined."""
     if not len(rows):
         return history
     decisions = history.decisions.copy()
@@ -116,6 +153,7 @@ def identifying(spec: FeatureSpec, columns: Collection[str]) -> list[str]:
 
 
 def ledger_columns(spec: FeatureSpec, columns: Collection[str]) -> list[str]:
+    """Those that scoring a table with these columns reads of the ledger."""
     return list(dict.fromkeys([*identifying(spec, columns), *spec.history_columns]))
 
 

@@ -12,6 +12,7 @@ import pandas as pd
 
 from fraudops.config.settings import Kind, Notation, Roles
 from fraudops.decisions.rule_features import Wanted
+from fraudops.features.spec import FeatureSpec
 from fraudops.ledger.store import Ledger
 from fraudops.reading import schema
 
@@ -34,7 +35,16 @@ def typed(
 
 
 def marked(table: pd.DataFrame, columns: Iterable[str]) -> pd.DataFrame:
+    """These columns, under names that none of the detector's can have."""
     return table[list(columns)].add_prefix(_PREFIX)
+
+
+def shared(wanted: Wanted, detector: FeatureSpec) -> Wanted | None:
+    """The same features among the detector's own, if it has them all. They need no second pass."""
+    places = {feature.name: place for place, feature in enumerate(detector.features())}
+    if wanted.spec.settings != detector.settings or wanted.columns.keys() - places.keys():
+        return None
+    return Wanted(detector, {name: places[name] for name in wanted.columns})
 
 
 def facts(table: pd.DataFrame, features: Iterable[tuple[Wanted, np.ndarray]]) -> pd.DataFrame:

@@ -14,6 +14,7 @@ from fraudops.config.settings import Kind, Notation, Policy, Roles
 from fraudops.decisions import policy, rules
 from fraudops.decisions.budget import Booked
 from fraudops.decisions.policy import Outcome, Scored
+from fraudops.decisions.rule_features import Wanted
 from fraudops.decisions.rulebook import Applied, Rulebook
 from fraudops.decisions.settling import settle
 from fraudops.detector import answers, context, rule_inputs
@@ -122,7 +123,8 @@ def score_typed(
     if not distinct.all():
         result = score_typed(detector, table[distinct], ledger, rulebook, own)
         return result.iloc[np.cumsum(distinct)[first] - 1].set_axis(table.index)
-    scores = _Scores(detector, rulebook, table, context.place(table, spec, ledger))
+    placed = context.place(table, spec, ledger, [wanted.spec for wanted in rulebook.features])
+    scores = _Scores(detector, rulebook, table, placed)
     scored, applied, outcome = settle(partial(scores.decide, own.booked))
     own.keep(outcome.decided, outcome)
     reasons = scores.reasons(outcome.decided["decision"].nonzero()[0])  # approving is 0
@@ -133,6 +135,7 @@ def score_typed(
 
 
 def explained(detector: Detector, table: pd.DataFrame, features: matrix.Features) -> list[str]:
+    """The reasons for each of a typed table's rows, which have these features."""
     return detector.explain(features, table[list(detector.manifest.spec.categories)].to_numpy())
 
 
@@ -150,9 +153,6 @@ class _Scores:
         self._supposed = np.arange(0)
         specs = [self._spec, *(wanted.spec for wanted in rulebook.features)]
         shows = context.decline_shows(placed.history, specs, self._time.max(initial=0))
-        self._for_rules = [
-            self._numbers(wanted.spec, np.arange(len(table))) for wanted in rulebook.features
-        ]
         self._shows = placed.open & shows[placed.rows]
         self.probability = np.empty(len(table))
         self._features: matrix.Features | None = None  # every row's, if they fit at once
@@ -161,6 +161,14 @@ class _Scores:
             self.probability[:] = detector.probability(self._features)
         else:
             self._score(np.arange(len(table)))
+        # The rules' features: those that the detector's hold too, and those built for the rules.
+        self._shared: list[tuple[Wanted, np.ndarray]] = []
+        self._apart: list[tuple[Wanted, np.ndarray]] = []
+        for wanted in rulebook.features:
+            if self._features is not None and (own := rule_inputs.shared(wanted, self._spec)):
+                self._shared.append((own, self._features.numbers))
+            else:
+                self._apart.append((wanted, self._numbers(wanted.spec, np.arange(len(table)))))
 
     def decide(
         self, booked: Booked, supposed: np.ndarray
@@ -169,11 +177,12 @@ class _Scores:
         rulebook, traffic = self._rulebook, self._detector.manifest.traffic
         if len(changed := np.setxor1d(supposed, self._supposed)):
             self._supposed, self._history = supposed, self._placed.supposing(supposed)
-            self._score(following := self._following(changed))
-            for wanted, numbers in zip(rulebook.features, self._for_rules, strict=True):
+            following = self._following(changed)
+            self._score(following)
+            for wanted, numbers in self._apart:
                 numbers[following] = self._numbers(wanted.spec, following)
         scored = context.as_scored(self._table, self._spec, self.probability)
-        facts = rule_inputs.facts(self._table, zip(rulebook.features, self._for_rules, strict=True))
+        facts = rule_inputs.facts(self._table, self._shared + self._apart)
         applied = rulebook.on_table(facts, self.probability, scored.time, self._placed.is_new)
         outcome = policy.decide(scored, applied.terms, rulebook.policy, traffic, booked)
         declined = decided.is_declined(outcome.decided) & self._shows
@@ -183,9 +192,10 @@ class _Scores:
         return matrix.build(spec, self._table[:0], self._history, self._placed.rows[rows]).numbers
 
     def reasons(self, alerts: np.ndarray) -> np.ndarray:
-        reasons = np.full(len(self._table), "", object)
-        kept = self._features
-        for rows, features in self._built(alerts) if kept is None else [(alerts, kept[alerts])]:
+        """For every row: those of these ones, and "" for the others."""
+        reasons, kept = np.full(len(self._table), "", object), self._features
+        parts = self._built(alerts) if kept is None else [(alerts, kept[alerts])]
+        for rows, features in parts:
             if len(rows):
                 reasons[rows] = explained(self._detector, self._table.iloc[rows], features)
         return reasons
@@ -213,8 +223,6 @@ class _Scores:
         wanted = wanted[np.argsort(self._time[wanted], kind="stable")]
         for first in range(0, len(wanted), self._most):
             give_memory_back()
-            rows, history = wanted[first : first + self._most], self._history
-            yield (
-                rows,
-                matrix.build(self._spec, self._table.iloc[rows], history, self._placed.rows[rows]),
-            )
+            rows = wanted[first : first + self._most]
+            table, positions = self._table.iloc[rows], self._placed.rows[rows]
+            yield rows, matrix.build(self._spec, table, self._history, positions)

@@ -52,22 +52,24 @@ class Batch:
         self._features = {live: begun[0] for live, begun in started.items()}
         if before is None or not np.array_equal(before.numbers, features.numbers, equal_nan=True):
             self._probability = champion.detector.probability(features)
-        self._apply_rules({own: begun[0].numbers for own, begun in for_rules.items()})
+        apart = [(reader.columns, own.numbers) for reader, (own, _) in for_rules.items()]
+        self._apply_rules([(state.rules.shared, features.numbers), *apart])
         costs, traffic = state.settings.policy, champion.detector.manifest.traffic
         terms = self._applied.terms
         outcome = policy.decide(self._scored(turn), terms, costs, traffic, self._log.bookings)
         return outcome, is_declined(outcome.decided).nonzero()[0]
 
-    def _apply_rules(self, numbers: dict[RuleFeatures, np.ndarray]) -> None:
+    def _apply_rules(self, features: list[tuple[dict[str, int], np.ndarray]]) -> None:
+        """`features` are arrays of [payment, place], each with the places of the names it holds."""
         loaded, payments = self._state.rules, self._payments
         facts = [
             {**loaded.complete(payment.row), PROBABILITY: probability}
             for payment, probability in zip(payments, self._probability.tolist(), strict=True)
         ]
-        for own, values in numbers.items():
-            for row, features in zip(facts, values.tolist(), strict=True):
-                for name, place in own.columns.items():
-                    row[name] = features[place]
+        for places, numbers in features:
+            for name, place in places.items():
+                for row, value in zip(facts, numbers[:, place].tolist(), strict=True):
+                    row[name] = value
         self._applied = loaded.book.on_rows(
             (row, payment.time, payment.is_new)
             for row, payment in zip(facts, payments, strict=True)
@@ -111,6 +113,7 @@ class Batch:
                     reader.builder.history.fill(groups, own)
 
     def decisions(self, outcome: Outcome) -> list[Decision]:
+        """The entries for the decision log, once `settle` has given the outcome."""
         state, champion, count = self._state, self._state.champion, len(self._payments)
         reasons = [""] * count
         if len(alerts := outcome.decided["decision"].nonzero()[0]):  # approving is 0
@@ -119,6 +122,7 @@ class Batch:
             for slot, text in zip(alerts.tolist(), explained, strict=True):
                 reasons[slot] = text
         shadow = _shadow(state.shadow, self._features[state.shadow]) if state.shadow else []
+        shadow_version = state.shadow.version.version if state.shadow and shadow else None
         weight, now, made = state.settings.data.weight, time.time(), []
         book = state.rules.book
         fired = rules.names(self._applied.fired, book.rules)
@@ -126,24 +130,21 @@ class Batch:
         for slot, payment in enumerate(self._payments):
             decision, cause, chance, cost, rule, _ = decided[slot]
             # What was looked up and derived is recorded too, for `audit`.
-            inputs = (
-                payment.row if self._rows[slot] is payment.row else self._rows[slot] | payment.row
-            )
+            inputs = self._rows[slot] | payment.row
+            inputs = {weight: 1.0} | inputs if weight else inputs
             made.append(
                 Decision(
                     number=state.past.watermark.decision + slot + 1,
                     id=payment.id,
                     decided_at=now,
                     time=payment.time,
-                    inputs=orjson.dumps({weight: 1.0} | inputs if weight else inputs),
+                    inputs=orjson.dumps(inputs),
                     fraud_probability=probability[slot],
                     decision=DECISIONS[decision],
                     model_version=champion.version.version,
                     reasons=reasons[slot],
                     shadow_probability=shadow[slot] if shadow else None,
-                    shadow_version=state.shadow.version.version
-                    if state.shadow and shadow
-                    else None,
+                    shadow_version=shadow_version,
                     cause=cause_in_words(cause, rule, (own.name for own in book.rules)),
                     chance=chance,
                     cost=cost,
@@ -163,9 +164,8 @@ def _start(
     live: LoadedDetector, rows: list[Row], times: np.ndarray
 ) -> tuple[matrix.Features, dict[tuple[str, ...], np.ndarray]]:
     names = live.spec.numbers + live.spec.dates
-    columns = dict(
-        zip(names, np.array([[r.get(n) for r in rows] for n in names], float), strict=True)
-    )
+    values = np.array([[row.get(name) for row in rows] for name in names], float)
+    columns = dict(zip(names, values, strict=True))
     for name in live.spec.categories:
         columns[name] = np.array([_hash(row.get(name)) for row in rows], np.uint64)
     return live.builder.start(columns, times)

@@ -9,6 +9,7 @@ from fraudops.config.settings import Settings
 from fraudops.decisions.list_mirror import ListMirror
 from fraudops.decisions.lists import Lists
 from fraudops.decisions.rulebook import Rulebook, RunningRules
+from fraudops.detector import rule_inputs
 from fraudops.detector.detector import Detector
 from fraudops.errors import FraudopsError
 from fraudops.features.matrix import Builder
@@ -44,7 +45,8 @@ class RuleFeatures:
 @dataclass(frozen=True)
 class LoadedRules:
     book: Rulebook
-    features: list[RuleFeatures]
+    shared: dict[str, int]  # the features that they read among the champion's, and their places
+    features: list[RuleFeatures]  # the others
     complete: Callable[[Row], Row]  # adds the columns that they derive or look up
     mirror: ListMirror | None  # of the lists, where those are in PostgreSQL
 
@@ -99,7 +101,13 @@ class Loader:
         if self._mirror:
             parts = (book.rules, book.pricing, builders[0].spec, book.pricing.kinds)
             book = Rulebook(*parts, self._mirror.lists)
-        for_rules = [Builder(wanted.spec) for wanted in book.features]
+        shared, apart = dict[str, int](), []
+        for own in book.features:
+            if among_champions := rule_inputs.shared(own, builders[0].spec):
+                shared |= among_champions.columns
+            else:
+                apart.append(own)
+        for_rules = [Builder(own.spec) for own in apart]
         # A rule's features come from the champion's store, unless they look further back.
         sources = [
             *builders,
@@ -116,10 +124,9 @@ class Loader:
             loaded.append(LoadedDetector(version, detector, spec, builder, stores.pop(0), complete))
         champion, *others = loaded
         made = ledger.derivation(settings.data)
-        features = list(
-            map(RuleFeatures, for_rules, stores, (own.columns for own in book.features))
-        )
-        rules = LoadedRules(book, features, made.for_rows(book.columns, lookups), self._mirror)
+        features = list(map(RuleFeatures, for_rules, stores, (own.columns for own in apart)))
+        complete = made.for_rows(book.columns, lookups)
+        rules = LoadedRules(book, shared, features, complete, self._mirror)
         contract = Contract(ledger.stored_kinds, settings.data, champion.spec.inputs, made, lookups)
         self._log.note_policy(book.version, book.document)
         return State(settings, contract, champion, others[0] if others else None, rules, past)
