@@ -130,17 +130,17 @@ def test_a_network_does_not_depend_on_how_many_steps_a_call_takes(monkeypatch):
 
 
 def test_boosted_trees_do_not_depend_on_the_fits_before():
-    from fraudops.models.gbdt import _shelf
+    from fraudops.models.gbdt import _cached_bins
 
     def fitted(seed, **params):
         return models.family("gbdt").fit(*problem(400, seed), {"trees": 3, **params}, JOB).text
 
     cases = [(0, {}), (0, {"min_data_in_leaf": 2}), (0, {"max_bin": 7}), (1, {})]
-    _shelf.cache_clear()
+    _cached_bins.cache_clear()
     shared = [fitted(seed, **params) for seed, params in cases]
-    assert _shelf.cache_info().hits == 1
+    assert _cached_bins.cache_info().hits == 1
     for (seed, params), text in zip(cases, shared, strict=True):
-        _shelf.cache_clear()
+        _cached_bins.cache_clear()
         assert fitted(seed, **params) == text
 
 

@@ -49,15 +49,15 @@ def _bins(x: np.ndarray, y: np.ndarray, options: dict[str, Any]) -> Any:
     even = x[np.concatenate([rng.choice(np.flatnonzero(y == k), _BINNED_ROWS) for k in (0, 1)])]
     binning = lightgbm.Dataset(even, params=options).get_params()
     binning |= {name: options[name] for name in ("seed", "num_threads", "verbosity")}
-    kept = _shelf(hashlib.sha256(even.tobytes()).digest(), repr(binning))
-    if not kept:
-        kept.append(lightgbm.Dataset(even, params=binning).construct())
-    return kept[0]
+    cached = _cached_bins(hashlib.sha256(even.tobytes()).digest(), repr(binning))
+    if not cached:
+        cached.append(lightgbm.Dataset(even, params=binning).construct())
+    return cached[0]
 
 
 @lru_cache(16)
-def _shelf(*key: object) -> list[Any]:
-    """A place for one set of bins, by a key that holds none of their rows."""
+def _cached_bins(*key: object) -> list[Any]:
+    """A list that is empty until one set of bins is put in it. The key holds none of their rows."""
     return []
 
 
@@ -80,10 +80,9 @@ class Gbdt(Model):
         # Filtering would tie the bins to one trial's `min_data_in_leaf`.
         fixed = {"seed": job.seed, "num_threads": job.threads, "feature_pre_filter": False}
         options: dict[str, Any] = _DEFAULTS | params | fixed
-        by_column = options.setdefault(
-            "force_col_wise",
-            not params.get("force_row_wise") and params.get("feature_fraction", 1) <= _FEW_COLUMNS,
-        )
+        reads_few = params.get("feature_fraction", 1) <= _FEW_COLUMNS
+        by_column = reads_few and not params.get("force_row_wise")
+        by_column = options.setdefault("force_col_wise", by_column)
         options.setdefault("force_row_wise", not by_column)
         trees = options.pop("trees", 100)
         try:

@@ -31,7 +31,8 @@ class LpBoost(ArrayModel):
         params = _DEFAULTS | params
         rows, stands_for = sample(y, _MOST_ROWS, job.seed)
         x, sign, weight = x[rows], 2.0 * y[rows] - 1, weight[rows] * stands_for
-        attention = weight = weight / weight.sum()
+        weight = weight / weight.sum()
+        attention = weight  # the dual variables: how much each row counts for the next stump
         edge, agreement = -1.0, []
         stumps: list[tuple[int, float, float]] = []
         order = np.argsort(x, axis=0, kind="stable")

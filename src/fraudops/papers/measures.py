@@ -7,6 +7,7 @@ import numpy as np
 
 from fraudops.evaluation import intervals
 from fraudops.evaluation.metrics import Cases, card_precision
+from fraudops.evaluation.results import Trial
 
 Metric = Literal[
     "accuracy",
@@ -37,7 +38,7 @@ class Tested:
     facts: dict[str, float]  # the metrics that don't come from the test rows
 
 
-def search_seconds(trials: list[dict[str, Any]]) -> float:
+def search_seconds(trials: list[Trial]) -> float:
     """How long a search's trials took in all."""
     return sum(trial["seconds"] for trial in trials)
 

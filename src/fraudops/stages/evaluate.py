@@ -20,7 +20,7 @@ from fraudops.detector.member import Member
 from fraudops.errors import InputError
 from fraudops.evaluation import intervals
 from fraudops.evaluation.metrics import Cases
-from fraudops.evaluation.results import DataFacts, LeaderboardEntry, Summary
+from fraudops.evaluation.results import DataFacts, Estimate, LeaderboardEntry, Summary
 from fraudops.features import screening
 from fraudops.ledger.history import History
 from fraudops.ledger.splits import sample
@@ -31,6 +31,7 @@ from fraudops.stages import Run
 from fraudops.tuning import selection
 from fraudops.tuning.attempt import require_one
 from fraudops.tuning.dataset import Dataset, load_arrays
+from fraudops.tuning.engine import HERE
 from fraudops.tuning.folds import validation_rows
 
 _WARM_TRIALS = 2
@@ -60,6 +61,11 @@ def main(run: Run) -> None:
     terms = Terms(pricing.of_ledger_rows(ledger, settings, dataset.arrival[rows]))
     tested = {name: margins[name]["test"] for name in done}
     scores = {name: candidate.blend.probability(tested) for name, candidate in candidates.items()}
+
+    def figures(name: str) -> dict[str, Estimate]:
+        return _tested(cases, scores[name], draws, candidates[name], settings.policy, terms)
+
+    on_test = dict(zip(candidates, HERE.map(figures, candidates), strict=True))
     digests = {name: _digest(run, dataset, one, margins) for name, one in candidates.items()}
     # Other costs give the same detector other money figures, and so a result of its own.
     costs = hashlib.sha256(settings.policy.model_dump_json().encode()).hexdigest()[:8]
@@ -68,7 +74,7 @@ def main(run: Run) -> None:
             "pipeline": name,
             "validation_ap": candidate.ap,
             "threshold": candidate.threshold,
-            "test": _tested(cases, scores[name], draws, candidate, settings.policy, terms),
+            "test": on_test[name],
             "members": {member: part.share for member, part in candidate.blend.parts.items()},
             "params": results.get(name, {}).get("params", {}),
             "trials": results.get(name, {}).get("trials", []),
@@ -125,7 +131,7 @@ def _tested(
     chosen: selection.Candidate,
     costs: Policy,
     terms: Terms,
-) -> dict[str, intervals.Estimate]:
+) -> dict[str, Estimate]:
     samples = measure(cases, score, draws, chosen.threshold, chosen.traffic, costs, terms=terms)
     payments = intervals.total(cases, np.ones(len(score)), draws)
     samples["alert_rate"] = (samples["reviews"] + samples["declines"]) / np.maximum(payments, 1)

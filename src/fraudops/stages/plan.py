@@ -73,7 +73,7 @@ def main(run: Run) -> None:
     gate = before and {"after": before.trained_through, "frauds": run.settings.monitor.min_frauds}
     # On Spark, a large table is sampled in another way.
     write("validate", gate=gate, parts=run.spark and run.settings.spark.partition_rows)
-    write("preprocess", outlined=bool(run.spark))
+    write("preprocess", sampled=bool(run.spark))
     write("evaluate", pipelines=list(run.recipes))
     budget = run.budget.seconds and {"seconds": run.budget.seconds, "shared": list(run.recipes)}
     for name, recipe in run.recipes.items():

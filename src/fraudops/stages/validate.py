@@ -30,7 +30,8 @@ def main(run: Run) -> None:
         raise InputError("params.yaml: data.now is before the first transaction.")
     clock, label = sample.clock(roles), Eligible(sample).label
     last = clock[-1]  # later rows are kept for the gate
-    if gate := read_json(run.path("plan", "validate.json"))["gate"]:
+    gate = read_json(run.path("plan", "validate.json"))["gate"]
+    if gate:
         first = int(np.searchsorted(clock, gate["after"], side="right"))
         last = clock[first + newest(label[first:], 2 * gate["frauds"], most=0.25) - 1]
 

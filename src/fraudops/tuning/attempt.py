@@ -12,10 +12,19 @@ log = logging.getLogger(__name__)
 
 @contextmanager
 def attempt(name: str, seconds: float) -> Iterator[dict[str, Any]]:
-    """Yields a result: `done`, or `skipped` for lack of time. An error makes it `failed`."""
-    result = (
-        {"status": "done"} if seconds else {"status": "skipped", "reason": "no time in the budget"}
-    )
+    """Keep an error in the block from ending the run.
+
+    Args:
+        name: The pipeline's.
+        seconds: Its share of the budget. With none, the block should do nothing.
+
+    Yields:
+        The stage's result, for the block to add to. Its `status` is `done`, `skipped` or, after an
+        error, `failed`. The last two have a `reason`.
+    """
+    result = {"status": "done"}
+    if not seconds:
+        result = {"status": "skipped", "reason": "no time in the budget"}
     try:
         yield result
     except OSError:

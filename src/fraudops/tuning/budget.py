@@ -7,6 +7,9 @@ from dataclasses import dataclass, field
 from fraudops import models
 from fraudops.config.recipe import Recipe
 
+# What it takes to evaluate, report and register.
+_CLOSING_SECONDS, _TEST_ROWS_A_SECOND = 8.5, 40_000
+
 
 @dataclass
 class Budget:
@@ -22,12 +25,14 @@ class Budget:
         """
         if self.seconds is None:
             return math.inf
-        closing = 8.5 + test_rows / 40_000  # to evaluate, report and register
+        closing = _CLOSING_SECONDS + test_rows / _TEST_ROWS_A_SECOND
         left = self.started + self.seconds - time.monotonic() - closing
         waiting = list(recipes.values())[list(recipes).index(name) :]
         while waiting:
             each = left / sum(recipe.budget_share for recipe in waiting)
-            if all(each * r.budget_share >= models.family(r.model).least_seconds for r in waiting):
+            needed = (models.family(r.model).least_seconds / r.budget_share for r in waiting)
+            if each >= max(needed):
                 return each * waiting[0].budget_share
             waiting.pop()
-        return 0 if self.leader is not None else max(left, 1)  # a run must give one detector
+        has_detector = self.leader is not None
+        return 0 if has_detector else max(left, 1)

@@ -1,8 +1,9 @@
 """The features, labels and splits that every pipeline starts from."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -75,61 +76,46 @@ class Dataset:
     def build(
         cls, history: History, splits: Splits, settings: Settings, parts: Parts | None = None
     ) -> Self:
-        """Test rows are all kept. The rest are sampled if they are many.
+        """Choose the features and compute them, for every test row and a sample of the rest.
 
-        `history` may be a sample of `parts`.
+        Args:
+            history: The transactions, or a sample of `parts`.
+            splits: Positions in `history`.
+            settings: The workspace's.
+            parts: The whole history, where it is too large for this process.
         """
         roles, eligible = settings.data, Eligible(history)
         label, before_test = eligible.label, eligible.label_at(splits.tests[0].fit_as_of)
         sides = [rows for fold in splits.folds for rows in (fold.fit, fold.check)]
         seen = np.flatnonzero(np.bincount(np.concatenate([*sides, splits.tests[0].fit])))
+
         spec, left_out = screening.choose(history, seen, before_test, roles, settings.features)
         has_declines = history.declined[: seen[-1]].sum() >= _FEWEST_DECLINES
-        spec = discovery.standard(spec, has_declines)
-        judged = _judged(history, seen, before_test, eligible, settings)
-        ground = discovery.Ground(
-            history, parts or Whole(history), *judged, splits.folds, settings.seed
+        rows, cases = _for_discovery(history, seen, before_test, eligible, settings)
+        judged = discovery.JudgedRows(
+            history, parts or Whole(history), rows, cases, splits.folds, settings.seed
         )
-        refined = discovery.refine(spec, left_out, ground)
+        refined = discovery.refine(discovery.standard(spec, has_declines), left_out, judged)
 
-        rates = sampling_rates(label[seen], settings.split.max_rows, history.represented(seen))
-        rate = np.minimum(rates[np.maximum(label, 0)] * history.represented(slice(None)), 1)
-        rate[eligible.explored] = 1
-        pooled = np.random.default_rng(settings.seed).random(len(label)) < rate
-        wanted = np.zeros(len(label), bool)
-        for rows in (seen, splits.final, *(test.fit for test in splits.tests)):
-            wanted[rows] = pooled[rows]
-        for test in splits.tests:
-            wanted[test.check] = True
-        source, position = np.flatnonzero(wanted), np.cumsum(wanted) - 1
-
-        def pool(rows: np.ndarray) -> np.ndarray:
-            return position[rows[pooled[rows]]]
-
-        card = _cards(history, source, roles)
+        pool = _Pool.draw(history, eligible, splits, seen, settings)
+        source = pool.source
         weight = history.column(roles.weight, source, 1.0) * eligible.weight[source]
         amount = history.column(roles.amount, source, np.nan)
+        card = _cards(history, source, roles)
         revised = reversals(history.labels)
-        revised = revised[wanted[revised.row]][::-1]
+        revised = revised[pool.is_held[revised.row]][::-1]
         return cls(
-            refined.spec,
-            refined.left_out,
-            replace(ground, rows=source).features(refined.spec),
-            Cases(label[source], weight, amount, history.time[source], card),
-            weight / rate[source],
-            source,
-            history.arrival[source],
-            Splits(
-                [
-                    replace(fold, fit=pool(fold.fit), check=pool(fold.check))
-                    for fold in splits.folds
-                ],
-                [replace(t, fit=pool(t.fit), check=position[t.check]) for t in splits.tests],
-                pool(splits.final),
-            ),
-            np.flatnonzero(eligible.explored[source]),
-            np.array([position[revised.row], revised.label, revised.until]),
-            tuple(refined.findings),
+            spec=refined.spec,
+            left_out=refined.left_out,
+            features=replace(judged, rows=source).features(refined.spec),
+            cases=Cases(label[source], weight, amount, history.time[source], card),
+            pool_weight=weight / pool.rate[source],
+            source=source,
+            arrival=history.arrival[source],
+            splits=pool.renumbered(splits),
+            explored=np.flatnonzero(eligible.explored[source]),
+            revisions=np.array([pool.position[revised.row], revised.label, revised.until]),
+            findings=tuple(refined.findings),
         )
 
     def save(self, folder: Path) -> None:
@@ -145,23 +131,74 @@ class Dataset:
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        header, a = read_json(folder / "dataset.json"), load_arrays(folder)
-        count, folds = sum(name.startswith("fit") for name in a), header["folds"]
-        splits = [Split(a[f"fit{k}"], a[f"check{k}"], *a[f"as_of{k}"]) for k in range(count)]
+        header, arrays = read_json(folder / "dataset.json"), load_arrays(folder)
+        count, folds = sum(name.startswith("fit") for name in arrays), header["folds"]
+        splits = [
+            Split(arrays[f"fit{n}"], arrays[f"check{n}"], *arrays[f"as_of{n}"])
+            for n in range(count)
+        ]
+
+        def arrays_of(kind: type) -> dict[str, Any]:
+            return {own.name: arrays[own.name] for own in fields(kind) if own.name in arrays}
+
         return cls(
-            FeatureSpec(**header["spec"]),
-            header["left_out"],
-            Features(a["numbers"], a["categories"]),
-            Cases(a["label"], a["weight"], a["amount"], a["time"], a["card"]),
-            a["pool_weight"],
-            a["source"],
-            a["arrival"],
-            Splits(splits[:folds], splits[folds:], a["final"]),
-            a["explored"],
-            a["revisions"],
-            tuple(header["findings"]),
-            a["risks"],
-            a["risks_as_of"],
+            spec=FeatureSpec(**header["spec"]),
+            left_out=header["left_out"],
+            features=Features(**arrays_of(Features)),
+            cases=Cases(**arrays_of(Cases)),
+            splits=Splits(splits[:folds], splits[folds:], arrays["final"]),
+            findings=tuple(header["findings"]),
+            **arrays_of(cls),
+        )
+
+
+@dataclass(frozen=True)
+class _Pool:
+    """Which of a history's rows a dataset holds. Each array has a place for every row."""
+
+    rate: np.ndarray  # the chance of being drawn for training
+    is_drawn: np.ndarray
+    is_held: np.ndarray  # drawn and in some split, or in a test
+
+    @classmethod
+    def draw(
+        cls,
+        history: History,
+        eligible: Eligible,
+        splits: Splits,
+        seen: np.ndarray,
+        settings: Settings,
+    ) -> Self:
+        """About `split.max_rows` of the rows that are `seen` before the test, and so on after."""
+        label = eligible.label
+        by_class = sampling_rates(label[seen], settings.split.max_rows, history.represented(seen))
+        rate = np.minimum(by_class[np.maximum(label, 0)] * history.represented(slice(None)), 1)
+        rate[eligible.explored] = 1
+        is_drawn = np.random.default_rng(settings.seed).random(len(label)) < rate
+        is_held = np.zeros(len(label), bool)
+        for rows in (seen, splits.final, *(test.fit for test in splits.tests)):
+            is_held[rows] = is_drawn[rows]
+        for test in splits.tests:
+            is_held[test.check] = True
+        return cls(rate, is_drawn, is_held)
+
+    @property
+    def source(self) -> np.ndarray:
+        return np.flatnonzero(self.is_held)
+
+    @cached_property
+    def position(self) -> np.ndarray:
+        """Of each held row, in the dataset."""
+        return np.cumsum(self.is_held) - 1
+
+    def renumbered(self, splits: Splits) -> Splits:
+        def drawn(rows: np.ndarray) -> np.ndarray:
+            return self.position[rows[self.is_drawn[rows]]]
+
+        return Splits(
+            [replace(fold, fit=drawn(fold.fit), check=drawn(fold.check)) for fold in splits.folds],
+            [replace(t, fit=drawn(t.fit), check=self.position[t.check]) for t in splits.tests],
+            drawn(splits.final),
         )
 
 
@@ -173,7 +210,7 @@ def _cards(history: History, rows: np.ndarray, roles: Roles) -> np.ndarray:
     return card
 
 
-def _judged(
+def _for_discovery(
     history: History, seen: np.ndarray, label: np.ndarray, eligible: Eligible, settings: Settings
 ) -> tuple[np.ndarray, Cases]:
     """A sample of the rows before the test, for discovery, with their labels as they stood then."""

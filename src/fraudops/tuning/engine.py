@@ -78,9 +78,12 @@ class Engine:
         return 1
 
     def map(self, work: Callable[[Any], Result], items: Iterable[Any]) -> list[Result]:
+        """Each item's result, in order."""
         items = list(items)
-        odd = len(items) == self.width + 1 > 2  # left to the end, it would have one core to itself
-        with blas().limit(limits=self.threads), ThreadPoolExecutor(self.width + odd) as pool:
+        workers = self.width
+        if workers > 1 and len(items) == workers + 1:
+            workers += 1  # left to the end, the odd one would leave the other cores idle
+        with blas().limit(limits=self.threads), ThreadPoolExecutor(workers) as pool:
             return list(pool.map(work, items))
 
     def read(self, ledger: Ledger, roles: Roles) -> Parts:

@@ -22,6 +22,8 @@ _CELLS_PER_SECOND = 300_000
 
 @dataclass(frozen=True)
 class TrainingSet:
+    """Encoded rows to fit on, with each resampler's change to them."""
+
     x: np.ndarray
     y: np.ndarray
     weight: np.ndarray  # how many real transactions each row stands for
@@ -108,8 +110,9 @@ class Fold:
     @classmethod
     def load(cls, folder: Path) -> Self:
         variants = {p.name: Resampled(**load_arrays(p)) for p in (folder / "fit").glob("*/")}
-        a = load_arrays(folder / "fit")
-        training = TrainingSet(a["x"], a["y"], a["weight"], variants, *a["odds"].tolist())
+        fit = load_arrays(folder / "fit")
+        level, thinned = fit["odds"].tolist()
+        training = TrainingSet(fit["x"], fit["y"], fit["weight"], variants, level, thinned)
         return cls(training, **load_arrays(folder))
 
 

@@ -40,7 +40,8 @@ def select(x: np.ndarray, y: np.ndarray, seed: int) -> np.ndarray:
     group = np.arange(_FISH) % _GROUPS
     for _ in range(_ROUNDS):
         cost = np.array([fitness(tuple(kept)) for kept in (place > 0.5).tolist()])
-        best[cost < least], least = place[cost < least], np.minimum(cost, least)
+        improved = cost < least
+        best[improved], least[improved] = place[improved], cost[improved]
         leaders = _migrate(group, least, rng)
         speed = velocity(speed, best - place, best[leaders[group]] - place, rng)
         place = (place + speed).clip(0.3, 0.7)  # near the half, so a column can always come back
@@ -52,7 +53,9 @@ def _migrate(group: np.ndarray, cost: np.ndarray, rng: np.random.Generator) -> n
     ranked = np.argsort(cost, kind="stable")
     members = [ranked[group[ranked] == number] for number in range(_GROUPS)]
     for fish in members:
-        group[fish[:0:-1][: rng.integers(_MOST_MIGRANTS + 1)]] = group[ranked[0]]
+        worst_followers_first = fish[1:][::-1]
+        migrants = worst_followers_first[: rng.integers(_MOST_MIGRANTS + 1)]
+        group[migrants] = group[ranked[0]]
     return np.array([fish[0] for fish in members])
 
 

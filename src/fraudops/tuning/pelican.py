@@ -30,9 +30,8 @@ class PelicanSampler(UnitCubeSampler):
         # The equations scale with the distance from zero, so that is the middle of each range.
         here, prey, r = tried[own] - 0.5, tried[other] - 0.5, rng.random(len(axes))
         if lap % 2 == 0:
-            step = (
-                _RADIUS * (1 - len(tried) / max(self._trials, len(tried) + 1)) * (2 * r - 1) * here
-            )
+            share_left = 1 - len(tried) / max(self._trials, len(tried) + 1)
+            step = _RADIUS * share_left * (2 * r - 1) * here
         elif merit[other] > merit[own]:
             step = r * (prey - rng.integers(1, 3) * here)
         else:

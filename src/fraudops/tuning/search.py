@@ -9,8 +9,9 @@ from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPo
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import optuna
@@ -22,6 +23,7 @@ from fraudops.config.recipe import Range, Recipe
 from fraudops.config.team import Team
 from fraudops.errors import FraudopsError
 from fraudops.evaluation.metrics import at_threshold, average_precision
+from fraudops.evaluation.results import Trial
 from fraudops.models.base import Job
 from fraudops.tuning.engine import FITS_AT_ONCE, HERE, Engine
 from fraudops.tuning.folds import Fold
@@ -34,7 +36,14 @@ _SECONDS_A_LINE = 5
 _NEAR = 0.95  # of the best objective, for a trial to join the bag
 _TIE = 1e-6  # the part that AP has in another objective, to break its ties
 
-Validated = tuple[float, np.ndarray]  # a trial's objective, and its margins
+
+class Validated(NamedTuple):
+    """A trial's result on one fold, or on all."""
+
+    objective: float
+    ap: float
+    margins: np.ndarray
+    fit_seconds: float  # of the slowest fold
 
 
 @dataclass(frozen=True)
@@ -43,7 +52,7 @@ class Outcome:
     params: dict[str, Any]
     bag: list[dict[str, Any]]  # those of the trials to be averaged, starting with the best
     margins: np.ndarray  # the bag's, on every fold's validation rows
-    trials: list[dict[str, Any]]
+    trials: list[Trial]
     fit_seconds: float  # for the bag, on its slowest fold
 
 
@@ -77,8 +86,9 @@ class Search:
     def bag(self) -> list[FrozenTrial]:
         """The best trials. Validation can't tell those apart that are near the first."""
         complete = (trial for trial in self.ended if trial.state == TrialState.COMPLETE)
-        first = sorted(complete, key=lambda trial: -trial.values[0])[: self.recipe.bag]
-        return [t for t in first if t is first[0] or t.values[0] >= _NEAR * first[0].values[0]]
+        ranked = sorted(complete, key=lambda trial: -trial.values[0])[: self.recipe.bag]
+        near = [trial for trial in ranked[1:] if trial.values[0] >= _NEAR * ranked[0].values[0]]
+        return ranked[:1] + near
 
     @property
     def fit_seconds(self) -> float:
@@ -87,7 +97,18 @@ class Search:
     def run(
         self, name: str, trials: int, deadline: Callable[["Search"], float], engine: Engine = HERE
     ) -> Outcome:
-        """Run until there are this many trials or, once one is complete, until the deadline."""
+        """Run trials, and give the best of them.
+
+        Args:
+            name: The pipeline's, for the progress bar.
+            trials: How many the study is to have at most, with those of earlier runs.
+            deadline: Gives the `time.monotonic()` at which to stop. It is asked before each trial,
+                once one is complete.
+            engine: Where the folds are fitted.
+
+        Raises:
+            FraudopsError: If every trial failed.
+        """
         running: dict[Future[Validated], optuna.Trial] = {}
         next_line = 0.0
         at_once = 1 if self.recipe.sampler in IN_TURN else engine.trials_at_once
@@ -97,8 +118,7 @@ class Search:
             stack.callback(pool.shutdown, wait=False)
             stack.callback(stopped.set)  # after Ctrl-C, a trial begins no more folds
             while True:
-                taken = {trial.user_attrs["turn"] for trial in [*self.ended, *running.values()]}
-                turn = min(set(range(len(taken) + 1)) - taken)
+                turn = _first_free_turn([*self.ended, *running.values()])
                 end = deadline(self) if self.best else math.inf
                 if len(running) < at_once and turn < trials and time.monotonic() < end:
                     if bar.disable and time.monotonic() >= next_line:  # no terminal, so no bar
@@ -114,6 +134,9 @@ class Search:
                     bar.update()
                 else:
                     break
+        return self._outcome()
+
+    def _outcome(self) -> Outcome:
         if not (best := self.best):
             raise FraudopsError(f"Every trial failed: {self.ended[-1].user_attrs['error']}")
         margins = np.mean([np.load(self.folder / f"{t.number}.npy") for t in self.bag], axis=0)
@@ -134,7 +157,7 @@ class Search:
 
     def _tell(self, trial: optuna.Trial, ended: Future[Validated]) -> None:
         try:
-            value, margins = ended.result()
+            result = ended.result()
         except optuna.TrialPruned:
             self.study.tell(trial, state=TrialState.PRUNED)
         except (ArithmeticError, ValueError) as error:  # these hyperparameters don't work
@@ -142,36 +165,51 @@ class Search:
             self.study.tell(trial, state=TrialState.FAIL)
         else:
             bag = self.bag
-            if len(bag) < self.recipe.bag or value > bag[-1].values[0]:
-                np.save(self.folder / f"{trial.number}.npy", margins)
-            self.study.tell(trial, value)
+            if len(bag) < self.recipe.bag or result.objective > bag[-1].values[0]:
+                np.save(self.folder / f"{trial.number}.npy", result.margins)
+            self.study.tell(trial, result.objective)
 
     def _cross_validate(
         self, trial: optuna.Trial, end: float, engine: Engine, stopped: threading.Event
     ) -> Validated:
-        results: list[tuple[np.ndarray, float, float, float]] = []
+        results: list[Validated] = []
         step = FITS_AT_ONCE if self.recipe.prune else len(self.folds)
         for first in range(0, len(self.folds), step):
             check = partial(_check, self.recipe, trial.params, self.job, end - time.monotonic())
             results += engine.map(check, self.folds[first : first + step])
             if stopped.is_set():
                 raise CancelledError
-            margins, values, aps, seconds = zip(*results, strict=True)
-            trial.report(float(np.mean(values)), first)
+            so_far = _over_folds(results)
+            trial.report(so_far.objective, first)
             fitted = self.folds[: len(results)]
             trial.set_user_attr("fitted_rows", sum(len(fold.training.y) for fold in fitted))
-            early = len(results) < len(self.folds)
-            if time.monotonic() > end or (early and trial.should_prune()):
+            folds_remain = len(results) < len(self.folds)
+            if time.monotonic() > end or (folds_remain and trial.should_prune()):
                 raise optuna.TrialPruned
-        trial.set_user_attr("ap", float(np.mean(aps)))
-        trial.set_user_attr("fit_seconds", max(seconds))
-        return float(np.mean(values)), np.concatenate(margins)
+        trial.set_user_attr("ap", so_far.ap)
+        trial.set_user_attr("fit_seconds", so_far.fit_seconds)
+        return so_far
+
+
+def _first_free_turn(trials: list[FrozenTrial | optuna.Trial]) -> int:
+    """A trial that was killed has not ended, so its turn is taken again."""
+    taken = {trial.user_attrs["turn"] for trial in trials}
+    return next(turn for turn in count() if turn not in taken)
+
+
+def _over_folds(results: list[Validated]) -> Validated:
+    return Validated(
+        objective=float(np.mean([result.objective for result in results])),
+        ap=float(np.mean([result.ap for result in results])),
+        margins=np.concatenate([result.margins for result in results]),
+        fit_seconds=max(result.fit_seconds for result in results),
+    )
 
 
 def _check(
     recipe: Recipe, params: dict[str, Any], job: Job, seconds_left: float, fold: Fold
-) -> tuple[np.ndarray, float, float, float]:
-    """One fold's margins, objective, AP and fitting time. It may run on another machine's clock."""
+) -> Validated:
+    """Fit and check one fold. It is given no deadline, as it may run on another machine's clock."""
     started = time.monotonic()
     model, offset = fold.training.fit(recipe, params, replace(job, deadline=started + seconds_left))
     seconds = time.monotonic() - started
@@ -182,7 +220,7 @@ def _check(
     if recipe.objective != "ap":
         cells = np.bincount(2 * fold.y + (margin >= offset), fold.weight, 4)
         value = float(at_threshold(*cells)[recipe.objective]) + _TIE * ap
-    return margin, value, ap, seconds
+    return Validated(value, ap, margin, seconds)
 
 
 def _distribution(values: Range | list[Any]) -> optuna.distributions.BaseDistribution:
@@ -193,9 +231,12 @@ def _distribution(values: Range | list[Any]) -> optuna.distributions.BaseDistrib
     return FloatDistribution(values.low, values.high, values.log)
 
 
-def _summary(number: int, trial: FrozenTrial) -> dict[str, Any]:
-    seconds = trial.duration.total_seconds() if trial.duration else 0
-    state = trial.state.name.lower()
-    outcome = {"state": state, "ap": trial.user_attrs.get("ap"), "seconds": round(seconds, 3)}
-    started = trial.datetime_start and trial.datetime_start.timestamp()
-    return {"number": number, **outcome, "started": started, "params": trial.params}
+def _summary(number: int, trial: FrozenTrial) -> Trial:
+    return {
+        "number": number,
+        "state": trial.state.name.lower(),
+        "ap": cast(float, trial.user_attrs.get("ap")),
+        "seconds": round(trial.duration.total_seconds(), 3) if trial.duration else 0,
+        "started": trial.datetime_start.timestamp() if trial.datetime_start else 0,
+        "params": trial.params,
+    }

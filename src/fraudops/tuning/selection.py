@@ -24,8 +24,17 @@ class Candidate:
 
 
 def rank(margins: dict[str, np.ndarray], folds: list[Cases]) -> dict[str, Candidate]:
-    """Each pipeline and, if there is one, their blend: the best first."""
-    cases = Cases(**{k: np.concatenate([vars(f)[k] for f in folds]) for k in vars(folds[0])})
+    """Calibrate each pipeline, and blend those that help.
+
+    Args:
+        margins: By pipeline, its margins on all the folds' validation rows, end to end.
+        folds: Those rows.
+
+    Returns:
+        Each pipeline and, if there is one, their blend, the best first.
+    """
+    columns = {name: [getattr(fold, name) for fold in folds] for name in vars(folds[0])}
+    cases = Cases(**{name: np.concatenate(parts) for name, parts in columns.items()})
     bounds = np.cumsum([len(fold.label) for fold in folds])[:-1]
     curves = {name: Calibration.fit(m, cases.label, cases.weight) for name, m in margins.items()}
 
@@ -66,5 +75,6 @@ def _shares(logits: dict[str, np.ndarray], cases: Cases) -> dict[str, float]:
         bounds=[(0, 1)] * len(logits),
         constraints={"type": "eq", "fun": lambda shares: shares.sum() - 1},
     ).x
-    kept = shares >= min(_SMALLEST_SHARE, shares.max())
-    return {n: s / shares[kept].sum() for n, s, k in zip(logits, shares, kept, strict=True) if k}
+    least = min(_SMALLEST_SHARE, shares.max())
+    kept = {name: share for name, share in zip(logits, shares, strict=True) if share >= least}
+    return {name: share / sum(kept.values()) for name, share in kept.items()}

@@ -26,7 +26,8 @@ def locate(folder: Path, team: Team | None) -> tuple[str, BaseStorage]:
     prefix = f"{team.name}/{folder.parent.name}/{place}-"
     name = read_json(note) if note.exists() else ""
     if not (name.startswith(prefix) and _resumable(name, storage, folder)):
-        write_json(note, name := prefix + secrets.token_hex(4))
+        name = prefix + secrets.token_hex(4)
+        write_json(note, name)
     return name, storage
 
 

@@ -15,6 +15,7 @@ from fraudops.config.settings import Settings
 from fraudops.config.team import Team
 from fraudops.detector.member import Member
 from fraudops.errors import FraudopsError
+from fraudops.evaluation.results import Trial
 from fraudops.features.spec import STEP_WIDTH
 from fraudops.ledger.splits import Split
 from fraudops.models.base import Job
@@ -29,6 +30,7 @@ from fraudops.tuning.stopping import Stopping
 log = logging.getLogger(__name__)
 _TRIALS_UNDER_BUDGET = 5  # times the usual number: more would only fit the validation rows' noise
 _MOST_CELLS = 50_000_000  # in one fit, which bounds the memory that a wide table takes
+_SLOWER_WHEN_LARGE = 1.3  # a row's cost in a last fit, over its cost in a fold
 _BLOCK = 100_000  # test rows that are copied and scored at once
 _LEAST_FOR_ONE_OF_A_BAG = 70_000  # rows
 
@@ -36,7 +38,7 @@ _LEAST_FOR_ONE_OF_A_BAG = 70_000  # rows
 @dataclass(frozen=True)
 class Trained:
     params: dict[str, Any]
-    trials: list[dict[str, Any]]
+    trials: list[Trial]
     validation: np.ndarray  # margins, from the fold that held each row out
     tests: list[np.ndarray]  # margins, from a fit on each test's own training rows
     member: Member | None  # refitted through the newest mature data
@@ -76,23 +78,29 @@ def train(
     steps = dataset.spec.steps if recipe.sequence else 0
     job = Job(settings.seed, engine.threads, math.inf, (steps, STEP_WIDTH), recipe.estimator)
     splits = dataset.splits
-    wanted = [test.fit for test in splits.tests] + [splits.final] * bool(len(splits.final))
+    last_fits: list[Split | None] = [*splits.tests]
+    if len(splits.final):
+        last_fits.append(None)
+    largest = max(len(splits.final), *(len(test.fit) for test in splits.tests))
     fold_rows = max(len(fold.training.y) for fold in folds)
     most_rows = min(recipe.max_rows, _MOST_CELLS // folds[0].x.shape[1])
 
     def seconds_per_row(fit_seconds: float) -> float:
-        """Of all the last fits, going by the search."""
-        return 1.3 * fit_seconds / fold_rows * math.ceil(len(wanted) / engine.width)
+        """How long all the last fits will take for each row, going by the search's fits."""
+        return (
+            _SLOWER_WHEN_LARGE * fit_seconds / fold_rows * math.ceil(len(last_fits) / engine.width)
+        )
 
     stopping = Stopping.of(settings, budget, par)
 
     def search_deadline(search: Search) -> float:
         if stopping.reason(search):
             return 0
-        return end - seconds_per_row(search.fit_seconds) * min(most_rows, max(map(len, wanted)))
+        return end - seconds_per_row(search.fit_seconds) * min(most_rows, largest)
 
     trials = settings.search.trials or recipe.trials
-    trials *= 1 if seconds == math.inf else _TRIALS_UNDER_BUDGET
+    if budget.seconds:
+        trials *= _TRIALS_UNDER_BUDGET
     search = Search(recipe, folds, job, study_folder, team)
     outcome = search.run(name, trials, search_deadline, engine)
     affordable = (end - time.monotonic()) / seconds_per_row(outcome.fit_seconds)
@@ -125,7 +133,7 @@ def train(
         blocks = np.array_split(test.check, 1 + len(test.check) // _BLOCK)
         return np.concatenate([member.margin(dataset.features[rows]) for rows in blocks])
 
-    tests = engine.map(finish, [*splits.tests, None][: len(wanted)])
+    tests = engine.map(finish, last_fits)
     final = tests.pop() if len(splits.final) else None
     budget.leader = max(budget.leader or 0, outcome.ap)
     return Trained(bag[0] | found, outcome.trials, outcome.margins, tests, final)

@@ -21,11 +21,8 @@ from fraudops.tuning.discovery.parts import Part
 _MOST_PARTS, _MOST_KEYS, _BEAM = 4, 3, 3
 _SHORTLIST = 50  # about how many parts the beam search tries
 _FEWEST_VALUES = 20  # fewer make a category, which the models read as it is
-_PRIORS = (
-    0.01,
-    0.2,
-    4.0,
-)  # frauds' worth of shrinkage: a client's rate moves fast, a domain's slowly
+# Frauds' worth of shrinkage: a client's rate moves fast, a domain's slowly.
+_PRIORS = (0.01, 0.2, 4.0)
 _A_PART = 3.0  # nats that one more part must gain
 _A_PARTS_SHARE = 0.02  # and the share of the key's gain, where that is more
 _TO_PROPOSE, _TO_CONFIRM = 12.0, 4.0  # nats, on the searched rows and on the later ones
@@ -63,7 +60,9 @@ class _Rows:
     probability: np.ndarray
 
     def shift(self, codes: np.ndarray, prior: float) -> tuple[np.ndarray, float]:
-        return _shift(codes[: len(self.known)], *vars(self).values(), prior)
+        """What a key with these codes adds to each row's log-odds, and its gain."""
+        own = codes[: len(self.known)]
+        return _shift(own, self.known, self.label, self.weight, self.probability, prior)
 
     def judged(self, parts: tuple[Part, ...], codes: np.ndarray) -> Key:
         if codes.max() < _FEWEST_VALUES:
@@ -92,7 +91,8 @@ def search(
     known = time.searchsorted(time - delay)
     # Few rows of a short table have a known label, so keys are proposed as if labels came sooner.
     sooner = time.searchsorted(time - min(delay, np.ptp(time) // _DELAYS_IN_A_TABLE))
-    if not len(frauds := np.flatnonzero(label * known)):
+    frauds = np.flatnonzero((label == 1) & (known > 0))  # that have earlier labels to go by
+    if not len(frauds):
         return []
     newer = slice(frauds[int(len(frauds) * _SEARCHED)], None)
 
@@ -102,7 +102,8 @@ def search(
     # A key gets no credit for what a given entity would tell as well.
     for part in (part for part in parts if part.name in entities):
         rows = _Rows(known, label, weight, sigmoid(logit))
-        if (own := rows.judged((part,), part.codes)).gain > 0:
+        own = rows.judged((part,), part.codes)
+        if own.gain > 0:
             logit = logit + rows.shift(own.codes, own.prior)[0]
 
     if len(parts) > _SHORTLIST:
@@ -197,7 +198,7 @@ def _shift(
     prior: float,
 ) -> tuple[np.ndarray, float]:
     """What the key adds to each row's log-odds, and its gain."""
-    real, expected = np.zeros(len(label) + 2), np.zeros(len(label) + 2)
+    real, expected = np.zeros((2, codes.max() + 1))
     shift, gain, counted = np.zeros(len(codes)), 0.0, 0
     for row, code in enumerate(codes):
         while counted < known[row]:

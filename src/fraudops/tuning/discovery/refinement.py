@@ -14,8 +14,8 @@ from fraudops.ledger.history import History
 from fraudops.ledger.splits import Split
 from fraudops.reading.schema import kind_of
 from fraudops.tuning.discovery import entities, parts, steadiness
+from fraudops.tuning.discovery.comparison import FeatureComparison
 from fraudops.tuning.discovery.entities import Entity
-from fraudops.tuning.discovery.referee import Referee
 from fraudops.tuning.engine import Parts
 
 _FEWEST_FRAUDS = 100  # with fewer, no comparison says anything
@@ -24,7 +24,7 @@ _MOST_PAIRED = 4  # categories that a found entity may be paired with
 
 
 @dataclass(frozen=True)
-class Ground:
+class JudgedRows:
     """The rows that features are judged on. None is a test row, or has a later label."""
 
     history: History  # which may be a sample of `parts`
@@ -58,28 +58,38 @@ def standard(spec: FeatureSpec, declines: bool) -> FeatureSpec:
     return spec.using(lambda kind: kind not in unwanted and (declines or kind != "declines"))
 
 
-def refine(spec: FeatureSpec, left_out: dict[str, str], ground: Ground) -> Refined:
-    """The features that validation favours, starting from the `standard` ones in `spec`."""
-    roles, cases = spec.roles, ground.cases
-    splits = _splits(ground)
+def refine(spec: FeatureSpec, left_out: dict[str, str], judged: JudgedRows) -> Refined:
+    """Choose the features that validation favours.
+
+    Args:
+        spec: The `standard` features, to start from.
+        left_out: Why each other column is no feature.
+        judged: The rows to judge by.
+
+    Returns:
+        The chosen features. They are those of `spec` if there is too little to judge by.
+    """
+    roles, cases = spec.roles, judged.cases
+    splits = _splits(judged)
     enough = np.bincount(cases.label, minlength=2).min() >= _FEWEST_FRAUDS
-    if not (roles.time and spec.settings.discover and enough and splits) or roles.weight:
+    has_true_history = roles.time and not roles.weight
+    if not (spec.settings.discover and has_true_history and enough and splits):
         return Refined(spec, left_out)
     from fraudops.tuning.discovery.trials import Choice, Trials  # Numba is slow to load
 
-    table = ground.history.table.iloc[ground.rows]
+    table = judged.history.table.iloc[judged.rows]
     spec, reversed_ = _steady(spec, table, cases)
     left_out = left_out | dict.fromkeys(reversed_, "its link to fraud reverses over time")
-    found, importance = _search(spec, left_out, table, ground)
+    found, importance = _search(spec, left_out, table, judged)
     kinds = {name: kind_of(column) for name, column in table.items()}
     widest = _widest(entities.following(spec, found, kinds), table, importance)
 
     first = [("outcomes", entity.name) for entity in found[:1]]
     start = Choice(frozenset([*spec.blocks(), *first]), frozenset(spec.categories))
-    referee = Referee(widest, ground.features(widest), cases, splits, ground.seed)
+    comparison = FeatureComparison(widest, judged.features(widest), cases, splits, judged.seed)
     weakest = importance.reindex(spec.numbers).sort_values(ascending=False).index[_MOST_TRIED:]
-    trials = Trials(widest, referee, start, unread=set(weakest))
-    trials.run(found, referee.has_rates)
+    trials = Trials(widest, comparison, start, unread=set(weakest))
+    trials.run(found, comparison.has_rates)
 
     blocks, categories = trials.choice.blocks, trials.choice.categories
     used = [entity for entity in found if ("outcomes", entity.name) in blocks]
@@ -105,25 +115,25 @@ def _has(kind: str, blocks: frozenset[Key]) -> bool:
     return any(key[0] == kind for key in blocks)
 
 
-def _splits(ground: Ground) -> list[Split]:
+def _splits(judged: JudgedRows) -> list[Split]:
     """Two of the folds' fits, which between them check all but the first quarter of the folds."""
 
     def among(rows: np.ndarray) -> np.ndarray:
-        return np.flatnonzero(np.isin(ground.rows, rows))
+        return np.flatnonzero(np.isin(judged.rows, rows))
 
-    *earlier, last = ground.folds[len(ground.folds) // 4 :]
+    *earlier, last = judged.folds[len(judged.folds) // 4 :]
     splits = [Split(among(last.fit), among(last.check))]
     if earlier:
         checked = np.concatenate([fold.check for fold in earlier])
         splits.append(Split(among(earlier[0].fit), among(checked)))
-    return [split for split in splits if split.usable(lambda _: ground.cases.label)]
+    return [split for split in splits if split.usable(lambda _: judged.cases.label)]
 
 
 def _steady(spec: FeatureSpec, table: pd.DataFrame, cases: Cases) -> tuple[FeatureSpec, list[str]]:
     """Without the columns of numbers whose link to fraud reverses; and their names."""
     roles = spec.roles
-    judged = [name for name in spec.numbers if name not in (*roles.keep, roles.amount)]
-    gone = [name for name in judged if steadiness.reverses(table[name].to_numpy(), cases)]
+    checked = [name for name in spec.numbers if name not in (*roles.keep, roles.amount)]
+    gone = [name for name in checked if steadiness.reverses(table[name].to_numpy(), cases)]
     numbers = tuple(name for name in spec.numbers if name not in gone)
     if not numbers:
         return spec, []
@@ -133,27 +143,29 @@ def _steady(spec: FeatureSpec, table: pd.DataFrame, cases: Cases) -> tuple[Featu
 
 
 def _search(
-    spec: FeatureSpec, left_out: dict[str, str], table: pd.DataFrame, ground: Ground
+    spec: FeatureSpec, left_out: dict[str, str], table: pd.DataFrame, judged: JudgedRows
 ) -> tuple[list[Entity], pd.Series]:
     """The hidden entities, and how much the trees gain from each standard feature."""
     from fraudops.tuning.discovery.keys import search
 
-    cases, roles = ground.cases, spec.roles
+    cases, roles = judged.cases, spec.roles
     side = pd.util.hash_array(cases.card) % 2 == 0
     halves = [Split(np.flatnonzero(own), np.flatnonzero(~own)) for own in (side, ~side)]
     if not all(half.usable(lambda _: cases.label) for half in halves):
         return [], pd.Series(dtype=float)
-    referee = Referee(spec, ground.features(spec), cases, halves, ground.seed, whole=True)
+    comparison = FeatureComparison(
+        spec, judged.features(spec), cases, halves, judged.seed, whole=True
+    )
     read = {f.name for key, block in spec.blocks().items() if key[0] != "sequence" for f in block}
-    verdict = referee.judge({*read, *spec.categories})
+    performance = comparison.evaluate({*read, *spec.categories})
     if not spec.settings.label_history:
-        return [], verdict.importance
+        return [], performance.importance
     private = [name for name, why in left_out.items() if why in screening.PRIVATE]
     columns = [*roles.followed, *spec.categories, *spec.numbers, *spec.dates, *private]
     offered = parts.of(table, [n for n in dict.fromkeys(columns) if n != roles.amount], roles)
-    logit = verdict.logit[np.argsort(referee.rows)]
+    logit = performance.logit[np.argsort(comparison.rows)]
     keys = search(cases, logit, roles.delay, offered, roles.followed)
-    return Entity.all_of(keys, table), verdict.importance
+    return Entity.all_of(keys, table), performance.importance
 
 
 def _widest(spec: FeatureSpec, table: pd.DataFrame, importance: pd.Series) -> FeatureSpec:

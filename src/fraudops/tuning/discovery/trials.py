@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 from fraudops.features import kinds
 from fraudops.features.spec import FeatureSpec, Key
+from fraudops.tuning.discovery.comparison import FeatureComparison
 from fraudops.tuning.discovery.entities import Entity
-from fraudops.tuning.discovery.referee import Referee
 
 # The lead that a change needs, in standard errors.
 _CLEAR = 2.0  # to add features, which cost scoring time, or to drop those of a user's entity
@@ -26,12 +26,12 @@ class Trials:
     """
 
     def __init__(
-        self, spec: FeatureSpec, referee: Referee, choice: Choice, unread: set[str]
+        self, spec: FeatureSpec, comparison: FeatureComparison, choice: Choice, unread: set[str]
     ) -> None:
         self._unread = unread
-        self._spec, self._blocks, self._referee = spec, spec.blocks(), referee
+        self._spec, self._blocks, self._comparison = spec, spec.blocks(), comparison
         self.choice, self.findings = choice, list[str]()
-        self._verdict = referee.judge(self._names(choice), choice.rates)
+        self._performance = comparison.evaluate(self._names(choice), choice.rates)
 
     def run(self, found: list[Entity], has_rates: bool) -> None:
         spec = self._spec
@@ -68,9 +68,9 @@ class Trials:
     def _try(self, choice: Choice, bar: float, words: str | None) -> None:
         if choice == self.choice:
             return
-        verdict = self._referee.judge(self._names(choice), choice.rates)
-        if verdict.lead_over(self._verdict) > bar:
-            self.choice, self._verdict = choice, verdict
+        performance = self._comparison.evaluate(self._names(choice), choice.rates)
+        if performance.lead_over(self._performance) > bar:
+            self.choice, self._performance = choice, performance
             self.findings += [f"{words}, by a trial on validation rows."] if words else []
 
     def _names(self, choice: Choice) -> set[str]:

@@ -18,14 +18,14 @@ _FITTED_ROWS, _CHECKED_ROWS = 8000, 12_000
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Performance:
     """How one set of features did on the checked rows."""
 
     logit: np.ndarray
     loss: np.ndarray  # summed by card, as a card's frauds come together
     importance: pd.Series  # by feature
 
-    def lead_over(self, other: "Verdict") -> float:
+    def lead_over(self, other: "Performance") -> float:
         """In standard errors."""
         gains = other.loss - self.loss
         return float(gains.sum() / max(np.sqrt(gains @ gains), 1e-9))
@@ -41,7 +41,7 @@ class _Fold:
     is_rate: np.ndarray
 
 
-class Referee:
+class FeatureComparison:
     """Judges any part of a spec's features, on the same rows.
 
     Args:
@@ -74,7 +74,7 @@ class Referee:
         self._label, self._weight = cases.label[self.rows], np.concatenate(weights)
         self._card = pd.factorize(cases.card[self.rows])[0]
 
-    def judge(self, names: Collection[str], rates: bool = True) -> Verdict:
+    def evaluate(self, names: Collection[str], rates: bool = True) -> Performance:
         """With these features, and with or without the fraud rates of large categories."""
 
         def check(fold: _Fold) -> tuple[np.ndarray, pd.Series]:
@@ -87,7 +87,7 @@ class Referee:
         logits, gains = zip(*HERE.map(check, self._folds), strict=True)
         logit = np.concatenate(logits)
         loss = self._weight * (np.logaddexp(0, logit) - self._label * logit)
-        return Verdict(
+        return Performance(
             logit, np.bincount(self._card, loss), pd.concat(gains).groupby(level=0).sum()
         )
 
