@@ -6,20 +6,24 @@ Finished cells are kept in --out, so an interrupted run goes on where it stopped
 """
 
 import argparse
+import json
+import shutil
 import sys
 import tempfile
-from dataclasses import replace
+from dataclasses import asdict, replace
+from functools import lru_cache, partial
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import peers
 import tasks
-from inputs import once
 from measure import Measured, call, cli
 from sklearn.metrics import average_precision_score
 
 TOOLS = {"autogluon": "AutoGluon", "flaml": "FLAML"}
+DATA = [tasks.IEEE, *tasks.PLAIN, *tasks.HISTORIES]
+SECONDS = 60  # each peer's time limit
+load = lru_cache(maxsize=1)(tasks.load)
 
 
 def run_peer(python, tool, tables, label, seconds):
@@ -44,61 +48,74 @@ def run_ours(task, seconds):
         return Measured(init.seconds + run.seconds, max(init.memory, run.memory), scores)
 
 
-def judged(task, measured):
-    """With its test AP in place of its scores."""
-    facts = dict(measured.facts)
-    facts["ap"] = average_precision_score(task.test[task.label], facts.pop("scores"))
-    return replace(measured, facts=facts)
+def cell(folder, name, split, tool, variant, run):
+    """`run()`, with its test AP in place of its scores. It is kept in `folder`, and run once."""
+    path = folder / f"{name}-{split}-{tool}-{variant}.json"
+    if not path.exists():
+        task, measured = load(name, split), run()
+        facts = dict(measured.facts)
+        facts["ap"] = average_precision_score(task.test[task.label], facts.pop("scores"))
+        folder.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(asdict(replace(measured, facts=facts))))
+    measured = Measured(**json.loads(path.read_text()))
+    print(f"{path.stem}: AP {measured.facts['ap']:.3f}, {measured.seconds:.0f} s", file=sys.stderr)
+    return measured
+
+
+def peer_cell(folder, python, name, split, tool, limit):
+    task = load(name, split)
+    run = partial(run_peer, python, tool, task.for_peers, task.label, task.pace * limit)
+    return cell(folder, name, split, tool, f"{limit}s", run)
+
+
+def our_cell(folder, name, split, budget):
+    task = load(name, split)
+    run = partial(run_ours, task, task.pace * budget)
+    return cell(folder, name, split, "fraudops", f"{budget}s", run)
 
 
 def speed_rows(bench):
     """Ours runs with the least budget and, if that falls short, with half the peers' limit."""
-    limit = 60 if bench.full else bench.scaled(40, 8)
+    folder, limit = bench.kept.with_name("automl"), bench.scaled(SECONDS, 8)
+    if not bench.options.resume:
+        shutil.rmtree(folder, ignore_errors=True)
     # On a small scale, the Handbook's data would still take minutes.
-    chosen = ["ulb_subset", "handbook"] if bench.options.scale >= 1 else ["small_card"]
-    for name in [*tasks.PLAIN, *tasks.HISTORIES] if bench.full else chosen:
-        task = tasks.load(name, bench.seed if name in tasks.PLAIN else bench.seed % 2)
-        ours = once(lambda seconds, task=task: judged(task, run_ours(task, seconds)))
-        *_, (variant, tables) = task.for_peers.items()
-        for tool, title in TOOLS.items():
-            given = f"`{name}`, {len(task.train):,} rows"
-            with bench.row("Whole run, to the peer's best AP", given, title, 2, 5) as row:
-                peer = judged(task, run_peer(bench.options.peers, tool, tables, task.label, limit))
-                row.peer, target = replace(peer, seconds=peer.facts["to_best"]), peer.facts["ap"]
-                helped = ", given the book's features" * (variant == "book")
-                row.peer_name = f"{title}{helped}, AP {target:.3f}"
-                row.ours = ours(0) if ours(0).facts["ap"] >= target else ours(limit / 2)
-                row.void = row.ours.facts["ap"] < target
-                row.note = f"AP {row.ours.facts['ap']:.3f}" + ", which falls short" * row.void
+    chosen = ["handbook", tasks.IEEE, "ulb_subset"] if bench.options.scale >= 1 else ["small_card"]
+    for name in DATA if bench.full else chosen:
+        split = bench.seed % len(tasks.splits(name))
+        given = f"`{name}`, {len(load(name, split).train):,} rows"
+        with bench.row("`init` and `run`, to the better peer's AP", given, "", 2, 5) as row:
+            rivals = {
+                t: peer_cell(folder, bench.options.peers, name, split, t, limit) for t in TOOLS
+            }
+            tool = max(rivals, key=lambda tool: rivals[tool].facts["ap"])
+            target = rivals[tool].facts["ap"]
+            row.peer = replace(rivals[tool], seconds=rivals[tool].facts["to_best"])
+            row.peer_name = f"{TOOLS[tool]}, AP {target:.3f}"
+            row.ours = our_cell(folder, name, split, 0)
+            if row.ours.facts["ap"] < target:
+                row.ours = our_cell(folder, name, split, limit // 2)
+            row.void = row.ours.facts["ap"] < target
+            row.note = f"AP {row.ours.facts['ap']:.3f}" + ", which falls short" * row.void
 
 
 def measure(args, name, split):
-    task = tasks.load(name, split)
     for tool in args.tools:
-        for variant in ["raw"] if tool == "fraudops" else task.for_peers:
-            cell = args.out / f"{name}-{split}-{tool}-{variant}.npz"
-            if not cell.exists():
-                if tool == "fraudops":
-                    run = run_ours(task, task.pace * args.seconds // 2)
-                else:
-                    tables = task.for_peers[variant]
-                    run = run_peer(args.peers, tool, tables, task.label, task.pace * args.seconds)
-                np.savez(cell, scores=run.facts["scores"], seconds=run.seconds)
-            result = np.load(cell)
-            ap = average_precision_score(task.test[task.label], result["scores"])
-            print(f"{cell.stem}: AP {ap:.3f} in {result['seconds']:.0f} s", file=sys.stderr)
-            yield name, f"{tool} ({variant})", ap, float(result["seconds"])
+        if tool == "fraudops":
+            measured = our_cell(args.out, name, split, args.seconds // 2)
+        else:
+            measured = peer_cell(args.out, args.peers, name, split, tool, args.seconds)
+        yield name, tool, measured.facts["ap"], measured.seconds
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peers", help="the Python that has AutoGluon and FLAML")
     parser.add_argument("--out", type=Path, default=Path("build/automl"))
-    parser.add_argument("--seconds", type=int, default=60, help="each peer's time limit")
+    parser.add_argument("--seconds", type=int, default=SECONDS, help="each peer's time limit")
     parser.add_argument("--tools", nargs="+", default=[*TOOLS, "fraudops"])
-    parser.add_argument("--data", nargs="+", default=[tasks.IEEE, *tasks.PLAIN, *tasks.HISTORIES])
+    parser.add_argument("--data", nargs="+", default=DATA)
     args = parser.parse_args()
-    args.out.mkdir(parents=True, exist_ok=True)
     rows = [
         row
         for name in args.data

@@ -1,6 +1,5 @@
 """Each command as a whole process, and the other doors to a run."""
 
-import json
 import os
 import sys
 import time
@@ -25,21 +24,6 @@ def overhead_rows(bench):
             before = _versions(size.workspace())
             row.ours = cli("-C", size.workspace(), "run")
             row.require(_versions(size.workspace()) == before, "it registered a detector")
-    work = "`run`, five default pipelines"
-    with bench.row(f"{work}, one trial each", bench.tiny.name, floor=45, goal=20, unit="s") as row:
-        row.ours = _default_run(bench, "few", 1)
-    with bench.row(f"{work}, all 58 trials", bench.tiny.name, floor=45, goal=20, unit="s") as row:
-        row.ours = _default_run(bench, "all", None)
-
-
-def _default_run(bench, name, trials):
-    root = fraudops.init(bench.scratch / name, bench.tiny.past()).layout.root
-    inputs.edit(root, lambda settings: settings["search"].update(trials=trials))
-    measured = cli("-C", root, "run", "--json")
-    ranked = {entry["pipeline"] for entry in json.loads(measured.facts["stdout"])["leaderboard"]}
-    if lacking := set(fraudops.Workspace(root).layout.settings().pipelines) - ranked:
-        raise RuntimeError(f"{min(lacking)} gave no model")
-    return measured
 
 
 def _versions(root):

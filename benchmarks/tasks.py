@@ -29,7 +29,7 @@ class Task:
     label: str
     train: pd.DataFrame  # what fraudops gets
     test: pd.DataFrame
-    for_peers: dict[str, tuple[pd.DataFrame, pd.DataFrame]]  # variant: (train, test)
+    for_peers: tuple[pd.DataFrame, pd.DataFrame]  # their training and test rows
     options: tuple[str, ...] = ()  # for `init`
     pace: int = 1  # every tool gets this many times the usual seconds
 
@@ -56,7 +56,7 @@ def _plain(name, split):
     table = pd.read_csv(shared(f"{name}.csv")).drop(columns=hidden)
     table[label] = table[label].isin([1, "Y"]).astype(int)
     train, test = train_test_split(table, test_size=0.3, stratify=table[label], random_state=split)
-    return Task(label, train, test, {"raw": (train, test)})
+    return Task(label, train, test, (train, test))
 
 
 def _ieee(split):
@@ -69,11 +69,15 @@ def _ieee(split):
     train, test = table[day <= last], table[day.between(last + 1, last + 3)]
     raw = tuple(part.drop(columns="TransactionID") for part in (train, test))
     options = ("--entity", "card1", "--label-delay", "2d")
-    return Task("isFraud", train, test, {"raw": raw}, options, pace=2)
+    return Task("isFraud", train, test, raw, options, pace=2)
 
 
 def _history(name, split):
-    """One test week. Peers train on the four weeks that end one label delay before it."""
+    """One test week.
+
+    Peers train on the four weeks that end one label delay before it, with the book's features:
+    on the raw columns they reach a third of that AP, or less.
+    """
     if name == "handbook":
         table = pd.read_parquet(shared("handbook.parquet"))
         table = table.drop(columns=["TX_FRAUD_SCENARIO", "TX_TIME_SECONDS", "TX_TIME_DAYS"])
@@ -85,13 +89,11 @@ def _history(name, split):
         start = table[time].min().normalize() + 14 * WEEK
     learn = table[time].between(start - 5 * WEEK, start - WEEK, inclusive="left")
     test = table[time].between(start, start + WEEK, inclusive="left")
-    raw = table.drop(columns=key)
     book = table.drop(columns=[key, time, card, shop])
     # The first training row's longest window reaches back 37 days.
     needed = table[table[time].between(start - 11 * WEEK, start + WEEK)]
     book = book.join(_book_features(needed, time, card, shop, amount, label))
-    variants = {"raw": (raw[learn], raw[test]), "book": (book[learn], book[test])}
-    return Task(label, table[table[time] < start], table[test], variants)
+    return Task(label, table[table[time] < start], table[test], (book[learn], book[test]))
 
 
 def rolling(table, time, by, column, days):

@@ -30,7 +30,7 @@ def test_a_thinned_sample_is_unbiased_and_keeps_the_risky_rows(seed):
 
 @pytest.fixture(scope="module")
 def surveyed(tmp_path_factory):
-    table = fraudops.simulate(55_000, days=110, seed=3, fraud_rate=0.02)
+    table = fraudops.simulate(100_000, days=130, seed=3, fraud_rate=0.02)
     workspace = make_small(tmp_path_factory.mktemp("thinned") / "w", table)
     edit(workspace.layout.root / "params.yaml", features={"discover": False})
     for stage in ("plan", "validate", "preprocess"):

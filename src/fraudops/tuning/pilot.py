@@ -18,7 +18,7 @@ from fraudops.tuning.engine import HERE
 from fraudops.tuning.folds import TrainingSet
 from fraudops.tuning.quick_trees import QuickTrees
 
-_WORTH_THINNING = 30_000  # rows before the test
+_WORTH_THINNING = 60_000  # rows before the test
 _CHECKED_ROWS = 12_000
 _LEAST_RISK = 1e-6
 _BLOCK = 50_000  # rows that are encoded at once
