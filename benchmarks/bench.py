@@ -21,6 +21,7 @@ from fraudops.config import environment
 # Each is a function of a `Bench`, to which it adds rows.
 GROUPS = {
     "search": "search:speed_rows",
+    "run": "default_run:speed_rows",
     "automl": "automl:speed_rows",
     "features": "features:speed_rows",
     "scoring": "scoring:speed_rows",

@@ -189,7 +189,7 @@ def test_an_upgrade_of_a_booster_changes_the_fingerprint_of_its_family_only(libr
     from fraudops.config import fingerprint
 
     pytest.importorskip(library)
-    installed = fingerprint._installed
+    installed = fingerprint._version
 
     def prints():
         fingerprint._inspect.cache_clear()
@@ -197,9 +197,7 @@ def test_an_upgrade_of_a_booster_changes_the_fingerprint_of_its_family_only(libr
 
     assert installed(library) == __import__(library).__version__
     with monkeypatch.context() as upgraded:
-        upgraded.setattr(
-            fingerprint, "_installed", lambda n: "99" if n == library else installed(n)
-        )
+        upgraded.setattr(fingerprint, "_version", lambda n: "99" if n == library else installed(n))
         after = prints()
     before = prints()
     assert (after[0] != before[0], after[1] != before[1]) == (True, False)
