@@ -162,6 +162,8 @@ def _require_same(
     held = np.flatnonzero(found >= 0)
     again = np.flatnonzero((found < 0) & (first != np.arange(len(table))))
     rows = np.append(held, again)
+    if not len(rows):
+        return
     earlier = pd.concat([past[columns].iloc[found[held]], table[columns].iloc[first[again]]])
     differing = identity.differences(earlier, table.iloc[rows], columns, roles)
     try:

@@ -32,7 +32,7 @@ DECISION_WORDS = {
 
 def refuse(column: pd.Series, bad: pd.Series | np.ndarray, problem: str, advice: str = "") -> None:
     """Stop at the first bad cell. The index that `read_table` made says where it came from."""
-    rows = np.flatnonzero(bad.fillna(False) if isinstance(bad, pd.Series) else bad)
+    rows = np.flatnonzero(bad if bad.dtype == bool else pd.Series(bad).fillna(False))
     if not len(rows):
         return
     index, place = column.index, f"data row {rows[0] + 1:,}"
