@@ -2,7 +2,7 @@
 
 import gzip
 from contextlib import contextmanager
-from itertools import pairwise
+from itertools import count, pairwise
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import assert_same_history, contents, history_of
+from test_upkeep import copy_of, cut_short
 
 import fraudops
 from fraudops.config.settings import FileOptions
@@ -123,6 +124,26 @@ def test_a_fault_in_a_late_piece_is_named_as_ever_and_changes_nothing(table, tmp
     assert not list(workspace.layout.data.glob(".ledger-*"))
     assert contents(workspace.layout.ledger) == before
     assert said == list(refusals())
+
+
+def test_an_ingest_that_is_killed_among_its_pieces_is_completed_by_the_next(
+    table, tmp_path, monkeypatch
+):
+    file = written(table[1000:2800], tmp_path / "file", "parquet")
+    start = fraudops.init(tmp_path / "start", table[:1000])
+    whole = history_of(fraudops.init(tmp_path / "whole", table[:2800]))
+    seen = set()
+    for step in count(0, 2):
+        workspace = copy_of(start, tmp_path / str(step))
+        with in_pieces():
+            killed = cut_short(monkeypatch, step, workspace.ingest, file)
+            seen.add(len(history_of(workspace)))
+            workspace.ingest(file)
+        assert_same_history(history_of(workspace), whole)
+        assert not list(workspace.layout.data.glob(".ledger-*"))
+        if not killed:
+            break
+    assert {1000, 2800} < seen
 
 
 @settings(max_examples=20)

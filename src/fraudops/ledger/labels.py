@@ -250,7 +250,9 @@ def _repeats(new: Labels, stored: Labels) -> np.ndarray:
 
 def _in_order(known: KnownLabels, kept: np.ndarray | None = None) -> KnownLabels:
     """Of a row's labels at one moment, only the last to arrive counts."""
-    order = np.lexsort((known.row, known.known_at))
+    # They are nearly in order already, which these sorts profit from and `lexsort` doesn't.
+    order = np.argsort(known.row, kind="stable")
+    order = order[np.argsort(known.known_at[order], kind="stable")]
     order = order if kept is None else order[kept[order]]
     row, known_at = known.row[order], known.known_at[order]
     last = np.ones(len(order), bool)

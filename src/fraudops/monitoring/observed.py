@@ -136,6 +136,7 @@ class Observed:
         self.now = self.scores.history.now(self.roles)
         self.history = self.scores.history.as_of(self.now)
         self.clock = self.history.clock(self.roles)
+        self._live_rulebook = cache(self._with_live_rules)
 
     @classmethod
     def for_check(cls, layout: Layout, settings: Settings) -> Self:
@@ -172,12 +173,14 @@ class Observed:
 
     def terms(self, version: Version, rows: np.ndarray, probability: np.ndarray) -> Terms:
         """By the workspace's live rules. While rules.yaml is faulty, by its costs alone."""
+        return self.applied(self._live_rulebook(version), version, rows, probability).terms
+
+    def _with_live_rules(self, version: Version) -> Rulebook:
         try:
             live = [rule for rule in self.rulebook(version).rules if not rule.shadow]
-            rulebook = self.rulebook(version, live)
         except InputError:
-            rulebook = self.rulebook(version, ())
-        return self.applied(rulebook, version, rows, probability).terms
+            live = []
+        return self.rulebook(version, live)
 
     def out_of_sample(self, version: Version) -> pd.Series:
         """The probabilities of its test rows and of later ones, where those have usable labels."""

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby
 from typing import Any
 
+from fraudops.config.environment import blas
 from fraudops.config.settings import DAY, duration
 from fraudops.evaluation.results import WATCHED
 from fraudops.ledger import rejections
@@ -28,7 +29,8 @@ def check(observed: Observed, registry: Registry) -> dict[str, Any]:
     champion = registry.require("champion")
     calendar = drift.Calendar(observed, champion, int(observed.history.time[-1]))
     since = champion.trained_through - (ORDINARY_DAYS + 1) * DAY
-    with ThreadPoolExecutor(1) as pool:  # scoring the new rows takes as long as all the rest
+    # Scoring the new rows takes as long as all the rest, so each has a core.
+    with blas().limit(limits=1), ThreadPoolExecutor(1) as pool:
         scores = pool.submit(drift.scores, calendar, champion)
         label = performance.comparable_labels(observed, champion, since)
         rates = drift.fraud_rate(observed, champion, label)
