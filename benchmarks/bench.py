@@ -33,6 +33,7 @@ GROUPS = {
     "replicas": "failover:speed_rows",
     "desk": "desk:speed_rows",
     "monitoring": "monitoring:speed_rows",
+    "daily": "daily:speed_rows",
     "overhead": "commands:overhead_rows",
     "memory": "search:memory_rows",
     "commands": "commands:command_rows",
