@@ -1,6 +1,7 @@
 """Two dense layers with dropout."""
 
-from fraudops.models.network import Network, Pass, Tensor, Weights
+from fraudops.models.architecture import Pass, Tensor, Weights
+from fraudops.models.network import Network
 
 
 class Ann(Network):

@@ -1,6 +1,7 @@
 """A three-layer autoencoder, whose code learns both to rebuild the row and to tell fraud."""
 
-from fraudops.models.network import Network, Pass, Tensor, Weights
+from fraudops.models.architecture import Pass, Tensor, Weights
+from fraudops.models.network import Network
 
 
 class Autoencoder(Network):

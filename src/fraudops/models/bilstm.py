@@ -1,7 +1,8 @@
 """Two LSTMs that read a row's columns in opposite directions."""
 
+from fraudops.models.architecture import Pass, Tensor, Weights
 from fraudops.models.layers import STEPS, read, reader_shapes
-from fraudops.models.network import Network, Pass, Tensor, Weights
+from fraudops.models.network import Network
 
 _DIRECTIONS = {"forward": range(STEPS), "backward": range(STEPS)[::-1]}
 

@@ -4,8 +4,9 @@ The network of "An Exploration of Deep Learning Algorithm for Fraud Detection us
 six convolutions and three dense layers.
 """
 
+from fraudops.models.architecture import Pass, Tensor, Weights
 from fraudops.models.layers import STEPS, as_image, convolve, flatten, read, reader_shapes
-from fraudops.models.network import Network, Pass, Tensor, Weights
+from fraudops.models.network import Network
 
 _FILTERS, _KERNEL = 8, 3
 _POOLED = (True, True, False, False, False, True)  # whether each convolution halves the length

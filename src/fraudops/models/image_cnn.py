@@ -3,8 +3,9 @@
 from functools import reduce
 from typing import ClassVar
 
+from fraudops.models.architecture import Pass, Tensor, Weights
 from fraudops.models.layers import as_image, convolve, flatten, windows
-from fraudops.models.network import Network, Pass, Tensor, Weights
+from fraudops.models.network import Network
 
 HEIGHT, WIDTH = 6, 5
 _BLOCKS = ((1, 30), (2, 15), (3, 10))  # the side of the kernel, and the number of filters

@@ -1,7 +1,7 @@
 """Layers that several networks use, in the operations that NumPy and TensorFlow share."""
 
+from fraudops.models.architecture import Pass, Tensor, Weights
 from fraudops.models.lstm import Lstm
-from fraudops.models.network import Pass, Tensor, Weights
 
 STEPS = 4  # a row is dealt into this many, so that a wide table costs no more steps
 

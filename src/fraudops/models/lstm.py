@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from fraudops.models.network import Pass, Tensor
+from fraudops.models.architecture import Pass, Tensor
 from fraudops.models.rnn import Rnn
 
 

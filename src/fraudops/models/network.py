@@ -1,11 +1,5 @@
-"""What the neural networks share.
+"""Fitting, scoring and storing a neural network of any architecture."""
 
-An architecture is one `forward` function over a small set of operations. TensorFlow runs it for
-training and NumPy for scoring, so scoring never imports TensorFlow. Layers have a fixed size, and
-narrower ones are masks: every trial then fits the same compiled loop.
-"""
-
-from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,10 +8,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from fraudops.models.architecture import Architecture, Pass, Tensor, Weights, round_up
 from fraudops.models.base import Job, Model
-
-Tensor = Any  # NumPy's or TensorFlow's
-Weights = dict[str, Tensor]
 
 # a, b, c, d in a * tanh(b * x) + c + d * relu(x), which makes the activation a tensor too
 ACTIVATIONS = {"relu": (0, 0, 0, 1), "tanh": (1, 1, 0, 0), "sigmoid": (0.5, 0.5, 0.5, 0)}
@@ -40,51 +32,12 @@ DEFAULTS: dict[str, Any] = {
 }
 
 
-@dataclass(frozen=True)
-class Pass:
-    """One forward pass's operations and per-layer masks."""
-
-    ops: Any  # NumPy, or the same few functions from TensorFlow
-    sigmoid: Callable[[Tensor], Tensor]
-    activate: Callable[[Tensor], Tensor]
-    moments: Callable[[str, Tensor], Tensor]  # a layer's mean and variance, by channel
-    used: Tensor  # [layer, unit]: 1 for the units that this trial has
-    kept: Tensor  # the same after dropout, scaled to keep the mean
-    sequence: tuple[int, int]
-
-
 @dataclass
-class Network(Model):
+class Network(Architecture, Model):
     least_seconds: ClassVar[float] = 9
     hyperparameters: ClassVar[frozenset[str]] = frozenset(DEFAULTS)
     # Folds differ by a column or two, and shouldn't each need their own compiled loop.
     column_multiple: ClassVar[int] = 32
-
-    weights: Weights
-    activation: np.ndarray
-    used: np.ndarray
-    sequence: np.ndarray
-
-    @classmethod
-    @abstractmethod
-    def shapes(
-        cls, inputs: int, size: int, sequence: tuple[int, int]
-    ) -> dict[str, tuple[int, ...]]:
-        """The weights, for layers of `size` units. Those with one dimension start at zero."""
-
-    @classmethod
-    @abstractmethod
-    def forward(cls, w: Weights, x: Tensor, run: Pass) -> Tensor:
-        """The last hidden layer."""
-
-    @classmethod
-    def logits(cls, w: Weights, x: Tensor, run: Pass) -> Tensor:
-        return (cls.forward(w, x, run) @ w["out"])[:, 0] + w["out_bias"]
-
-    @classmethod
-    def penalties(cls, w: Weights, x: Tensor, run: Pass) -> list[Tensor]:
-        """Each row's losses besides cross-entropy."""
-        return []
 
     @classmethod
     def start(cls, inputs: int, params: dict[str, Any], job: Job) -> Self:
@@ -149,7 +102,8 @@ class Network(Model):
         return weights, self.used.astype(float)
 
     def _moments(self, layer: str, z: np.ndarray) -> np.ndarray:
-        if (name := f"moments_{layer}") not in self.weights:
+        name = f"moments_{layer}"
+        if name not in self.weights:
             self.weights[name] = np.stack([z.mean(axis=(0, 1, 2)), z.var(axis=(0, 1, 2))])
         return self.weights[name]
 
@@ -166,10 +120,6 @@ class Network(Model):
         with np.load(folder / "network.npz") as file:
             arrays = dict(file)
         return cls(arrays, *(arrays.pop(name) for name in ("activation", "used", "sequence")))
-
-
-def round_up(size: int, multiple: int) -> int:
-    return -(-int(size) // multiple) * multiple
 
 
 def _sigmoid(x: np.ndarray) -> np.ndarray:

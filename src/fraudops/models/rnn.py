@@ -6,7 +6,8 @@ Without history the sequence is that last step alone.
 
 from typing import ClassVar
 
-from fraudops.models.network import Network, Pass, Tensor, Weights
+from fraudops.models.architecture import Pass, Tensor, Weights
+from fraudops.models.network import Network
 
 
 class Rnn(Network):

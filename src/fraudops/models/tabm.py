@@ -11,8 +11,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from fraudops.models.architecture import Pass, Tensor, Weights
 from fraudops.models.base import Job
-from fraudops.models.network import Network, Pass, Tensor, Weights
+from fraudops.models.network import Network
 
 _MEMBERS = 8
 _BENDS = (-0.5, 0.25, 1.25)  # where the ramps start out, in a scaled column

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from fraudops.models.architecture import Architecture, Pass, Tensor, Weights, round_up
 from fraudops.models.base import Job
-from fraudops.models.network import Network, Pass, Tensor, Weights, round_up
 
 _BETA_1, _BETA_2, _EPSILON = 0.9, 0.999, 1e-7  # Keras's defaults
 _CELLS_A_CALL = 2**20  # of the batches in one call of the loop, which then stay in the cache
@@ -34,7 +34,7 @@ Shapes = tuple[tuple[str, tuple[int, ...]], ...]
 
 
 def train(
-    network: Network,
+    network: Architecture,
     x: np.ndarray,
     y: np.ndarray,
     weight: np.ndarray,
@@ -108,7 +108,7 @@ def _gate(z: Tensor) -> Tensor:
 
 @cache
 def _compile(
-    architecture: type[Network],
+    architecture: type[Architecture],
     shapes: Shapes,
     sequence: tuple[int, int],
     batches: tuple[int, int, int],
