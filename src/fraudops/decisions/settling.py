@@ -19,6 +19,6 @@ def settle(attempt: Callable[[np.ndarray], tuple[Result, np.ndarray]]) -> Result
     supposed = np.arange(0)
     while True:
         result, declined = attempt(supposed)
-        if np.array_equal(declined, supposed):
+        if declined.tolist() == supposed.tolist():
             return result
         supposed = declined

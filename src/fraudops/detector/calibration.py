@@ -1,6 +1,7 @@
 """From a model's margin to the true log-odds of fraud."""
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -28,15 +29,15 @@ class Calibration(Strict):
     intercept: float
 
     def __call__(self, margin: np.ndarray) -> np.ndarray:
-        knots, heights, slopes = self._lines
-        piece = knots[1:].searchsorted(margin)
-        return heights[piece] + slopes[piece] * (margin - knots[piece])
+        return self._curve(np.ascontiguousarray(margin, float))
 
     @cached_property
-    def _lines(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For each stretch between knots: a point on it, and its slope."""
+    def _curve(self) -> Callable[[np.ndarray], np.ndarray]:
+        from fraudops.detector.curve import heights  # Numba is slow to load
+
         knots, slopes = np.array([self.knots[0], *self.knots]), np.array(self.slopes)
-        return knots, _pieces(knots, self.knots) @ slopes + self.intercept, slopes
+        at_knots = _pieces(knots, self.knots) @ slopes + self.intercept
+        return partial(heights, np.column_stack([knots, at_knots, slopes]))
 
     @classmethod
     def fit(cls, margin: np.ndarray, label: np.ndarray, weight: np.ndarray) -> Self:

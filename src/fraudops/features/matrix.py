@@ -1,6 +1,6 @@
 """The features of chosen rows, before anything is fitted."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from fraudops.config.settings import DAY
-from fraudops.features import cents
 from fraudops.features.spec import FeatureSpec
 from fraudops.ledger.history import History
 from fraudops.reading.cells import folded
@@ -47,6 +46,12 @@ class Builder:
 
         return HistoryFeatures(self.spec)
 
+    @cached_property
+    def _multiple_of(self) -> Callable[[np.ndarray], np.ndarray]:
+        from fraudops.features.cents import multiple_of
+
+        return multiple_of
+
     def start(
         self, columns: Mapping[str, np.ndarray], time: np.ndarray
     ) -> tuple[Features, dict[tuple[str, ...], np.ndarray]]:
@@ -63,7 +68,9 @@ class Builder:
             own += [values for part, values in _calendar(now).items() if part in spec.clock]
         for day in (columns[name] / DAY for name in spec.dates):
             own += [now - day if spec.roles.time else day, *_calendar(day).values()]
-        own += [cents.multiple_of(columns[name]) for name in spec.rounded if name in spec.numbers]
+        # A copy is writable and contiguous, so that one compilation serves every table.
+        rounded = [np.array(columns[name], float) for name in spec.rounded if name in spec.numbers]
+        own += [self._multiple_of(amounts) for amounts in rounded]
         if own:
             blocks["row",][:rows] = np.array(own, np.float32).T
         categories = np.zeros((rows, len(spec.categories)), np.uint64)

@@ -3,6 +3,7 @@
 import re
 import zlib
 from collections.abc import Iterable
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -94,6 +95,7 @@ def parse(
     return decided
 
 
+@lru_cache(maxsize=64)
 def version_number(version: str) -> int:
     """A policy's version is `p` and eight hexadecimal digits. Anything else gives 0."""
     return int(version[1:], 16) if re.fullmatch("p[0-9a-f]{8}", version) else 0

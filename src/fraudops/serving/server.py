@@ -8,6 +8,7 @@ from contextlib import ExitStack
 import uvicorn
 from filelock import FileLock, Timeout
 
+from fraudops.config.environment import blas
 from fraudops.config.layout import Layout
 from fraudops.errors import FraudopsError, InputError
 from fraudops.registry.versions import Registry
@@ -44,6 +45,8 @@ def serve(layout: Layout, host: str, port: int, shadow: bool) -> None:
                 "Another `fraudops serve` is running on this workspace. For several, set "
                 "team.decisions_database."
             ) from None
+        # A batch is too small for more threads, whose waiting would take a core.
+        stack.enter_context(blas().limit(limits=1))
         reloader = Reloader(layout, shadow)
         stack.callback(reloader.stop)
         listener = stack.enter_context(listening.listen(host, port))
