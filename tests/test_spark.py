@@ -153,6 +153,21 @@ class TestInOneSession:
         rows[4000:].to_csv(tmp_path / "b.csv", index=False)
         assert_same(alone.score(tmp_path, spark=cluster.url), alone.score(rows))
 
+    def test_a_payment_scored_again_gives_up_its_booking_as_on_one_machine(
+        self, cluster, copy, table
+    ):
+        rows, root = table[9000:10_000], copy.layout.root
+        first = copy.score(rows)
+        # Those reviews are now plain approvals, and cheaper reviews compete for their places.
+        tiny = rows["amount"].mask(first["decision"] == "review", 0.01)
+        costs = {"review_cost": "CASE WHEN amount < 0.02 THEN 1000 ELSE 1 END"}
+        edit(root / "params.yaml", policy=costs)
+        twin = fraudops.Workspace(shutil.copytree(root, root.with_name("twin"), symlinks=True))
+        again = rows.assign(amount=tiny)
+        expected = twin.score(again)
+        assert (expected["decision"][first["decision"] == "review"] == "approve").any()
+        assert_same(copy.score(again, spark=cluster.url), expected)
+
     def test_an_executor_names_a_bad_cell(self, cluster, alone, table):
         rows = table[6000:].astype({"amount": object})
         rows.iloc[5000, rows.columns.get_loc("amount")] = "a lot"

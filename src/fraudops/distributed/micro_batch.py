@@ -38,13 +38,15 @@ from fraudops.registry.versions import Registry
 log = logging.getLogger(__name__)
 
 
-class _Arrival(NamedTuple):
+class _TypedFile(NamedTuple):
     source: Incoming
     table: pd.DataFrame  # typed
     has_payments: bool  # or only labels
 
 
 class MicroBatch:
+    """The batch of this `number`, in the stream that the decision log knows as `stream`."""
+
     def __init__(
         self, cluster: Cluster, record: DecisionLog, rules: RunningRules, stream: str, number: int
     ) -> None:
@@ -66,25 +68,25 @@ class MicroBatch:
             name = f"{self._name}_{turn:04d}" if turn else self._name
             if name > self._log.progress(self._stream):
                 files_in_turn, rejections = list(alike), self._rejections
-                while not self._take(name, files_in_turn):
+                while not self._score_and_record(name, files_in_turn):
                     self._rejections = rejections  # the same notes are written again
 
-    def _read(self, source: Incoming) -> list[_Arrival]:
+    def _read(self, source: Incoming) -> list[_TypedFile]:
         try:
             return [self._typed(source)]
         except NoKey:
             raise
         except InputError as error:
-            return self._salvage(source, error)
+            return self._split_or_reject(source, error)
 
-    def _salvage(self, source: Incoming, error: InputError) -> list[_Arrival]:
+    def _split_or_reject(self, source: Incoming, error: InputError) -> list[_TypedFile]:
         """A faulty file is refused whole. Messages are halved, until the faulty ones are alone."""
         if not (halves := messages.halves(source)):
             self._reject(source, f"It was not scored. {error}")
         return [arrival for half in halves for arrival in self._read(half)]
 
-    def _typed(self, source: Incoming) -> _Arrival:
-        """Optional columns are kept where they can be: the next champion may read them."""
+    def _typed(self, source: Incoming) -> _TypedFile:
+        """Read and type a file. Optional columns are kept where possible, for the next champion."""
         roles, ledger = self._roles, Ledger(self._layout.ledger)
         made, kinds = ledger.derivation(roles), ledger.stored_kinds
         raw = read_table(source.file, roles.file_options)
@@ -113,9 +115,9 @@ class MicroBatch:
         table = ledger.cards.hidden(table)
         if roles.weight and has_payments and roles.weight not in table:
             table[roles.weight] = 1.0
-        return _Arrival(source, table, has_payments)
+        return _TypedFile(source, table, has_payments)
 
-    def _take(self, name: str, arrivals: list[_Arrival]) -> bool:
+    def _score_and_record(self, name: str, arrivals: list[_TypedFile]) -> bool:
         """Score and record these files, and say whether that is done.
 
         Scorers can't wait for Spark, so the day's limits are read outside the log's lock. If
@@ -129,7 +131,8 @@ class MicroBatch:
             return True
         # A retry is passed over. A payment that was only ingested is scored in its place.
         rows = np.sort(np.unique(admitted.numbers, return_index=True)[1])
-        rows = rows[: len(rows) * arrivals[0].has_payments]
+        if not arrivals[0].has_payments:
+            rows = rows[:0]
         if roles.id:
             sent = table[roles.id].iloc[rows]
             rows = rows[~sent.isin(list(self._log.find_all(sent))).to_numpy()]
@@ -155,7 +158,7 @@ class MicroBatch:
         return True
 
     def _admit(
-        self, ledger: Ledger, arrivals: list[_Arrival]
+        self, ledger: Ledger, arrivals: list[_TypedFile]
     ) -> tuple[pd.DataFrame, Admission | None]:
         """The files as one table. What the ledger would refuse is reported, and left out."""
         try:
@@ -178,7 +181,7 @@ class MicroBatch:
                     own = own[~np.isin(np.arange(len(own)), error.rows - sum(map(len, sound)))]
                     continue
                 except InputError as error:
-                    waiting.extendleft(reversed(self._salvage(source, error)))
+                    waiting.extendleft(reversed(self._split_or_reject(source, error)))
                 else:
                     sound.append(own)
                 break
