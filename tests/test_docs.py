@@ -1,4 +1,4 @@
-"""The README's and the tutorial's commands, with the real scorer, Prefect and MLflow."""
+"""The commands of the README, the guide and the tutorial, with the real servers."""
 
 import json
 import os
@@ -66,6 +66,28 @@ def test_the_readme_leads_from_a_file_to_scores(tmp_path, past, future):
     assert Path(re.search(r"Report: +(.+)", said)[1]).is_file()
     scores = pd.read_csv(tmp_path / "scores.csv")
     assert scores["transaction_id"].tolist() == future["transaction_id"].tolist()
+
+
+def test_the_guide_leads_from_an_export_to_a_live_scorer(tmp_path):
+    needs(shutil.which("curl"), "curl is not installed")
+    (port,) = free_ports(1)
+    said = ""
+    with ExitStack() as servers:
+        for block in blocks("docs/guide.md"):
+            block = re.sub(r"\b8000\b", str(port), block)
+            if block.startswith("fraudops -C work serve"):  # in a terminal of its own
+                output = servers.enter_context(shell(f"exec {block}", tmp_path)).stdout
+                assert any("http://" in line for line in output)
+            elif block != "fraudops -C work up\n":  # the tutorial's test runs those servers
+                said += run(block, tmp_path)
+
+    roles = re.search(r"```\n(column .*?)```", (ROOT / "docs/guide.md").read_text(), re.DOTALL)[1]
+    assert roles in said
+    assert re.search(r'"decision":"(review|decline)"', said)
+    assert re.search(r"Added 0 transactions and [1-9]\d* labels", said)
+    assert re.search(r"Cases waiting: [1-9]", said)
+    assert json.loads((tmp_path / "verdict.json").read_text())["verdict"] == "ok"
+    assert fraudops.Workspace(tmp_path / "restored").audit("t1")["label"] == 1
 
 
 def test_the_tutorial_leads_to_a_promotion_and_back(tmp_path):
