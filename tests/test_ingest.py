@@ -10,6 +10,7 @@ from support import assert_same_history, call, contents, edit, history_of, make
 import fraudops
 from fraudops.config.settings import DAY
 from fraudops.ledger.eligibility import Eligible
+from fraudops.lifecycle.delivery import Delivery
 
 LABELS = ["transaction_id", "is_fraud", "label_time"]
 
@@ -179,6 +180,32 @@ def test_the_inbox_takes_labels_before_their_rows_and_leaves_unfinished_files(wo
     assert [path.name for path in inbox.iterdir()] == ["more.csv.part"]
     assert len(list((workspace.layout.data / "ingested").iterdir())) == 2
     assert list(workspace.layout.data.glob("rejected/*/batch/broken.csv"))
+
+
+@pytest.mark.parametrize("cut", [0, 30], ids=["after a row", "within a row"])
+def test_an_inbox_file_that_grows_while_it_is_read_loses_no_row(
+    workspace, past, future, monkeypatch, cut
+):
+    (workspace.layout.data / "inbox").mkdir()
+    path = workspace.layout.data / "inbox/rows.csv"
+    path.write_text(future[:500].to_csv(index=False)[: -cut or None])
+    os.utime(path, (0, 0))
+    accept = Delivery.accept
+
+    def accept_as_the_sender_resumes(delivery, **options):
+        try:
+            return accept(delivery, **options)
+        finally:
+            if not cut or next(turns):  # a refused file is read twice
+                future.to_csv(path, index=False)
+
+    turns = iter([False, True])
+    with monkeypatch.context() as patch:
+        patch.setattr(Delivery, "accept", accept_as_the_sender_resumes)
+        assert ("rejected" in workspace.ingest_inbox()[0]) == bool(cut)
+    os.utime(path, (0, 0))
+    assert workspace.ingest_inbox()[0]["ledger_rows"] == len(past) + len(future)
+    assert not path.exists()
 
 
 def test_a_one_line_script_survives_validation_with_pyspark_installed(tmp_path):

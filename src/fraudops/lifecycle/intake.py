@@ -50,6 +50,7 @@ def ingest_inbox(layout: Layout) -> list[dict[str, Any]]:
             f"database {n}": q for n, q in enumerate(settings.databases, 1)
         }
         waiting |= {path.name: path for path in files}
+        as_listed = {path: _size_and_time(path) for path in files}
         # Side tables go before the payments that should see them. Labels may come before their
         # payments, so what fails gets another turn.
         turns = ["side tables", "first", "last"] if settings.data.join else ["first", "last"]
@@ -67,20 +68,28 @@ def ingest_inbox(layout: Layout) -> list[dict[str, Any]]:
                         continue
                     log.warning("%s: %s\n%s", name, error, delivery.set_aside(error))
                     results.append({"file": name, "rejected": str(error)})
-                    if isinstance(source, Path) and delivery.is_kept:
-                        source.unlink()
-                    elif isinstance(source, Path):  # it is the only copy, and is passed over now
-                        source.rename(source.with_name(f".rejected-{name}"))
+                    if isinstance(source, Path) and _size_and_time(source) == as_listed[source]:
+                        if delivery.is_kept:
+                            source.unlink()
+                        else:  # it is the only copy, and is passed over now
+                            source.rename(source.with_name(f".rejected-{name}"))
                 else:
                     if isinstance(source, Path):
                         done.mkdir(exist_ok=True)
                         kept = done / f"{timestamp()[:19].replace(':', '')}-{name}"
                         cards, options = delivery.ledger.cards, settings.data.file_options
                         card_files.copy(source, kept, cards, options)
-                        source.unlink()
+                        if _size_and_time(source) == as_listed[source]:
+                            source.unlink()
                 del waiting[name]
         retention.apply(layout, settings)
     return results
+
+
+def _size_and_time(path: Path) -> tuple[int, int]:
+    """A file whose sender changes these while it is ingested stays for the next time."""
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns
 
 
 def _ready(path: Path) -> bool:
