@@ -287,3 +287,15 @@ def test_each_shared_export_holds_the_clean_rows(tmp_path, capsys, file, options
     assert found.table[result["amount"]].tolist() == clean["amount"][: len(found)].tolist()
     assert found.labels.label.tolist() == clean["is_fraud"][: len(found)].tolist()
     assert workspace.ingest(path)["repeated"] == len(found)
+
+
+@pytest.mark.parametrize(
+    ("wait", "given", "delay"),
+    [("9D", None, "7d"), ("30D", None, "30d"), ("90D", None, "39d"), ("30D", "10d", "10d")],
+)
+def test_the_label_delay_waits_for_slow_chargebacks(tmp_path, wait, given, delay):
+    table = fraudops.simulate(3000, days=198, fraud_rate=0.04)
+    late = chargebacks(table).assign(reported=table["time"] + pd.Timedelta(wait))
+    payments = table.drop(columns=["is_fraud", "label_time"])
+    workspace = fraudops.init(tmp_path, payments, labels=late, label_delay=given)
+    assert workspace.layout.settings().data.label_delay == delay

@@ -1,5 +1,7 @@
 """Settling a new table's time and its label delay."""
 
+import math
+
 import numpy as np
 
 from fraudops.config.settings import DAY
@@ -8,6 +10,8 @@ from fraudops.reading import naming, schema
 from fraudops.reading.cells import refuse
 from fraudops.reading.inference import labels, timing
 from fraudops.reading.inference.draft import Draft
+
+_SLOW_CHARGEBACKS = 14  # days: twice the usual label delay
 
 
 def find(draft: Draft, parts: list[str]) -> None:
@@ -75,8 +79,33 @@ def settle_delay(draft: Draft) -> None:
             f"{days:.1f} days are too few for the usual label delay of 7d. It is set to "
             f"{delay}, and no feature uses earlier labels."
         )
+    if "label_delay" not in draft.settings:
+        _wait_for_chargebacks(draft, days)
     if roles.followed and timing.ties_sort_the_labels(table[roles.time], labels.assumed(draft)):
         draft.table, draft.shuffled = table.sample(frac=1, random_state=0, ignore_index=True), True
         draft.notes.append(
             "Rows with the same time were shuffled: their order gave the label away."
         )
+
+
+def _wait_for_chargebacks(draft: Draft, days: float) -> None:
+    """Lengthen the delay for slow chargebacks, whose frauds would be trained on as legitimate."""
+    roles, table = draft.roles, draft.table
+    if roles.unlabelled != "legitimate" or not roles.label_time:
+        return
+    frauds = table[(labels.assumed(draft) == 1) & table[roles.label_time].notna()]
+    if frauds.empty:
+        return
+    reported = schema.microseconds(frauds[roles.label_time], roles.time_unit)
+    wait = math.ceil(np.quantile(reported - schema.event_times(frauds, roles), 0.9) / DAY)
+    if wait <= _SLOW_CHARGEBACKS:
+        return
+    delay = min(wait, int(days // 5))  # the splits' gaps must leave rows to train on
+    draft.settings["label_delay"] = f"{delay}d"
+    note = f"Nine in ten chargebacks come within {wait} days. The label delay is set to {delay}d"
+    if delay < wait:
+        note += (
+            f", the most that {days:.0f} days of payments allow. Some recent frauds will count as "
+            "legitimate: export a longer period if you can"
+        )
+    draft.notes.append(f"{note}.")
