@@ -48,7 +48,7 @@ search:
   trials: null  # default: each pipeline's own number
   fold_rows: 30000  # the most rows that one trial fits, or checks, in one fold
 
-pipelines: [gbdt, tp_ert, ann, rnn, lstm]
+pipelines: [gbdt, tp_ert, tabm, ann, rnn, lstm]
 
 policy:  # costs are in the amount's currency, as numbers or SQL expressions; a change retrains nothing
   review_cost: 5.0
