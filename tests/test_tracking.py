@@ -72,13 +72,23 @@ def test_a_model_taken_out_of_its_workspace_asks_for_its_history(
     assert len(mlflow.pyfunc.load_model(str(tmp_path / "model")).predict(future)) == len(future)
 
 
-def test_registering_again_after_an_interruption_adds_nothing(copied):
-    before = len(runs(copied))
-    (copied.layout.mlruns / "registry.json").unlink()  # the last thing that register writes
+def test_an_interrupted_registration_is_finished_once(copied, monkeypatch):
+    def interrupt(*arguments, **options):
+        raise KeyboardInterrupt
+
+    edit(copied.layout.root / "params.yaml", pipelines=["gbdt"], seed=1)
+    edit(copied.layout.root / "pipelines/gbdt.yaml", space={"trees": 20})
+    # Once the detector is stored, and then once it is registered but not yet in MLflow.
+    for step, versions in (("report.current.keep", 1), ("tracking.updates.log_results", 2)):
+        with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
+            patched.setattr(f"fraudops.{step}", interrupt)
+            copied.run()
+        assert len(Registry.load(copied.layout).versions) == versions
+        assert len(list((copied.layout.mlruns / "detectors").iterdir())) == 2
     copied.run()
-    assert len(runs(copied)) == before
-    assert len(client(copied).search_model_versions()) == 1
-    assert copied.status()["champion"]["version"] == 1
+    names = [run.info.run_name for run in runs(copied)]
+    assert names.count("version 2: gbdt") == 1
+    assert len(client(copied).search_model_versions()) == 2
 
 
 def test_a_copy_leaves_the_original_alone_and_works_after_a_move(trained, copied, future, tmp_path):

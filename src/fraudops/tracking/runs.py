@@ -56,6 +56,9 @@ def log_pipeline(mlflow: Connection, training: Training, entry: LeaderboardEntry
             metrics[f"test_{metric}_low"] = estimate["low"]
             metrics[f"test_{metric}_high"] = estimate["high"]
     chosen = name == training.summary["leaderboard"][0]["pipeline"]
+    # After an interrupted registration, the version has only the short run of `of_version`.
+    is_registered = key == entry["key"]  # an experiment's key is longer
+    stand_ins = mlflow.runs(f"tags.`{KEY_TAG}` = '{entry['digest']}'") if is_registered else []
     parent = _start(
         mlflow,
         f"{training.title}: {name}" if chosen else f"{name}, not chosen for {training.title}",
@@ -63,6 +66,7 @@ def log_pipeline(mlflow: Connection, training: Training, entry: LeaderboardEntry
         _parameters(training, entry),
         metrics,
         entry["started"],
+        next(iter(stand_ins), None),
     )
     client.log_inputs(parent, [_dataset(training)])
 
@@ -181,8 +185,14 @@ def _start(
     params: dict[str, Any],
     metrics: dict[str, float],
     started: float,
+    stand_in: Any = None,
 ) -> str:
-    run = mlflow.client.create_run(mlflow.experiment, _ms(started), tags, name)
+    """Begin a run, or carry on in the `stand_in` for it, and give its id."""
+    run = stand_in or mlflow.client.create_run(mlflow.experiment, _ms(started), tags, name)
+    if stand_in:
+        mlflow.client.update_run(run.info.run_id, "RUNNING", name)
+        for key, value in tags.items():
+            mlflow.client.set_tag(run.info.run_id, key, value)
     mlflow.client.log_batch(
         run.info.run_id,
         [Metric(key, value, _ms(started), 0) for key, value in metrics.items()],
