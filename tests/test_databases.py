@@ -13,6 +13,7 @@ from support import contents, edit, free_ports, history_of, needs
 
 import fraudops
 from fraudops import InputError
+from fraudops.ledger.store import Ledger
 
 POSTGRES = max(Path("/usr/lib/postgresql").glob("*/bin"), default=None)
 PASSWORD = "p@ss/word-of-this-test"
@@ -75,8 +76,9 @@ def insert(bank, table, stamped=True):
 def test_each_reading_takes_what_is_new_and_nothing_twice(server, bank, tmp_path, past):
     cards = insert(bank, past[:3000])
     workspace = fraudops.init(tmp_path, server, query=QUERY)
-    table = history_of(workspace).table
-    assert table["card_id"].tolist() == cards.astype("str").tolist()
+    table, token = history_of(workspace).table, Ledger(workspace.layout.ledger).cards.text
+    assert table["card_id"].tolist() == [token(str(card), "card_id") for card in cards]
+    assert table["card_id"].str.contains("_card_").all()
     assert table[["time", "amount"]].equals(past[["time", "amount"]][:3000])
     assert "updated_at" not in table
 
