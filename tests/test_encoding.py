@@ -5,7 +5,7 @@ from sklearn.metrics import roc_auc_score
 
 from fraudops.config.recipe import Recipe
 from fraudops.features import cents, matrix
-from fraudops.features.encoding import Encoder
+from fraudops.features.encoding import Category, Encoder
 from fraudops.features.matrix import Features
 
 ROWS = 3000
@@ -65,3 +65,12 @@ def test_an_amount_is_a_multiple_of_its_largest_round_step(width):
     steps |= {31.953: 0, np.nan: 0, 9876.54: 0.01}
     found = cents.multiple_of(np.array(list(steps), width))
     assert found.tolist() == pytest.approx(list(steps.values()))
+
+
+def test_rows_that_were_drawn_more_often_leave_a_categorys_rate_as_it_is():
+    value = (np.arange(ROWS) % 30).astype(np.uint64)
+    doubled = np.append(np.arange(ROWS), np.flatnonzero((value < 5) & (LABEL == 0)))
+    weight = 1 / np.bincount(doubled)[doubled]
+    even, _ = Category.fit(value, LABEL, np.arange(ROWS))
+    uneven, _ = Category.fit(value[doubled], LABEL[doubled], doubled, weight=weight)
+    np.testing.assert_allclose(uneven.table, even.table)

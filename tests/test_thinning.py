@@ -12,7 +12,7 @@ from fraudops.detector.calibration import sigmoid
 from fraudops.models.base import Job
 from fraudops.tuning import pilot, thinning
 from fraudops.tuning.dataset import Dataset
-from fraudops.tuning.folds import TrainingSet
+from fraudops.tuning.folds import TrainingSet, validation_rows
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -56,8 +56,13 @@ def test_no_fit_is_thinned_by_labels_that_came_after_it(surveyed):
         label = surveyed.cases.label.copy()
         label[split.check[::2]] ^= 1
         changed = replace(surveyed, cases=replace(surveyed.cases, label=label))
-        plain = replace(changed, risks=np.empty((0, 0)), risks_as_of=np.empty(0))
-        again = pilot.with_risks(plain, seed=0)
+        again = pilot.with_risks(changed.without_risks(), seed=0)
         then = split.fit_as_of
         np.testing.assert_array_equal(again.as_of(then).risk, surveyed.as_of(then).risk)
         assert (again.as_of(next_moment).risk != surveyed.as_of(next_moment).risk).any()
+
+
+def test_validation_rows_are_drawn_evenly_so_that_the_gate_can_pair_two_runs(surveyed):
+    for _, cases in validation_rows(surveyed, 3000, seed=0):
+        legit = cases.weight[cases.label == 0]
+        assert legit.min() == legit.max() > 1

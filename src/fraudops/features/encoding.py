@@ -41,26 +41,36 @@ class Category(Strict):
 
     @classmethod
     def fit(
-        cls, hashes: np.ndarray, label: np.ndarray, card: np.ndarray, rated: bool = True
+        cls,
+        hashes: np.ndarray,
+        label: np.ndarray,
+        card: np.ndarray,
+        rated: bool = True,
+        weight: np.ndarray | None = None,
     ) -> tuple[Self, np.ndarray]:
         """The category, and these rows encoded without any seeing its own card's labels.
 
         Few values are one-hot, and names of months or weekdays also give their place in the
         calendar. Many values become their fraud rate, if `rated`, and their frequency.
+        Each row counts as its `weight`, by default 1.
         """
         values, counts = np.unique(hashes, return_counts=True)
-        values, counts = values[counts >= _FEWEST_ROWS], counts[counts >= _FEWEST_ROWS]
+        values = values[counts >= _FEWEST_ROWS]
         codes = pd.Index(values).get_indexer(hashes)
+        weights = np.ones(len(label)) if weight is None else weight
+        counts = np.bincount(codes + 1, weights, len(values) + 1)[1:]
         few = len(values) <= _MOST_ONE_HOT
-        table = _one_hot(values) if few else np.log(np.append(counts, 1))[:, None]
+        table = _one_hot(values) if few else np.log(np.append(np.maximum(counts, 1), 1))[:, None]
         if few or not rated:
             return cls(values=values.tolist(), table=table.tolist()), table[codes]
+
+        overall = np.average(label, weights=weights)
 
         def rates(rows: np.ndarray) -> np.ndarray:
             """Each value's fraud rate over the overall one, shrunk by two frauds' worth of rows."""
             rows = rows & (codes >= 0)
-            frauds = np.bincount(codes[rows], label[rows], len(values))
-            expected = np.bincount(codes[rows], minlength=len(values)) * label.mean()
+            frauds = np.bincount(codes[rows], (label * weights)[rows], len(values))
+            expected = np.bincount(codes[rows], weights[rows], len(values)) * overall
             return np.append(np.log((frauds + 2) / (expected + 2)), 0)
 
         table = np.column_stack([rates(np.ones(len(label), bool)), table])
@@ -123,10 +133,12 @@ class Encoder(Strict):
         recipe: Recipe,
         steps: int,
         unrated: Collection[int] = (),
+        weight: np.ndarray | None = None,
     ) -> tuple[Self, np.ndarray]:
         """The encoder, and these rows encoded without any seeing its own card's labels.
 
         `steps` is the length of the card's sequence. The `unrated` categories give no fraud rate.
+        In a category's rate and frequency, a row counts as its `weight`.
         """
         skip = 0 if recipe.sequence else steps * STEP_WIDTH
         stride = max(1, len(label) // 20_000)  # that many rows tell a median or a spread
@@ -134,7 +146,7 @@ class Encoder(Strict):
         heavy = np.flatnonzero(frame.kurt() > 3) if recipe.squash else np.array([], int)
         size = frame.iloc[:, heavy].abs()
         fitted = [
-            Category.fit(column, label, card, rated=number not in unrated)
+            Category.fit(column, label, card, number not in unrated, weight)
             for number, column in enumerate(features.categories.T)
         ]
         encoder = cls(

@@ -250,7 +250,9 @@ def _train_all(
 ) -> tuple[dict[str, np.ndarray], dict[str, list[np.ndarray]], dict[str, dict[str, Any]]]:
     """By pipeline: its validation margins, its margins in each test window, and how it ended."""
     validation, tested, results = {}, {}, {}
-    par = pilot.par(dataset, settings.seed) if any(map(run.is_rivalled, run.recipes)) else 0.0
+    par = 0.0
+    if any(map(run.is_rivalled, run.recipes)):
+        par = pilot.par(dataset, settings.search.fold_rows, settings.seed)
     for name, recipe in run.recipes.items():
         seconds = run.budget.share(name, run.recipes, dataset.test_rows)
         with attempt(name, seconds) as results[name], tempfile.TemporaryDirectory() as study:

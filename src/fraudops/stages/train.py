@@ -57,13 +57,14 @@ def main(run: Run, name: str) -> None:
 
 def _par(run: Run) -> float:
     folder = run.path("preprocess")
-    return _par_of(folder, (folder / "dataset.json").stat().st_mtime_ns, run.settings.seed)
+    written_at = (folder / "dataset.json").stat().st_mtime_ns
+    return _par_of(folder, written_at, run.settings.search.fold_rows, run.settings.seed)
 
 
 @lru_cache(maxsize=1)
-def _par_of(folder: Path, written_at: int, seed: int) -> float:
+def _par_of(folder: Path, written_at: int, fold_rows: int, seed: int) -> float:
     """A run's pipelines share it, until the dataset is written again."""
-    return pilot.par(Dataset.load(folder), seed)
+    return pilot.par(Dataset.load(folder), fold_rows, seed)
 
 
 def _study_folder(run: Run, name: str, prepared: Path) -> Path:

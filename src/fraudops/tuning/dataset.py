@@ -53,6 +53,10 @@ class Dataset:
         label[row] = earlier
         return replace(then, cases=replace(self.cases, label=label))
 
+    def without_risks(self) -> Self:
+        """Its samples are even within each class, and owe nothing to any model."""
+        return replace(self, risks=self.risks[:0], risks_as_of=self.risks_as_of[:0])
+
     @property
     def risk(self) -> np.ndarray | None:
         """The newest rough probability of fraud for each row. A small table has none."""

@@ -11,6 +11,7 @@ from fraudops.config.recipe import Recipe
 from fraudops.config.settings import Settings
 from fraudops.evaluation.metrics import Cases
 from fraudops.features.encoding import Encoder
+from fraudops.ledger.splits import Split
 from fraudops.models.base import Job
 from fraudops.tuning import recency, thinning
 from fraudops.tuning.dataset import Dataset, load_arrays, save_arrays
@@ -49,7 +50,8 @@ class TrainingSet:
         y, card = dataset.cases.label[rows], dataset.cases.card[rows]
         spec = dataset.spec
         unrated = [spec.categories.index(name) for name in spec.unrated]
-        encoder, x = Encoder.fit(dataset.features[rows], y, card, recipe, spec.steps, unrated)
+        features, counts_as = dataset.features[rows], _within_class(y, weight)
+        encoder, x = Encoder.fit(features, y, card, recipe, spec.steps, unrated, counts_as)
         encoder, x = narrow(encoder, x, y, recipe, spec.steps, seed)
         variants = {name: resample(name, x, y, recipe.ratio, seed) for name in recipe.resamplers}
         if dataset.risk is None:
@@ -77,14 +79,20 @@ class TrainingSet:
         """The model, and what to add to its margin to get back to the true odds of fraud."""
         params = recipe.constants | params
         # Weights count within a class. Between classes, the resampler sets the balance.
-        class_mean = np.bincount(self.y, self.weight) / np.bincount(self.y)
+        weight = _within_class(self.y, self.weight)
         variant = self.variants[params.pop("resampler")]
         if not variant.changes(len(self.y)):
             # Thinning made fraud common. Giving half of that back fits better than none, or all.
-            class_mean[0] /= np.sqrt(self.thinned)
-        x, y, weight = variant.apply(self.x, self.y, self.weight / class_mean[self.y])
+            weight[self.y == 0] *= np.sqrt(self.thinned)
+        x, y, weight = variant.apply(self.x, self.y, weight)
         model = models.family(recipe.model).fit(x, y, weight, params, job)
         return model, float(np.log(_odds(self.y, self.weight) / _odds(y, weight))) + self.level
+
+
+def _within_class(y: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """The weights, scaled to a mean of 1 in each class."""
+    class_mean = np.bincount(y, weight) / np.bincount(y)
+    return weight / class_mean[y]
 
 
 def _odds(y: np.ndarray, weight: np.ndarray | None = None) -> float:
@@ -117,13 +125,22 @@ class Fold:
 
 
 def validation_rows(dataset: Dataset, limit: int, seed: int) -> list[tuple[np.ndarray, Cases]]:
-    """Each fold's validation rows. They are the same for every pipeline, so all can be compared."""
+    """Each fold's validation rows. They are the same for every pipeline, so all can be compared.
+
+    They are drawn evenly, so that the gate can also compare two runs on the rows that they share.
+    """
     chosen = []
     for split in dataset.splits.folds:
-        known = dataset.as_of(split.check_as_of)
+        known = dataset.as_of(split.check_as_of).without_risks()
         rows, weight = known.sample(split.check, limit, seed)
         chosen.append((rows, replace(known.cases[rows], weight=weight)))
     return chosen
+
+
+def known_for(dataset: Dataset, fold: Split) -> Dataset:
+    """What a fold may be fitted with. Without times, its checked rows went into the risks."""
+    known = dataset.as_of(fold.fit_as_of)
+    return known if dataset.spec.roles.time else known.without_risks()
 
 
 def prepare(dataset: Dataset, recipe: Recipe, settings: Settings, seconds: float) -> list[Fold]:
@@ -133,7 +150,7 @@ def prepare(dataset: Dataset, recipe: Recipe, settings: Settings, seconds: float
     most = int(min(limit, recipe.max_rows, affordable))
     checks = validation_rows(dataset, limit, seed)
     for split, (rows, cases) in zip(dataset.splits.folds, checks, strict=True):
-        known = dataset.as_of(split.fit_as_of)
+        known = known_for(dataset, split)
         level = recency.level(known, split.fit)
         training, encoder = TrainingSet.prepare(known, split.fit, most, recipe, seed, level)
         x = encoder.transform(dataset.features[rows])

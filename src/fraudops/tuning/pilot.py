@@ -12,14 +12,12 @@ import numpy as np
 from fraudops.config.recipe import Recipe
 from fraudops.detector.calibration import sigmoid
 from fraudops.evaluation.metrics import average_precision
-from fraudops.ledger.splits import Split
 from fraudops.tuning.dataset import Dataset
 from fraudops.tuning.engine import HERE
-from fraudops.tuning.folds import TrainingSet
+from fraudops.tuning.folds import TrainingSet, known_for, validation_rows
 from fraudops.tuning.quick_trees import QuickTrees
 
 _WORTH_THINNING = 60_000  # rows before the test
-_CHECKED_ROWS = 12_000
 _LEAST_RISK = 1e-6
 _BLOCK = 50_000  # rows that are encoded at once
 _UNSCALED = Recipe(model="gbdt", scaler="none")
@@ -53,16 +51,17 @@ def with_risks(dataset: Dataset, seed: int) -> Dataset:
     return replace(dataset, risks=np.array(HERE.map(risks, moments)), risks_as_of=np.array(moments))
 
 
-def par(dataset: Dataset, seed: int) -> float:
-    """The mean validation AP of untuned trees."""
+def par(dataset: Dataset, fold_rows: int, seed: int) -> float:
+    """The mean AP of untuned trees, on the rows that the pipelines are validated on."""
+    size = _FOR_PAR._replace(rows=min(_FOR_PAR.rows, fold_rows))
+    checks = validation_rows(dataset, fold_rows, seed)
 
-    def ap(fold: Split) -> float:
-        margin = _fit(dataset.as_of(fold.fit_as_of), fold.fit, _FOR_PAR, seed)
-        known = dataset.as_of(fold.check_as_of)
-        rows, weight = known.sample(fold.check, _CHECKED_ROWS, seed)
-        return average_precision(known.cases.label[rows], margin(rows), weight)
+    def ap(number: int) -> float:
+        fold, (rows, cases) = dataset.splits.folds[number], checks[number]
+        margin = _fit(known_for(dataset, fold), fold.fit, size, seed)
+        return average_precision(cases.label, margin(rows), cases.weight)
 
-    return float(np.mean(HERE.map(ap, dataset.splits.folds)))
+    return float(np.mean(HERE.map(ap, range(len(checks)))))
 
 
 def _fit(

@@ -61,6 +61,7 @@ def choose(
     split = Split(rows[:first], rows[first:])
     if not dataset.spec.roles.time or not split.usable(lambda _: label):
         return None
+    dataset = dataset.without_risks()  # the newest were learnt from the rows to be checked
     check, weight = dataset.sample(split.check, _CHECKED_ROWS, seed)
     card = np.unique(dataset.cases.card[check], return_inverse=True)[1]
 

@@ -1,4 +1,4 @@
-"""When a search has no more to give. Without a budget, any machine stops it at the same trial."""
+"""When a search has no more to give. That is judged by its results, and not by the clock."""
 
 from dataclasses import dataclass
 from typing import Self

@@ -32,6 +32,7 @@ _TRIALS_UNDER_BUDGET = 5  # times the usual number: more would only fit the vali
 _MOST_CELLS = 50_000_000  # in one fit, which bounds the memory that a wide table takes
 _SLOWER_WHEN_LARGE = 1.3  # a row's cost in a last fit, over its cost in a fold
 _BLOCK = 100_000  # test rows that are copied and scored at once
+_FOR_THE_HOPELESS = 30_000  # rows in the last fits of a pipeline that won't be used
 _LEAST_FOR_ONE_OF_A_BAG = 70_000  # rows
 
 
@@ -106,7 +107,7 @@ def train(
     affordable = (end - time.monotonic()) / seconds_per_row(outcome.fit_seconds)
     limit = int(min(most_rows, max(affordable, 1.5 * fold_rows)))
     if stopping.is_hopeless(search):
-        limit = min(limit, settings.search.fold_rows)
+        limit = min(limit, max(settings.search.fold_rows, _FOR_THE_HOPELESS))
     if (reason := stopping.reason(search)) and len(outcome.trials) < trials:
         log.info("%s: stopped after %d trials, as %s", name, len(outcome.trials), reason)
     bag = [_as_tested(params, folds) for params in outcome.bag]
