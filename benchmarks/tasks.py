@@ -20,6 +20,7 @@ PLAIN = {
         ["Unnamed: 0", "trans_num", "trans_date_trans_time", "unix_time"],
     ),
 }
+SATURATED = ("small_card", "sparkov_sample")  # every tool passes 0.99, so one split will do
 HISTORIES = ("handbook", "simulated")
 IEEE = "ieee_cis"
 
@@ -35,6 +36,8 @@ class Task:
 
 
 def splits(name):
+    if name in SATURATED:
+        return range(1)
     return range(3 if name in PLAIN else 2)
 
 
