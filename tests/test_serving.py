@@ -89,6 +89,19 @@ def test_it_gives_batch_scorings_answers_across_a_kill_and_they_reach_the_ledger
     assert audit["features"] == pytest.approx(copied.features(row).iloc[0].to_dict())
 
 
+def test_score_sees_served_payments_and_labels_that_have_yet_to_reach_the_ledger(copied, future):
+    served, following = future[:600], future[600:1200]
+    whole = pd.concat([served, following])
+    expected, features = copied.score(whole)[600:], copied.features(whole)[600:]
+    unaware = copied.score(following)
+    assert (unaware["fraud_probability"] != expected["fraud_probability"]).any()
+    with serving(copied) as client:
+        post(client, records(served))
+        pd.testing.assert_frame_equal(copied.score(following), expected, rtol=0, atol=1e-9)
+        pd.testing.assert_frame_equal(copied.features(following), features)
+        assert copied.layout.batches() == 1
+
+
 def test_requests_that_wait_together_get_what_they_would_one_by_one(copied, future, monkeypatch):
     monkeypatch.setattr("fraudops.serving.tracks.LONG", 20)
     edit(copied.layout.root / "params.yaml", policy={"alert_budget": 2})

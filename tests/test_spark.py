@@ -24,6 +24,8 @@ from support import (
     make,
     make_small,
     needs,
+    records,
+    serving,
     unpack,
 )
 
@@ -152,6 +154,17 @@ class TestInOneSession:
         rows[:4000].to_parquet(tmp_path / "a.parquet", index=False, row_group_size=1500)
         rows[4000:].to_csv(tmp_path / "b.csv", index=False)
         assert_same(alone.score(tmp_path, spark=cluster.url), alone.score(rows))
+
+    def test_served_payments_are_history_before_they_reach_the_ledger(self, cluster, copy, table):
+        edit(copy.layout.root / "params.yaml", policy={"alert_budget": None})
+        rows = table[9600:10_600]
+        unaware = copy.score(rows)
+        with serving(copy) as client:
+            client.post("/score", json=records(table[9000:9600])).raise_for_status()
+            expected = copy.score(rows)
+            assert (expected["fraud_probability"] != unaware["fraud_probability"]).any()
+            assert_same(copy.score(rows, spark=cluster.url), expected)
+            assert copy.layout.batches() == 1
 
     def test_a_payment_scored_again_gives_up_its_booking_as_on_one_machine(
         self, cluster, copy, table

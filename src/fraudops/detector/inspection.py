@@ -9,13 +9,14 @@ from fraudops.detector.detector import IMPORTANCES, Detector
 from fraudops.errors import InputError
 from fraudops.features import matrix
 from fraudops.features.spec import FeatureSpec
-from fraudops.ledger.store import Ledger
+from fraudops.ledger import draining
 from fraudops.registry.versions import Registry
 
 
 def features(layout: Layout, model: str | int, raw: pd.DataFrame) -> pd.DataFrame:
     """A row of features for each row, with the ledger and the earlier rows as its history."""
-    roles, ledger = layout.settings().data, Ledger(layout.ledger)
+    roles = layout.settings().data
+    ledger = draining.as_if_drained(layout, roles)
     folder = Registry.load(layout).require(model).folder(layout)
     spec = Detector.load(folder).for_feed(roles).manifest.spec
     table = context.typed(raw, spec, ledger, roles.notation).reset_index(drop=True)

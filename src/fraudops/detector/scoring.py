@@ -22,7 +22,7 @@ from fraudops.detector.detector import Detector, Manifest
 from fraudops.errors import InputError
 from fraudops.features import matrix
 from fraudops.features.spec import FeatureSpec
-from fraudops.ledger import decided, decision_log, identity
+from fraudops.ledger import decided, decision_log, draining, identity
 from fraudops.ledger.decision_log import Booking
 from fraudops.ledger.store import Ledger
 from fraudops.reading.card_numbers import BIN_LENGTHS
@@ -57,7 +57,8 @@ def score(detector: Detector, raw: pd.DataFrame, workspace: Layout | None) -> pd
         table = context.typed(raw, manifest.spec, None, manifest.spec.roles.notation)
         rulebook = Rulebook.without_rules(manifest.policy, manifest.spec)
         return score_typed(detector, table, None, rulebook, Bookings())
-    settings, ledger = workspace.settings(), Ledger(workspace.ledger)
+    settings = workspace.settings()
+    ledger = draining.as_if_drained(workspace, settings.data)
     detector = detector.for_feed(settings.data)
     rulebook = Rulebook.of(workspace, settings, ledger, detector.manifest.spec)
     table = typed(

@@ -68,6 +68,17 @@ def drain_if_free(layout: Layout, roles: Roles) -> None:
             drain(layout, roles)
 
 
+def as_if_drained(layout: Layout, roles: Roles) -> Ledger:
+    """A view of the ledger with what has yet to reach it. It writes nothing to the ledger."""
+    ledger = Ledger(layout.ledger)
+    if not decision_log.exists(layout):
+        return ledger
+    with decision_log.opened(layout) as log:
+        if not log.has_news(drained(ledger)):
+            return ledger
+        return ledger.including(pending(log, ledger, roles).batch)
+
+
 def now(layout: Layout, roles: Roles) -> int:
     """On the transactions' clock, counting what has yet to reach the ledger."""
     ledger = Ledger(layout.ledger)

@@ -10,7 +10,7 @@ from fraudops.config.settings import FileOptions
 from fraudops.decisions.rulebook import Rulebook
 from fraudops.detector import scoring
 from fraudops.detector.detector import Detector, Manifest
-from fraudops.ledger.store import Ledger
+from fraudops.ledger import draining
 from fraudops.reading.files import Source, pieces, read_table
 from fraudops.registry.versions import Registry
 
@@ -37,7 +37,7 @@ def scores(
         closing(Cluster(master, layout, settings.spark)) as cluster,
         scoring.bookings(layout, settings.policy, version.version) as bookings,
     ):
-        folder, ledger = version.folder(layout), Ledger(layout.ledger)
+        folder, ledger = version.folder(layout), draining.as_if_drained(layout, settings.data)
         rulebook = Rulebook.of(layout, settings, ledger, Manifest.load(folder, settings.data).spec)
         job = Scoring(cluster, folder, ledger, settings, rulebook)
         yield from job(readers, bookings)
