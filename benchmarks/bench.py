@@ -13,6 +13,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 
 import table
+import timings
 from inputs import Input, once
 from measure import cli
 
@@ -114,7 +115,10 @@ def main():
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.resolve()) as scratch:
         bench = Bench(options, Path(scratch))
-        rows = [row for name in names for row in bench.group(name, folder)]
+        by_group = {name: bench.group(name, folder) for name in names}
+    if options.scale == 1:
+        timings.update(by_group, GROUPS)
+    rows = [row for own in by_group.values() for row in own]
     print(table.markdown(rows))
     return any(row.error for row in rows)
 

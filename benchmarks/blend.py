@@ -1,25 +1,17 @@
 """The champion of the default run: over HTTP with ten rules, and `score` beside the first release.
 
 python benchmarks/bench.py --only blend
-
-The first release is exported from this repository's history, and runs on today's libraries.
 """
 
-import subprocess
-import sys
-import tarfile
-from io import BytesIO
-
+import first_release
 import inputs
 import numpy as np
 import pandas as pd
-from measure import HERE, cli, command
+from measure import cli
 from rules import give_rules
 from serving import http_rows
 
 import fraudops
-
-FIRST_RELEASE = "aafc687"
 
 
 def speed_rows(bench):
@@ -45,16 +37,6 @@ def members(root):
     return " + ".join(f"{count} `{folder.name}`" for folder, count in sorted(bags.items()))
 
 
-def first_release(folder):
-    """A call that runs one of its commands."""
-    export = ["git", "-C", HERE.parent, "archive", FIRST_RELEASE]
-    archive = subprocess.run(export, check=True, capture_output=True).stdout
-    with tarfile.open(fileobj=BytesIO(archive)) as files:
-        files.extractall(folder, filter="data")
-    source = {"PYTHONPATH": str(folder / "src")}
-    return lambda *words: command(sys.executable, "-m", "fraudops", *words, env=source)
-
-
 def later_payments(size, rows, path):
     """Four months that follow the ledger's, with their labels."""
     table = fraudops.simulate(rows, days=120, seed=size.seed + 1, fraud_rate=0.01)
@@ -69,7 +51,7 @@ def score_rows(bench, size):
     rows, folder = bench.scaled(1_000_000, 5000), size.folder
     new, scores, old_root = folder / "later.parquet", folder / "scores.parquet", folder / "old"
     later_payments(size, rows, new)
-    old = first_release(folder / "first-release")
+    old = first_release.cli_of(first_release.export(folder / "first-release"))
     old("init", old_root, "--data", size.past())
     old("-C", old_root, "run")
 

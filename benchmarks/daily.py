@@ -1,18 +1,16 @@
 """A day's work: `ingest` of a wide table, and the short commands beside the first release's."""
 
-import subprocess
-import sys
 from statistics import median
 
+import first_release
 import inputs
 import numpy as np
 import pandas as pd
 from inputs import LEDGER_DAYS
-from measure import HERE, Measured, best, call, command
+from measure import HERE, Measured, best, call
 
 import fraudops
 
-FIRST_RELEASE = "aafc687"
 _DAYS = 3  # that are timed, after one that isn't
 
 
@@ -53,11 +51,7 @@ def ingest_days(folder, rows, width, form, seed):
 
 def _command_rows(bench):
     """Each release makes its own workspace. They take turns, and the median of three counts."""
-    size, first = bench.small, bench.scratch / "first-release"
-    first.mkdir()
-    archive = ["git", "-C", HERE.parent, "archive", FIRST_RELEASE]
-    tar = subprocess.run(archive, check=True, capture_output=True).stdout
-    subprocess.run(["tar", "-x", "-C", first], input=tar, check=True)
+    size, first = bench.small, first_release.export(bench.scratch / "first-release")
     releases = [
         _Release(source, bench.scratch / name)
         for name, source in (("now", HERE.parent), ("then", first))
@@ -88,23 +82,14 @@ def _command_rows(bench):
 
 class _Release:
     def __init__(self, source, root):
-        self._env, self._root = {"PYTHONPATH": str(source / "src")}, root
+        self._cli, self._root = first_release.cli_of(source), root
 
     def __call__(self, *words):
-        return command(sys.executable, "-m", "fraudops", "-C", self._root, *words, env=self._env)
+        return self._cli("-C", self._root, *words)
 
     def prepare(self, size):
         """A champion, and a challenger that has seen a day more."""
-        command(
-            sys.executable,
-            "-m",
-            "fraudops",
-            "init",
-            self._root,
-            "--data",
-            size.past(),
-            env=self._env,
-        )
+        self._cli("init", self._root, "--data", size.past())
         inputs.edit(self._root, inputs.one_trial)
         self("run")
         self("ingest", size.days(LEDGER_DAYS, LEDGER_DAYS + 1))
