@@ -16,7 +16,7 @@ from support import call, card_number, contents, edit, make, make_small, records
 import fraudops
 from fraudops.lifecycle import watch
 from fraudops.registry.versions import Registry, model_folder
-from fraudops.tracking import markdown, updates
+from fraudops.tracking import markdown
 
 
 def client(workspace):
@@ -107,40 +107,6 @@ def test_a_copy_leaves_the_original_alone_and_works_after_a_move(trained, copied
         )
         model = mlflow.pyfunc.load_model(f"models:/fraudops@{alias}")
         assert set(model.predict(future)["model_version"]) == {number}
-
-
-def test_a_change_of_champion_by_sql_leaves_mlflow_as_its_own_client_would(
-    copied, tmp_path, monkeypatch
-):
-    edit(copied.layout.root / "params.yaml", pipelines=["gbdt"], seed=1, search={"trials": 1})
-    copied.run()
-    copied.monitor()
-    other = fraudops.Workspace(shutil.copytree(copied.layout.root, tmp_path / "o", symlinks=True))
-
-    def seen(workspace):
-        tracker, layout = client(workspace), workspace.layout
-        model = tracker.get_registered_model("fraudops")
-        pages = {path.read_bytes() for path in layout.data.rglob("report.html")}
-        current = {
-            path.parents[1].name: path.read_bytes() in pages
-            for path in (layout.mlruns / "artifacts").rglob("report.html")
-        }
-        versions = {v.version: (v.tags, v.description) for v in tracker.search_model_versions()}
-        return model.aliases, model.tags, versions, current
-
-    for change in (lambda: copied.promote(force=True), copied.rollback):
-        with monkeypatch.context() as patched:
-            patched.setattr(updates, "_update", lambda *_: pytest.fail("MLflow was loaded"))
-            change()
-        shutil.copy(Registry.path(copied.layout), Registry.path(other.layout))
-        with monkeypatch.context() as patched:
-            patched.setattr(updates, "_follow_directly", lambda *_: False)
-            watch.announce(other.layout)
-        assert seen(copied) == seen(other)
-    assert {alias: int(n) for alias, n in seen(copied)[0].items()} == {
-        "champion": 1,
-        "challenger": 2,
-    }
 
 
 def test_the_report_is_self_contained_and_keeps_users_text_as_text(tmp_path, past):

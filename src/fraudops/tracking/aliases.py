@@ -5,15 +5,12 @@ is only behind the workspace.
 """
 
 import logging
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fraudops.config.layout import Layout, timestamp
 from fraudops.errors import FraudopsError
 from fraudops.registry.versions import Registry, Version
-from fraudops.tracking.store import HISTORY_TAG
-
-if TYPE_CHECKING:
-    from fraudops.tracking.connection import Connection
+from fraudops.tracking.connection import HISTORY_TAG, Connection
 
 log = logging.getLogger(__name__)
 ALIASES = ("champion", "challenger")
@@ -26,7 +23,7 @@ def holders(model: Any) -> dict[str, str]:
     return {alias: str(model.aliases[alias]) for alias in ALIASES if alias in model.aliases}
 
 
-def place(mlflow: "Connection", model: Any, wanted: dict[str, str]) -> None:
+def place(mlflow: Connection, model: Any, wanted: dict[str, str]) -> None:
     """Put the aliases on the `wanted` versions, and take them off any others.
 
     While one moves, its tag names both places, so that a kill isn't mistaken for a person's move.
@@ -65,7 +62,7 @@ def _placed(model: Any, alias: str, registry: Registry) -> list[str]:
     return [str(then)] if then and alias == "champion" and alias in model.aliases else []
 
 
-def apply_moves(mlflow: "Connection") -> None:
+def apply_moves(mlflow: Connection) -> None:
     """Follow each move in the registry, or say on the version's page why that can't be."""
     layout, model = mlflow.layout, mlflow.model()
     registry = Registry.load(layout)

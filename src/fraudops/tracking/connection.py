@@ -16,7 +16,8 @@ from fraudops.config.team import NAME, Team
 from fraudops.errors import InputError
 from fraudops.registry.versions import Registry
 from fraudops.tracking import store
-from fraudops.tracking.store import HISTORY_TAG
+
+HISTORY_TAG = "fraudops.history"  # of the registry that the model last followed
 
 
 class Connection:

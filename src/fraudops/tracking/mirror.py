@@ -1,14 +1,11 @@
 """MLflow's registered model, kept equal to the workspace's registry."""
 
 import re
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fraudops.registry.versions import Registry, Version, model_folder
-from fraudops.tracking import aliases, markdown
-from fraudops.tracking.store import HISTORY_TAG
-
-if TYPE_CHECKING:
-    from fraudops.tracking.connection import Connection
+from fraudops.tracking import aliases, markdown, runs
+from fraudops.tracking.connection import HISTORY_TAG, Connection
 
 _ABOUT = (
     "Card-fraud detector. `champion` is the version that scores payments, and `challenger` the one "
@@ -21,7 +18,7 @@ _STATUS_TITLES = {aliases.REFUSAL_TAG: "Not taken up", "status": "Status", "gate
 _HEADING = re.compile(rf"\A(({'|'.join(_STATUS_TITLES.values())}): .*\s*)+")
 
 
-def follow_registry(mlflow: "Connection", registry: Registry) -> dict[str, str]:
+def follow_registry(mlflow: Connection, registry: Registry) -> dict[str, str]:
     """Add the versions that MLflow lacks, say where each stands, and move the aliases.
 
     Returns the aliases as they were left.
@@ -52,13 +49,11 @@ def follow_registry(mlflow: "Connection", registry: Registry) -> dict[str, str]:
     return holders
 
 
-def _register(mlflow: "Connection", version: Version) -> Any:
+def _register(mlflow: Connection, version: Version) -> Any:
     """Add a version under our number for it.
 
     MLflow numbers versions itself, so any numbers that we have passed over are used up first.
     """
-    from fraudops.tracking import runs  # it loads MLflow
-
     client, run_id = mlflow.client, runs.of_version(mlflow, version)
     source = str(model_folder(mlflow.layout, version.digest))
     if mlflow.shared:
@@ -71,9 +66,7 @@ def _register(mlflow: "Connection", version: Version) -> Any:
         client.delete_model_version(mlflow.name, entry.version)
 
 
-def _describe(
-    mlflow: "Connection", entry: Any, version: Version | None, registry: Registry
-) -> None:
+def _describe(mlflow: Connection, entry: Any, version: Version | None, registry: Registry) -> None:
     """Update a version's tags, and the status above its description. People may edit the rest."""
     client, name = mlflow.client, mlflow.name
     tags = _tags(entry, version, registry) if version else {}
@@ -93,7 +86,7 @@ def _describe(
     ]
     rest = _HEADING.sub("", entry.description or "")
     if version and not rest:
-        from fraudops.tracking import card  # it loads pandas
+        from fraudops.tracking import card  # slow to load, and a promotion has no need of it
 
         rest = card.description(mlflow.layout, version)
     description = "".join(f"{line}\n\n" for line in status) + rest

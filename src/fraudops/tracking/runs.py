@@ -17,8 +17,8 @@ from fraudops.evaluation.results import Comparison, LeaderboardEntry, Summary
 from fraudops.registry.versions import Version
 from fraudops.tracking import markdown
 from fraudops.tracking.connection import Connection
-from fraudops.tracking.store import KEY_TAG
 
+KEY_TAG = "fraudops.digest"
 _NOTE_TAG = "mlflow.note.content"
 _WITH_INTERVALS = ("ap", "roc_auc", "money_saved")
 _TRIAL_STATUS = {"complete": "FINISHED", "pruned": "KILLED", "fail": "FAILED"}

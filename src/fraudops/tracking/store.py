@@ -12,8 +12,6 @@ from fraudops.config.layout import Layout, write_json
 from fraudops.config.team import NAME, Team
 
 log = logging.getLogger(__name__)
-HISTORY_TAG = "fraudops.history"  # of the registry that the model last followed
-KEY_TAG = "fraudops.digest"  # by which a run is found again
 _PATH_COLUMNS = (
     ("experiments", "artifact_location"),
     ("runs", "artifact_uri"),

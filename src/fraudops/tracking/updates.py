@@ -6,11 +6,9 @@ up. Only `require_server` raises.
 
 import hashlib
 import logging
-import sqlite3
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 from fraudops.config.layout import Layout
 from fraudops.config.settings import Settings
@@ -125,39 +123,7 @@ def log_reports(layout: Layout, team: Team, training: dict[str, Path], monitorin
             mlflow.upload(checked, monitoring)
         _synchronise(mlflow, state)
 
-    if team.mlflow or not _follow_directly(layout, team, training, monitoring):
-        _update(layout, team, work)
-
-
-def _follow_directly(
-    layout: Layout, team: Team, training: dict[str, Path], monitoring: Path
-) -> bool:
-    """`log_reports` without loading MLflow. Says whether that could be done.
-
-    It can if nobody else has written to the store, and that has every version already.
-    """
-    from filelock import FileLock
-
-    from fraudops.tracking import direct, mirror
-
-    lock = FileLock(layout.local / "mirror.lock", timeout=_LOCK_SECONDS)
-    with suppress(sqlite3.Error, OSError), lock:  # MLflow's own attempt then says what is wrong
-        state, registry = SyncState.load(layout, team), Registry.load(layout)
-        if state.stamp != store.stamp(layout):
-            return False
-        with direct.opened(layout) as own:
-            mirrored = {entry.tags.get("digest") for entry in own.versions()}
-            if any(version.digest not in mirrored for version in registry.versions):
-                return False
-            mirror.follow_registry(cast("Connection", own), registry)
-            for key, report in training.items():
-                own.upload_to_runs(report, key=key)
-            if monitoring.exists():
-                own.upload_to_runs(monitoring, run_id=state.runs.get(CHECK))
-        state.registry, state.stamp = _digest(registry.model_dump_json()), store.stamp(layout)
-        state.save(layout)
-        return True
-    return False
+    _update(layout, team, work)
 
 
 def log_comparison(layout: Layout, team: Team, result: Comparison, started: float) -> None:
