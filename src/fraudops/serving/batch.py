@@ -106,6 +106,7 @@ class Batch:
         return turn
 
     def _fill(self, payment: Payment, slot: int, declined: bool, blocks: _Blocks) -> None:
+        self._state.past.reach(payment.time)
         for store in self._state.past.stores.values():
             groups = store.admit(payment.id, payment.time, payment.row, declined, slot)
             for reader, own in blocks.items():

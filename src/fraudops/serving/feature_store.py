@@ -22,6 +22,7 @@ _FIRST_NEW_NUMBER = 2**48  # after any of the ledger's
 _HASHED_AT_ONCE = 20_000  # so that requests get their turns while a new store is being built
 _BUSY = 5000  # rows, from which a track is made ready before its first request
 _NO_LABELS = Labels.of([])
+Codes = dict[str, dict[object, int]]
 
 
 class Held(NamedTuple):
@@ -43,6 +44,13 @@ class Held(NamedTuple):
         return bool(self.facts[DECLINED])
 
 
+class _Older(NamedTuple):
+    """A second store, with the whole history of payments that are too old for the first."""
+
+    times: range  # of those payments
+    store: "FeatureStore"
+
+
 class FeatureStore:
     """Changes are drafts until `commit`, so a request that can't be recorded leaves no trace.
 
@@ -51,6 +59,7 @@ class FeatureStore:
         records: The ledger's recent rows, with `features.spec.history_columns`.
         ids: What the decision log calls each of them.
         complete: Adds the derived and joined columns to a row that is admitted.
+        codes: Another store's codes for each column's values, to share its payments' facts.
     """
 
     def __init__(
@@ -59,12 +68,13 @@ class FeatureStore:
         records: Records,
         ids: pd.Series,
         complete: Callable[[Row], Row] = lambda row: row,
+        codes: Codes | None = None,
     ) -> None:
         self.features, self.roles, self._complete = features, features.spec.roles, complete
         groupings = features.groupings
         self._values = list(dict.fromkeys(grouping.value for grouping in groupings))
         self._measures = list(dict.fromkeys(name for g in groupings for name in g.measures))
-        self._codes: dict[str, dict[object, int]] = {}
+        self._codes: Codes = {} if codes is None else codes
         history, self._position = History.of(records, self.roles)
         self._facts = self._facts_of_history(history)
         self._labels = records.labels[np.argsort(records.labels.row, kind="stable")]
@@ -89,17 +99,22 @@ class FeatureStore:
         self._kept: dict[str, Held] = {}  # payments that have come, or changed, since it was built
         self._draft: dict[str, Held] = {}
         self._undo: list[Callable[[], None]] = []  # for the draft's changes to tracks
+        self._older: _Older | None = None
         self._warm_up()
 
     def commit(self) -> None:
         self._kept.update(self._draft)
         self._draft.clear()
         self._undo.clear()
+        if self._older:
+            self._older.store.commit()
 
     def discard(self) -> None:
         self._draft.clear()
         while self._undo:
             self._undo.pop()()
+        if self._older:
+            self._older.store.discard()
 
     def __contains__(self, id: str) -> bool:
         return id in self._kept or id in self._draft or self._ids.find(id) is not None
@@ -121,6 +136,29 @@ class FeatureStore:
             own = (times[row], records.arrival[row], records.declined[row], rows[row])
             self._kept[id] = Held(self._facts_of(*own), _labels_of(labels, row))
 
+    def reaches(self, time: int) -> bool:
+        """Whether the last `reach_back` was for this time."""
+        return self._older is not None and time in self._older.times
+
+    def reach_back(self, times: range, records: Records, ids: pd.Series) -> None:
+        """Give old payments their whole history, in place of those of any earlier call.
+
+        Args:
+            times: Those of the payments, in microseconds.
+            records: The rows that they can see, of the ledger as it was when the store was built.
+            ids: What the decision log calls each row.
+        """
+        self._older = None  # so that two are never held
+        older = FeatureStore(self.features, records, ids, self._complete, self._codes)
+        for id, held in self._kept.items():
+            if held.time < times.stop:
+                older._copy(id, held)
+        older.commit()
+        for id, held in self._draft.items():
+            if held.time < times.stop:
+                older._copy(id, held)
+        self._older = _Older(times, older)
+
     def admit(self, id: str, time: int, row: Row, declined: bool, slot: int = -1) -> list[Grouped]:
         """Add a payment, unless it is here already.
 
@@ -133,7 +171,7 @@ class FeatureStore:
         else:
             self._next_number += 1
             facts = self._facts_of(time, self._next_number, declined, self._complete(row))
-            self._draft[id] = Held(facts, _NO_LABELS)
+            self._change(id, Held(facts, _NO_LABELS))
         presumed, groups = [] if held else self._track_labels(facts, _NO_LABELS), []
         for tracks in self._tracks:
             track, own = tracks.of(facts), facts[tracks.fields]
@@ -144,6 +182,8 @@ class FeatureStore:
                 self._relabel(track, [], presumed)
             if slot >= 0:
                 groups.append(track.grouped(place, slot))
+        if slot >= 0 and self._older and time in self._older.times:
+            return self._older.store.admit(id, time, row, declined, slot)
         return groups
 
     def label(self, id: str, new: Labels) -> None:
@@ -151,7 +191,7 @@ class FeatureStore:
         if not (held := self.find(id)):
             return
         facts, stored = held.facts, Labels.concat([held.labels, new]) if len(held.labels) else new
-        self._draft[id] = Held(facts, stored)
+        self._change(id, Held(facts, stored))
         before, after = self._track_labels(facts, held.labels), self._track_labels(facts, stored)
         for tracks in self._tracks:
             if tracks.grouping.labelled:
@@ -164,6 +204,24 @@ class FeatureStore:
         """
         for long in (False, True):
             features.fill([tracks.rehearsal(long) for tracks in self._tracks], blocks)
+
+    def _change(self, id: str, held: Held) -> None:
+        self._draft[id] = held
+        if self._older and held.time < self._older.times.stop:
+            self._older.store._copy(id, held)
+
+    def _copy(self, id: str, held: Held) -> None:
+        """Hold a payment as the store whose codes it shares does."""
+        own, self._draft[id] = self.find(id), held
+        before = self._track_labels(own.facts, own.labels) if own else []
+        after = self._track_labels(held.facts, held.labels)
+        for tracks in self._tracks:
+            track, fields = tracks.of(held.facts), held.facts[tracks.fields]
+            _, is_new = track.add(fields)
+            if is_new:
+                self._undo.append(partial(track.remove, fields))
+            if tracks.grouping.labelled:
+                self._relabel(track, before, after)
 
     def _warm_up(self) -> None:
         """Work out the busy tracks' totals and tallies, which their first requests would await."""
@@ -213,7 +271,11 @@ class FeatureStore:
             next(columns)[:] = counted(table.get(value, np.zeros(len(history))))
         for name in coded:
             codes, keys = self.features.codes(table[name])
-            self._codes[name] = {key: code for code, key in enumerate(map(_plain, keys), start=1)}
+            if known := self._codes.get(name):
+                shared = (known.setdefault(key, len(known) + 1) for key in map(_plain, keys))
+                codes = np.array([0, *shared])[codes]
+            else:
+                self._codes[name] = {key: n for n, key in enumerate(map(_plain, keys), start=1)}
             next(columns)[:] = codes
         for name in self._measures:
             next(columns)[:] = as_bits(table[name])
@@ -265,6 +327,18 @@ class _Ids:
                 return row
             place += 1
         return None
+
+
+def covers(held: HistoryFeatures, read: HistoryFeatures) -> bool:
+    """Whether a store for the features `held` has all that those `read` need."""
+    if held.horizon < read.horizon or len(held.groupings) != len(read.groupings):
+        return False
+    return all(
+        (ours.by, ours.value, ours.labelled) == (theirs.by, theirs.value, theirs.labelled)
+        and {*ours.others} >= {*theirs.others}
+        and {*ours.measures} >= {*theirs.measures}
+        for ours, theirs in zip(held.groupings, read.groupings, strict=True)
+    )
 
 
 def signature(features: HistoryFeatures, made: Derivation) -> object:

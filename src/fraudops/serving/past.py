@@ -17,7 +17,7 @@ from fraudops.ledger.labels import Labels
 from fraudops.ledger.store import Ledger
 from fraudops.serving.feature_store import FeatureStore
 
-LATENESS = 31 * DAY  # a payment up to this late still finds its whole history
+LATENESS = 31 * DAY  # a payment up to this late finds its whole history in memory
 _WITHOUT_HISTORY = 1_000_000  # rows that are held only so that their labels need no reading
 _FEW = 4  # ids that are quicker to look up one by one
 
@@ -26,7 +26,7 @@ class Past:
     """It outlives a change of detector or settings.
 
     Its stores hold the rows that their features can see. An older payment is read from the ledger
-    when a request or a label names it.
+    when a request or a label names it, and so is its history when it is to be scored.
 
     Args:
         ledger: The workspace's.
@@ -50,6 +50,7 @@ class Past:
         self._whole = ledger.including(self._pending.batch)
         self.clock = Clock(Times(self._whole, roles).newest)
         self._lacks_rows = False
+        self._earliest: dict[FeatureStore, int] = {}  # the time before which each lacks history
         self.stores = {key: self._store(features) for key, features in wanted.items()}
         self._ids = Ids(self._whole, roles) if roles.id and self._lacks_rows else None
 
@@ -64,6 +65,17 @@ class Past:
             if older := {id: row for row, id in found if row >= 0 and id not in store}:
                 columns, rows = store.features.spec.history_columns, np.array([*older.values()])
                 store.recall(older, self._whole.read(store.roles, columns, rows))
+
+    def reach(self, time: int) -> None:
+        """Have every store hold the history of a payment at this time, however long ago."""
+        for store, earliest in self._earliest.items():
+            if time < earliest and not store.reaches(time):
+                # Its neighbours may follow. So long a stretch is no more than the store's own.
+                times = range(time - LATENESS // 2, min(time + LATENESS // 2, earliest))
+                start = times.start - store.features.horizon
+                rows = windows.rows(self._whole, store.roles, start, times.stop)
+                records = self._whole.read(store.roles, store.features.spec.history_columns, rows)
+                store.reach_back(times, records, self._pending.ids_of(rows))
 
     def catch_up(self, log: DecisionLog) -> Entries:
         """Take in what others have recorded since, and give it."""
@@ -89,7 +101,8 @@ class Past:
     def _store(self, features: HistoryFeatures) -> FeatureStore:
         roles, columns, whole = features.spec.roles, features.spec.history_columns, self._whole
         if features.groupings:
-            rows = windows.rows(whole, roles, self.clock.now([]) - features.horizon - LATENESS)
+            earliest = self.clock.now([]) - LATENESS
+            rows = windows.rows(whole, roles, earliest - features.horizon)
         else:
             newest = whole.kept[-_WITHOUT_HISTORY:]
             rows = np.arange(newest.start, newest.stop)
@@ -97,7 +110,10 @@ class Past:
         complete = self.ledger.derivation(roles).for_rows(columns, self.ledger.lookups)
         records, ids = whole.read(roles, columns, rows), self._pending.ids_of(rows)
         give_memory_back()
-        return FeatureStore(features, records, ids, complete)
+        store = FeatureStore(features, records, ids, complete)
+        if features.groupings and len(rows) < len(whole.kept):
+            self._earliest[store] = earliest
+        return store
 
     def _rows(self, ids: list[str]) -> list[int]:
         """Each payment's number in the ledger, or -1."""

@@ -19,7 +19,7 @@ from fraudops.ledger.store import Ledger
 from fraudops.reading.derivation import Row
 from fraudops.registry.versions import Registry, Version
 from fraudops.serving.contract import Contract
-from fraudops.serving.feature_store import FeatureStore, signature
+from fraudops.serving.feature_store import FeatureStore, covers, signature
 from fraudops.serving.past import Past
 
 
@@ -108,11 +108,9 @@ class Loader:
             else:
                 apart.append(own)
         for_rules = [Builder(own.spec) for own in apart]
-        # A rule's features come from the champion's store, unless they look further back.
-        sources = [
-            *builders,
-            *(max(builders[0], own, key=lambda b: b.history.horizon) for own in for_rules),
-        ]
+        # A rule's features come from the champion's store, if that holds all that they read.
+        first = builders[0]
+        sources = builders + [first if covers(first.history, b.history) else b for b in for_rules]
         keys = [signature(b.history, ledger.derivation(b.spec.roles)) for b in sources]
         wanted = {key: builder.history for key, builder in zip(keys, sources, strict=True)}
         if not (past and wanted.keys() <= past.stores.keys()):
