@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Any, TypedDict
 
+from fraudops.api.base import migrate_if_due
 from fraudops.errors import InputError
 
 if TYPE_CHECKING:
@@ -156,6 +157,7 @@ class Alerts:
         from fraudops.desk import batch
         from fraudops.reading.files import read_table
 
+        migrate_if_due(self._layout, writing=True)
         counts = batch.decide(self._layout, read_table(*self._source(data, **reading)))
         return {
             "payments": counts.total(),

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from fraudops.config import environment
 
 if TYPE_CHECKING:
+    from fraudops.config.layout import Layout
     from fraudops.config.settings import FileOptions
     from fraudops.lifecycle.results import Status
     from fraudops.reading.files import Source
@@ -46,17 +47,7 @@ class WorkspaceBase:
         return status(self.layout)
 
     def _migrate(self) -> None:
-        """Replace the card numbers that the first release stored by tokens, if any are left."""
-        from fraudops.config.layout import read_json
-
-        header = self.layout.ledger / "ledger.json"
-        if not os.access(header, os.W_OK):  # there is no ledger, or it can only be read
-            return
-        cards = read_json(header).get("cards")
-        if not cards or cards["migrating"]:
-            from fraudops.lifecycle.card_migration import migrate
-
-            migrate(self.layout)
+        migrate_if_due(self.layout, writing=False)
 
     def _source(
         self,
@@ -72,6 +63,25 @@ class WorkspaceBase:
         usual = self.layout.settings().data.file_options
         options = usual.overruled(encoding=encoding, header_row=header_row, sheet=sheet)
         return source_of(data, query), options
+
+
+def migrate_if_due(layout: Layout, writing: bool) -> None:
+    """Replace the card numbers that the first release stored by tokens, if any are left.
+
+    A workspace that has none stays as that release reads it, unless the caller is `writing`.
+    """
+    from fraudops.config.layout import read_json
+
+    header = layout.ledger / "ledger.json"
+    if not all(os.access(path, os.W_OK) for path in (header, header.parent)):
+        return  # there is no ledger, or it can only be read
+    stored = read_json(header)
+    cards = stored.get("cards")
+    if not cards or cards["migrating"]:
+        from fraudops.lifecycle.card_migration import has_numbers, migrate
+
+        if writing or stored["format"] != 1 or has_numbers(layout):
+            migrate(layout)
 
 
 def as_list(names: Names) -> list[str]:

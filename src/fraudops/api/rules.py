@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Any
 
+from fraudops.api.base import migrate_if_due
+
 if TYPE_CHECKING:
     from fraudops.config.layout import Layout
     from fraudops.decisions.list_editor import ListEditor
@@ -85,6 +87,7 @@ class Lists:
         Returns:
             The name of the `list`, how many values were `added`, and its `size`.
         """
+        migrate_if_due(self._layout, writing=True)
         with self._editor() as editor:
             return editor.add(name, _as_iterable(values), until, note)
 

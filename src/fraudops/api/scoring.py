@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
-from fraudops.api.base import WorkspaceBase
+from fraudops.api.base import WorkspaceBase, migrate_if_due
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -91,6 +91,7 @@ class ScoringMethods(WorkspaceBase):
         from fraudops.distributed.cluster import Cluster
         from fraudops.distributed.stream import stream
 
+        migrate_if_due(self.layout, writing=True)
         settings = self.layout.settings().spark
         master = settings.choose(spark) or "local[*]"
         with closing(Cluster(master, self.layout, settings)) as cluster:
@@ -106,4 +107,5 @@ class ScoringMethods(WorkspaceBase):
         """
         from fraudops.serving.server import serve
 
+        migrate_if_due(self.layout, writing=True)
         serve(self.layout, host, port, shadow)

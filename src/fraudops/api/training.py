@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, closing
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
-from fraudops.api.base import Names, WorkspaceBase, as_list
+from fraudops.api.base import Names, WorkspaceBase, as_list, migrate_if_due
 from fraudops.errors import InputError
 
 if TYPE_CHECKING:
@@ -47,6 +47,7 @@ class TrainingMethods(WorkspaceBase):
         >>> results = workspace.run(["gbdt", "ann"], budget="10m")
         >>> results["leaderboard"][0]["test"]["ap"]["value"]
         """
+        migrate_if_due(self.layout, writing=True)
         with self.graph(pipelines, budget, spark, experiment, wait=False) as graph:
             for stage in graph.stages:
                 graph.run(stage.name)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fraudops.api.alerts import Alerts
+from fraudops.api.base import migrate_if_due
 from fraudops.api.monitoring import MonitoringMethods
 from fraudops.api.rules import Lists, Rules
 from fraudops.api.scoring import ScoringMethods
@@ -82,6 +83,7 @@ class Workspace(MonitoringMethods, ScoringMethods, UpkeepMethods):
         """
         from fraudops.desk.server import serve
 
+        migrate_if_due(self.layout, writing=True)
         serve(self.layout, host, port, user_header, proxy)
 
     def up(

@@ -47,7 +47,8 @@ def without_numbers(message: str, cards: Cards) -> str:
     for name, value in fields.items():
         text = value if isinstance(value, str) else json.dumps(value)
         text = text.strip().removesuffix(".0")
-        if (token := cards.text(text, cards.known_as(name) or "")) != text:
+        token = cards.text(text, cards.known_as(name) or "")
+        if token != text and not cards.is_quantity(text, name):
             fields[name] = token
     return json.dumps(fields)
 

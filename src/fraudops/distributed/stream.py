@@ -113,7 +113,7 @@ def _arrivals(layout: Layout, folder: str | None, options: dict[str, Any]) -> Ar
     if not most.isdecimal():
         raise InputError("params.yaml: stream.options.maxFilesPerTrigger must be a whole number.")
     cards, form = Ledger(layout.ledger).cards, layout.settings().data.file_options
-    copy = partial(card_files.copy, cards=cards, options=form)
+    copy = partial(card_files.copy, cards=cards, options=form, original_stays=True)
     pattern = options.get("pathGlobFilter", "*")
     arrivals = Arrivals(Path(folder), layout.stream, pattern, int(most), copy)
     arrivals.pass_over(stream_format.read_by_spark(layout, Path(folder)))

@@ -56,7 +56,8 @@ class Ledger:
         self._unwritten: dict[str, pd.DataFrame] = {}
         self._staging = False
         self.header = self._migrated(stored) if stored["format"] == 1 else Header(**stored)
-        self.cards = Cards.of(Layout(folder.absolute().parent.parent), self.header.cards)
+        cards = Cards.of(Layout(folder.absolute().parent.parent), self.header.cards)
+        self.cards = cards.storing(self.stored_kinds)
 
     def _opened(self) -> Stored:
         try:

@@ -4,11 +4,14 @@ The ledger's header says when this has begun and when it has ended, and a token 
 So after a kill or a full disk, the next command that opens the workspace finishes it.
 """
 
+import filecmp
 import json
 import logging
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -31,6 +34,9 @@ _ARCHIVES = ("ingested", "rejected/*/batch", "stream/history", "stream/alerts", 
 
 def migrate(layout: Layout) -> None:
     """Bring every store of the workspace to tokens, unless that has been done."""
+    stored = layout.ledger / "ledger.json"
+    if stored.exists() and (noted := read_json(stored).get("cards")) and not noted["migrating"]:
+        return
     with layout.writing(wait=True), layout.scratch():  # which clears what killed runs left
         ledger = Ledger(layout.ledger)
         header, cards = ledger.header, ledger.cards
@@ -54,6 +60,26 @@ def migrate(layout: Layout) -> None:
         )
 
 
+def has_numbers(layout: Layout) -> bool:
+    """Whether `migrate` would find a number to replace. The workspace is only read."""
+    header = Ledger(layout.ledger).header
+    cards = _rule(layout, header)
+    if cards.columns or any(own for path in _files(layout) for _, own in _changes(path, cards)):
+        return True
+    if layout.decision_log.exists():
+        with closing(workspace_files.connect(layout.decision_log)) as db:
+            rows = db.execute("SELECT inputs FROM decisions")
+            if any(_inputs(stored, cards) != stored for (stored,) in rows):
+                return True
+    options = layout.settings().data.file_options
+    for path in _archives(layout):
+        with TemporaryDirectory() as folder:
+            copy = card_files.copy(path, Path(folder, path.name), cards, options)
+            if copy and not filecmp.cmp(path, copy):
+                return True
+    return False
+
+
 def _note(layout: Layout, header: Header, cards: Cards) -> None:
     noted = header.model_copy(update={"cards": cards.noted})
     write_json(layout.ledger / "ledger.json", noted.model_dump())
@@ -67,10 +93,34 @@ def _rule(layout: Layout, header: Header) -> Cards:
     """By the first rows, as `init` judges. Format 1 had no derived columns."""
     with pq.ParquetFile(_files(layout)[0]) as file:
         table = next(file.iter_batches(segments.ROW_GROUP)).to_pandas()
-    verdicts = {name: card_numbers.judge(table[name]) for name in table}
+    numbers = {name for name, kind in header.columns.items() if kind == "number"}
+    verdicts = {
+        name: card_numbers.judge(table[name], made_up=name not in numbers) for name in table
+    }
+    # Only text can hold tokens beside other numbers.
+    verdicts |= {name: "cards" for name in numbers if verdicts.get(name) == "mixed"}
+    specs = [manifest["spec"] for manifest in _manifests(layout).values()]
+    read = {name for spec in specs for name, kind in spec["kinds"].items() if kind == "number"}
+    for name in sorted(read):
+        if verdicts.get(name) == "cards":
+            log.warning(
+                f"{name} seems to hold card numbers, but stays as it is, as a detector reads it "
+                "as a number. To store tokens, make a new workspace from your sources."
+            )
+            verdicts[name] = "codes"
     names = [name for name, verdict in verdicts.items() if verdict == "cards"]
-    codes = [n for n in table if n not in names and (verdicts[n] or n == header.roles["id"])]
-    return Cards.new(layout, names, BIN_LENGTHS[0]).noting(codes=tuple(codes))
+    codes = [n for n in table if verdicts[n] == "codes" or n == header.roles["id"]]
+    cards = Cards.new(layout, names, BIN_LENGTHS[0]).storing(header.columns)
+    return cards.noting(codes=tuple(name for name in codes if name not in names))
+
+
+def _manifests(layout: Layout) -> dict[Path, Any]:
+    return {path: read_json(path) for path in layout.mlruns.glob("detectors/**/detector.json")}
+
+
+def _archives(layout: Layout) -> list[Path]:
+    found = (path for folder in _ARCHIVES for path in layout.data.glob(f"{folder}/**/*"))
+    return sorted(filter(Path.is_file, found))
 
 
 def _changes(path: Path, cards: Cards) -> Iterator[tuple[pa.Table, dict[str, pd.Series]]]:
@@ -108,24 +158,25 @@ def _with(table: pa.Table, columns: dict[str, pd.Series]) -> pa.Table:
     return table
 
 
+def _inputs(stored: bytes, cards: Cards) -> bytes:
+    """A logged payment, with tokens."""
+    row = json.loads(stored)
+    tokens = {
+        name: cards.text(text_of(value) or "", name)
+        for name, value in row.items()
+        if isinstance(value, str) or (value is not None and name in cards.columns)
+    }
+    return stored if tokens.items() <= row.items() else json.dumps(row | tokens).encode()
+
+
 def _in_log(layout: Layout, cards: Cards, id_column: str) -> None:
     """In the file itself, before it can move to PostgreSQL."""
-
-    def inputs(stored: bytes) -> bytes:
-        row = json.loads(stored)
-        tokens = {
-            name: cards.text(text_of(value) or "", name)
-            for name, value in row.items()
-            if isinstance(value, str) or (value is not None and name in cards.columns)
-        }
-        return stored if tokens.items() <= row.items() else json.dumps(row | tokens).encode()
-
     if not layout.decision_log.exists():
         return
     with closing(workspace_files.connect(layout.decision_log)) as db:
         db.create_function("of_id", 1, lambda id: cards.text(id, id_column))
         db.create_function("of_text", 1, lambda text: text and cards.within(text, "valid"))
-        db.create_function("of_inputs", 1, inputs)
+        db.create_function("of_inputs", 1, lambda stored: _inputs(stored, cards))
         db.executescript(
             """
             BEGIN IMMEDIATE;
@@ -140,11 +191,10 @@ def _in_log(layout: Layout, cards: Cards, id_column: str) -> None:
 
 
 def _in_archives(layout: Layout, cards: Cards) -> None:
-    found = (path for folder in _ARCHIVES for path in layout.data.glob(f"{folder}/**/*"))
-    for path in sorted(filter(Path.is_file, found)):
+    for path in _archives(layout):
         copy = card_files.copy(path, path, cards, layout.settings().data.file_options)
         if copy is None:
-            log.warning("%s can't be read, and may hold card numbers. Delete it.", path)
+            log.warning("%s may hold card numbers, and can't be rewritten. Take it away.", path)
         elif copy != path:
             path.unlink()
 
@@ -154,7 +204,7 @@ def _in_detectors(layout: Layout, cards: Cards) -> None:
 
     It holds their hashes, so this goes before the ledger, which says what each stands for.
     """
-    manifests = {path: read_json(path) for path in layout.mlruns.glob("detectors/**/detector.json")}
+    manifests = _manifests(layout)
     categories = {name for own in manifests.values() for name in own["spec"]["categories"]}
     renamed = _renamed_hashes(layout, cards, categories)
     for path, manifest in manifests.items() if renamed else ():

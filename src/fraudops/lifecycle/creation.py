@@ -106,8 +106,9 @@ def _understand(
     if isinstance(source, Query):
         queries = [databases.scheduled(source, raw.columns)]
         raw = raw.drop(columns=queries[0].changed or [])
-    cards = card_columns.find(layout, raw, given.get("derive", {}))
-    raw = cards.hidden_before_typing(raw)
+    no_cards = [*given.get("numbers", ()), *given.get("categories", ())]
+    cards = card_columns.find(layout, raw, given.get("derive", {}), no_cards)
+    raw = card_columns.hidden(cards, raw)
     if labels is not None:
         labels = card_columns.hidden_beside(cards, labels, raw, own_cards=False)
     joins = {n: card_columns.hidden_beside(cards, t, raw, own_cards=True) for n, t in joins.items()}

@@ -115,6 +115,8 @@ class Entry:
         added.repeated += len(table)
         added.unmatched += len(strangers)
         if own_digest in self._seen:
+            if roles.id not in table and {*self._needed} <= {*table}:
+                self._admit(table, decisions)  # pairs its rows, which no later piece may stand for
             return
         news = self._admit(table, decisions)
         batch = news.batch

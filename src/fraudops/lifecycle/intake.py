@@ -1,6 +1,7 @@
 """`ingest`: a table goes into the ledger whole, or is set aside with the reason."""
 
 import logging
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from fraudops.config.layout import Layout, timestamp
 from fraudops.config.settings import FileOptions
 from fraudops.errors import InputError
 from fraudops.ledger import draining, validation
-from fraudops.lifecycle import retention
+from fraudops.lifecycle import card_migration, retention
 from fraudops.lifecycle.delivery import Delivery
 from fraudops.reading import card_files
 from fraudops.reading.cards import NoKey
@@ -23,6 +24,7 @@ def ingest(layout: Layout, source: Source, options: FileOptions, labels: bool) -
     """Add one table to the ledger. Gives what `Delivery.accept` does."""
     settings = layout.settings()
     with layout.writing():
+        card_migration.migrate(layout)
         draining.drain(layout, settings.data)
         delivery = Delivery(layout, settings, source, options)
         try:
@@ -43,6 +45,7 @@ def ingest_inbox(layout: Layout) -> list[dict[str, Any]]:
     settings, results = layout.settings(), []
     inbox, done = layout.root / settings.schedule.inbox, layout.data / "ingested"
     with layout.writing():
+        card_migration.migrate(layout)
         draining.drain(layout, settings.data)
         inbox.mkdir(parents=True, exist_ok=True)
         files = sorted(filter(_ready, inbox.iterdir()), key=lambda p: (p.stat().st_mtime, p))
@@ -69,21 +72,29 @@ def ingest_inbox(layout: Layout) -> list[dict[str, Any]]:
                     log.warning("%s: %s\n%s", name, error, delivery.set_aside(error))
                     results.append({"file": name, "rejected": str(error)})
                     if isinstance(source, Path) and _size_and_time(source) == as_listed[source]:
-                        if delivery.is_kept:
-                            source.unlink()
-                        else:  # it is the only copy, and is passed over now
-                            source.rename(source.with_name(f".rejected-{name}"))
+                        _clear(source, delivery.is_kept, "rejected")
                 else:
                     if isinstance(source, Path):
                         done.mkdir(exist_ok=True)
                         kept = done / f"{timestamp()[:19].replace(':', '')}-{name}"
                         cards, options = delivery.ledger.cards, settings.data.file_options
-                        card_files.copy(source, kept, cards, options)
+                        is_kept = bool(card_files.copy(source, kept, cards, options))
                         if _size_and_time(source) == as_listed[source]:
-                            source.unlink()
+                            _clear(source, is_kept, "ingested")
                 del waiting[name]
         retention.apply(layout, settings)
     return results
+
+
+def _clear(path: Path, is_kept: bool, outcome: str) -> None:
+    """Delete an inbox's file. If it is the only copy, give it a name that is passed over."""
+    if is_kept:
+        path.unlink()
+        return
+    numbered = (f".{outcome}-{number}-{path.name}" for number in count(2))
+    names = map(path.with_name, chain([f".{outcome}-{path.name}"], numbered))
+    left = path.rename(next(name for name in names if not name.exists()))
+    log.warning("%s may hold card numbers, and no copy of it is kept. Take it away.", left)
 
 
 def _size_and_time(path: Path) -> tuple[int, int]:

@@ -17,6 +17,8 @@ from fraudops.reading import naming
 
 # Which numbers in a column are replaced: `every` long one, or only the `valid` card numbers.
 Scope = Literal["every", "valid"]
+# What a column holds: card numbers, other long codes, or some of each.
+Verdict = Literal["cards", "codes", "mixed"]
 BIN_LENGTHS = (6, 8)
 SHORTEST = 11  # digits: the shortest card number, once it has lost a leading zero
 TOKEN = r"\d{6,8}_card_[a-p]{16}_(?:\d{4}|xxxx)"
@@ -28,6 +30,13 @@ _WHOLE_CELL = re.compile(r"\d(?:[ \xa0-]*\d){10,18}", re.ASCII)
 _MAY_HOLD_ONE = r"(?:^|[^\dA-Za-z.]|(?:^|\D)\.)\d(?:[ \x{a0}-]*\d){10}"
 _IS_ONE = r"^[\s']*\d(?:[ \x{a0}-]*\d){10,18}(?:\.0)?[\s']*$"
 _ISSUED = re.compile(r"4\d{12}|3[068]\d{12}|3[47]\d{13}|(?:2[2-7]|[3-6]\d|8[12])\d{14,17}")
+# Milli-, micro- or nanoseconds since 1970, from 2004 to 2039.
+_EPOCH = re.compile(r"(?:1[1-9]|2[01])\d{11}(?:\d{3}){0,2}")
+_FRACTION = re.compile(r"\s*[-+]?[\d.]{0,10},\d+(?:[eE][-+]?\d+)?\s*")
+_NOT_A_CARD = {*naming.TIME, *naming.PAYEE, "acceptor", "transaction", "trans", "txn", "trx", "tx"}
+_NOT_A_CARD |= {"auth", "authorization", "authorisation", "ref", "reference", "order", "trace"}
+_NOT_A_CARD |= {"rrn", "arn", "phone", "mobile"}
+_LAST_IN_A_CARDS_NAME = {*naming.CARD, "number", "num", "no", "nr", "nbr", "id"}
 _LETTERS = str.maketrans("0123456789abcdef", "abcdefghijklmnop")
 _DOUBLED = str.maketrans("0123456789", "0246813579")
 _SAMPLE = 2000  # distinct values
@@ -55,6 +64,11 @@ def is_valid(digits: str) -> bool:
     return bool(_ISSUED.fullmatch(digits)) and _passes_luhn(digits)
 
 
+def is_fraction(cell: str) -> bool:
+    """Whether it is one number with a decimal comma, whose decimals may look like a card's."""
+    return bool(_FRACTION.fullmatch(cell))
+
+
 def candidates(text: pd.Series) -> pa.Array:
     """The distinct cells of a column of text that may hold a number."""
     cells = pa.chunked_array(pa.array(text))
@@ -64,44 +78,57 @@ def candidates(text: pd.Series) -> pa.Array:
     return distinct.filter(pc.match_substring_regex(distinct, _MAY_HOLD_ONE))
 
 
-def judge(column: pd.Series, repeats: bool = True) -> Literal["cards", "codes"] | None:
-    """Whether a column's cells are card numbers, other long codes, or neither.
+def judge(column: pd.Series, repeats: bool = True, made_up: bool = True) -> Verdict | None:
+    """What a column's long numbers are. None if it has none, or only a few among other text.
 
-    Made-up card numbers fail Luhn's check. They are known by the column's name, or by their first
-    digits. A column of payments has to repeat them too, which a table of cards doesn't.
+    Args:
+        column: With its name.
+        repeats: Whether cards would repeat in it, as among payments but not in a table of cards.
+        made_up: Whether numbers that fail Luhn's check may be cards, by their name or first digits.
     """
-    numbers = _long_numbers(column)
-    named = set(naming.words(str(column.name)))
+    numbers, cells, filled = _long_numbers(column)
     if not numbers:
         return None
     sample = numbers[:_SAMPLE]
     passing = [digits for digits in sample if _passes_luhn(digits)]
+    valid = sum(map(is_valid, passing))
     # One number in ten passes by chance, so a few must look issued as well.
-    if len(passing) > 0.5 * len(sample) and (len(passing) > 20 or any(map(is_valid, passing))):
+    if len(passing) > 0.5 * len(sample) and (len(passing) > 20 or valid):
         return "cards"
-    if named & {*naming.TIME, *naming.PAYEE}:
-        return "codes"
-    issued = sum(bool(_ISSUED.fullmatch(digits)) for digits in sample) > 0.9 * len(sample)
-    repeated = not repeats or len(numbers) < 0.95 * len(column)
-    named_as_cards = named.intersection(naming.CARD) and max(map(len, sample)) >= 13
-    return "cards" if named_as_cards or (issued and repeated) else "codes"
+    words, is_most = naming.words(str(column.name)), cells > filled / 2
+    if made_up and not _NOT_A_CARD.intersection(words) and not _nearly_all(_EPOCH, sample):
+        issued = _nearly_all(_ISSUED, sample)
+        named = {*words} & {*naming.CARD} and (issued or words[-1] in _LAST_IN_A_CARDS_NAME)
+        repeated = not repeats or len(numbers) < 0.95 * cells
+        if (named and max(map(len, sample)) >= 13) or (issued and repeated and is_most):
+            return "cards"
+    chance, deviation = 0.1 * len(sample), 0.3 * len(sample) ** 0.5
+    if valid > max(2 * chance, chance + 4 * deviation):
+        return "mixed"
+    return "codes" if is_most else None
 
 
-def _long_numbers(column: pd.Series) -> list[str]:
-    """The digits of each distinct cell that is nothing but a long whole number."""
+def _nearly_all(pattern: re.Pattern[str], numbers: list[str]) -> bool:
+    return sum(bool(pattern.fullmatch(digits)) for digits in numbers) > 0.9 * len(numbers)
+
+
+def _long_numbers(column: pd.Series) -> tuple[list[str], int, int]:
+    """The distinct long whole numbers, how many cells are one, and how many cells are filled."""
     if types.is_bool_dtype(column) or column.dtype.kind in "mM":
-        return []
+        return [], 0, 0
     if types.is_numeric_dtype(column):
-        long = column[column.between(10 ** (SHORTEST - 1), 1e19).fillna(False)].drop_duplicates()
-        return [str(int(number)) for number in long[long % 1 == 0]]
+        long = column[column.between(10 ** (SHORTEST - 1), 1e19).fillna(False)]
+        whole = long[long.round() == long]
+        return [str(int(number)) for number in whole.unique()], len(whole), column.count()
     try:
         cells = pa.chunked_array(pa.array(column.astype("str")))
     except UnicodeError:  # typing it will say so
-        return []
+        return [], 0, 0
     if not _has_long_cells(cells):
-        return []
-    distinct = pc.unique(cells.filter(pc.match_substring_regex(cells, _IS_ONE)))
-    return pc.replace_substring_regex(distinct, r"\.0|\D", "").to_pylist()
+        return [], 0, 0
+    whole = cells.filter(pc.match_substring_regex(cells, _IS_ONE))
+    digits = pc.replace_substring_regex(pc.unique(whole), r"\.0|\D", "").to_pylist()
+    return digits, len(whole), pc.sum(pc.not_equal(cells, "")).as_py()
 
 
 def _has_long_cells(cells: pa.ChunkedArray) -> bool:

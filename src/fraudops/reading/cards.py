@@ -4,7 +4,7 @@ import hmac
 import os
 import re
 import secrets
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -25,6 +25,7 @@ from fraudops.reading.cells import as_text, from_arrow
 
 KEY_VARIABLE = "FRAUDOPS_CARD_KEY"
 _SHORTEST_KEY = 32  # characters
+_QUANTITY = re.compile(r"\s*[-+]?[\d.,]+(?:[eE][-+]?\d+)?\s*")
 _PROBES = ("4539148803436467", "5425233430109903")  # made up, to try expressions on
 
 
@@ -51,6 +52,7 @@ class Cards:
 
     noted: CardColumns | None = None
     key: bytes | None = field(default=None, repr=False)  # only ever the right one
+    kinds: Mapping[str, schema.Kind] = field(default_factory=dict, compare=False)  # the ledger's
 
     @classmethod
     def of(cls, layout: Layout, noted: CardColumns | None) -> Self:
@@ -88,6 +90,10 @@ class Cards:
         assert self.noted
         return replace(self, noted=self.noted.model_copy(update=changes))
 
+    def storing(self, kinds: Mapping[str, schema.Kind]) -> Self:
+        """The same, for a ledger with these columns."""
+        return replace(self, kinds=kinds)
+
     @property
     def columns(self) -> tuple[str, ...]:
         """Those that hold card numbers."""
@@ -115,10 +121,19 @@ class Cards:
             self._names[name] = schema.find_column(name, known)
         return self._names[name]
 
+    def kind_of(self, name: str) -> schema.Kind | None:
+        """How the ledger stores the column that a table means by this name, if it does."""
+        return self.kinds.get(schema.find_column(name, self.kinds) or "")
+
+    def is_quantity(self, cell: str, name: str) -> bool:
+        """Whether it is a number, in a column that the ledger stores as numbers."""
+        is_number = _QUANTITY.fullmatch(cell) and not self.known_as(name)
+        return bool(is_number) and self.kind_of(name) == "number"
+
     def text(self, text: str, name: str | None = None) -> str:
         """A cell of that column, with its numbers replaced. A token stays as it is."""
         scope = self.scope(name) if len(text) >= SHORTEST else None
-        return self.within(text, scope) if scope else text
+        return self.within(text, scope) if scope and not card_numbers.is_fraction(text) else text
 
     def within(self, text: str, scope: Scope) -> str:
         """Any text, with these numbers replaced."""
@@ -130,10 +145,10 @@ class Cards:
 
     def column(self, text: pd.Series, name: str | None) -> pd.Series:
         """`text` for a column of text, which is itself returned if it holds no number."""
-        if not (scope := self.scope(name)):
+        if not self.scope(name):
             return text
         old = card_numbers.candidates(text)
-        new = pa.array([self.within(cell, scope) for cell in old.to_pylist()], old.type)
+        new = pa.array([self.text(cell, name) for cell in old.to_pylist()], old.type)
         if new.equals(old):
             return text
         cells = pa.array(text)

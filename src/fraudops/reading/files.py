@@ -91,7 +91,7 @@ def in_parts(source: str, options: FileOptions, rows: int, cells: int, size: int
 def _whole(name: str, path: Path, options: FileOptions) -> list[Part]:
     with _reading(name):
         limits.check_size(name, path.stat().st_size)
-        members = _unpacked(name, path.read_bytes())
+        members = unpacked_members(name, path.read_bytes())
         tables = (table for member in members for table in formats.read(*member, options))
         return [(own, _named(table, own)) for own, table in tables]
 
@@ -189,7 +189,8 @@ def _decompressed(name: str, content: bytes) -> tuple[str, bytes]:
     return name.removesuffix(suffix), unpacked.getvalue()
 
 
-def _unpacked(name: str, content: bytes) -> Iterator[tuple[str, bytes]]:
+def unpacked_members(name: str, content: bytes) -> Iterator[tuple[str, bytes]]:
+    """Each file in an archive, or else the file itself, decompressed and with its name."""
     if name.lower().endswith(".zip"):
         with limits.opened_zip(name, content) as archive:
             for member in sorted(filter(is_data, archive.namelist())):
