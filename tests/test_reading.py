@@ -10,8 +10,9 @@ import yaml
 
 import fraudops
 from fraudops.cli.main import main
+from fraudops.config.parsing import load_yaml
 from fraudops.config.recipe import Recipe
-from fraudops.config.settings import FeatureSettings, Roles, load_yaml
+from fraudops.config.settings import FeatureSettings, Roles
 from fraudops.errors import InputError
 from fraudops.features import screening
 from fraudops.ledger.history import History

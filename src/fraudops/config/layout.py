@@ -13,8 +13,9 @@ from typing import Any, ClassVar
 
 import yaml
 
+from fraudops.config.parsing import load_yaml
 from fraudops.config.recipe import Recipe
-from fraudops.config.settings import FORMAT, Roles, Settings, load_yaml
+from fraudops.config.settings import FORMAT, Roles, Settings
 from fraudops.errors import InputError, unknown
 
 

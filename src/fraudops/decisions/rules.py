@@ -9,7 +9,8 @@ from typing import Literal
 import numpy as np
 from pydantic import Field, RootModel, StrictBool
 
-from fraudops.config.settings import Roles, Strict, load_yaml
+from fraudops.config.parsing import load_yaml
+from fraudops.config.settings import Roles, Strict
 from fraudops.errors import InputError
 from fraudops.expressions import quoted
 

@@ -9,7 +9,8 @@ import numpy as np
 
 from fraudops.config.formats import Document, Format
 from fraudops.config.layout import read_json, write_json
-from fraudops.config.settings import Policy, Roles, Strict, parse
+from fraudops.config.parsing import parse
+from fraudops.config.settings import Policy, Roles, Strict
 from fraudops.decisions.budget import Traffic
 from fraudops.detector import reasons
 from fraudops.detector.blend import Blend

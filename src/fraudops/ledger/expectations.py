@@ -9,7 +9,8 @@ import pandas as pd
 import yaml
 from pydantic import RootModel, model_validator
 
-from fraudops.config.settings import Roles, Strict, load_yaml
+from fraudops.config.parsing import load_yaml
+from fraudops.config.settings import Roles, Strict
 from fraudops.reading.schema import Kind
 
 _HEADER = """\

@@ -6,7 +6,8 @@ from typing import Any, TypedDict
 import numpy as np
 
 from fraudops.config.layout import Layout
-from fraudops.config.settings import Settings, parse
+from fraudops.config.parsing import parse
+from fraudops.config.settings import Settings
 from fraudops.errors import FraudopsError, InputError
 from fraudops.evaluation.results import Comparison, PairedMetric, formatted
 from fraudops.lifecycle import watch

@@ -6,8 +6,9 @@ from typing import Annotated, Any, Self
 from pydantic import Field, model_validator
 
 from fraudops.config.layout import Layout
+from fraudops.config.parsing import parse
 from fraudops.config.recipe import Recipe
-from fraudops.config.settings import Strict, parse
+from fraudops.config.settings import Strict
 from fraudops.errors import InputError, unknown
 from fraudops.papers.measures import Metric
 from fraudops.tuning import recipes

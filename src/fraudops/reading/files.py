@@ -21,7 +21,8 @@ import pyarrow.parquet as pq
 from pandas.api.types import is_signed_integer_dtype
 
 from fraudops.config.layout import replacing
-from fraudops.config.settings import DATABASE_URL, FileOptions, Query, parse
+from fraudops.config.parsing import parse
+from fraudops.config.settings import DATABASE_URL, FileOptions, Query
 from fraudops.errors import InputError
 from fraudops.reading import databases, formats, limits
 from fraudops.reading.schema import find_column

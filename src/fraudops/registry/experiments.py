@@ -7,7 +7,7 @@ from typing import Any
 
 from fraudops.config.formats import Format
 from fraudops.config.layout import Layout, read_json, write_json
-from fraudops.config.settings import parse
+from fraudops.config.parsing import parse
 from fraudops.errors import InputError, unknown
 from fraudops.registry.versions import Version
 

@@ -11,7 +11,8 @@ from typing import Literal, Self
 
 from fraudops.config.formats import Format
 from fraudops.config.layout import Layout, read_json, timestamp, write_json
-from fraudops.config.settings import Strict, parse
+from fraudops.config.parsing import parse
+from fraudops.config.settings import Strict
 from fraudops.errors import InputError
 
 # Format 2 only adds: changes made in MLflow, and the dates and figures of a judgement.

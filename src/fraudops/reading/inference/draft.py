@@ -5,7 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from fraudops.config.settings import Kind, Roles, parse
+from fraudops.config.parsing import parse
+from fraudops.config.settings import Kind, Roles
 from fraudops.reading import derivation
 from fraudops.reading.derivation import Derivation
 
