@@ -43,7 +43,7 @@ _WEEKDAYS = np.array([0.92, 0.94, 0.97, 1.0, 1.18, 1.25, 0.74])
 
 
 @dataclass
-class _World:
+class _Population:
     """The cards and merchants, and ways to draw payments from them."""
 
     rng: np.random.Generator
@@ -102,7 +102,8 @@ class _World:
         ends = np.cumsum(sizes)
         elapsed = np.cumsum(rng.exponential(pace, len(episode))).astype(np.int64)
         elapsed -= elapsed[ends - sizes][episode]
-        start = self.moments(count, _HOURS + 12 * fraud)  # thieves keep later hours
+        hours = _HOURS + 12 if fraud else _HOURS  # fraud is spread more evenly over the day
+        start = self.moments(count, hours)
         pool = np.flatnonzero(np.isin(self.category, [_NAMES.index(shop) for shop in shops]))
         card = rng.choice(self.cards, count, p=self.activity)[episode]
         rows = self.payments(card, start[episode] + elapsed, rng.choice(pool, len(episode)), fraud)
@@ -175,33 +176,37 @@ def simulate(
         raise unknown("drift", drift, DRIFTS)
     rng = np.random.default_rng(seed)
     cards = max(50, rows // days)
-    world = _World(rng, days, cards, merchants=max(40, cards // 2))
+    population = _Population(rng, days, cards, merchants=max(40, cards // 2))
     onset = (2 * days // 3 if drift_day is None else drift_day) * _DAY
 
-    table = world.honest(rows)
-    table["fraud"] = world.hidden_fraud(table, 0.3 * fraud_rate)
-    frauds = [world.card_fraud(int(0.75 * fraud_rate * rows))]
+    table = population.honest(rows)
+    table["fraud"] = population.hidden_fraud(table, 0.3 * fraud_rate)
+    frauds = [population.card_fraud(int(0.75 * fraud_rate * rows))]
     if drift == "fraud_rate":
-        table["fraud"] |= world.hidden_fraud(table, 0.3 * fraud_rate) & (table["second"] >= onset)
-        frauds.append(world.card_fraud(len(frauds[0])).query(f"second >= {onset}"))
+        table["fraud"] |= population.hidden_fraud(table, 0.3 * fraud_rate) & (
+            table["second"] >= onset
+        )
+        frauds.append(population.card_fraud(len(frauds[0])).query(f"second >= {onset}"))
     table = pd.concat([table, *frauds], ignore_index=True)
 
     second = table["second"].to_numpy()
     kept = rng.permutation(np.flatnonzero(second < days * _DAY))[:rows]
     table = table.iloc[kept[np.argsort(second[kept], kind="stable")]].reset_index(drop=True)
-    table["category"] = world.category[table["merchant"].to_numpy()]
+    table["category"] = population.category[table["merchant"].to_numpy()]
     _apply_drift(table, drift, table["second"] >= onset, rng)
     if hide_clients:
-        return _with_hidden_clients(table, world, fraud_rate)
-    return _as_users_see_it(table, world)
+        return _with_hidden_clients(table, population, fraud_rate)
+    return _as_export(table, population)
 
 
-def _with_hidden_clients(table: pd.DataFrame, world: _World, fraud_rate: float) -> pd.DataFrame:
-    rng, client = world.rng, table["card"].to_numpy()
-    dishonest = rng.random(world.cards) < fraud_rate
+def _with_hidden_clients(
+    table: pd.DataFrame, population: _Population, fraud_rate: float
+) -> pd.DataFrame:
+    rng, client = population.rng, table["card"].to_numpy()
+    dishonest = rng.random(population.cards) < fraud_rate
     table["fraud"] |= dishonest[client] & (rng.random(len(table)) < 0.8)
-    region, joined = rng.integers(30, size=world.cards), rng.integers(-60, 0, world.cards)
-    seen = _as_users_see_it(table.assign(card=client // 30), world)
+    region, joined = rng.integers(30, size=population.cards), rng.integers(-60, 0, population.cards)
+    seen = _as_export(table.assign(card=client // 30), population)
     seen.insert(3, "region", pd.Categorical([f"R{code:02d}" for code in region[client]]))
     seen.insert(4, "days_as_client", table["second"] // _DAY - joined[client])
     return seen
@@ -219,19 +224,21 @@ def _apply_drift(
         table["fraud"] |= target & (rng.random(len(table)) < 0.9)
 
 
-def _as_users_see_it(table: pd.DataFrame, world: _World) -> pd.DataFrame:
+def _as_export(table: pd.DataFrame, population: _Population) -> pd.DataFrame:
     def named(codes: pd.Series, names: list[str]) -> pd.Categorical:
         return pd.Categorical.from_codes(codes.to_numpy().astype(np.int32), names)
 
     time = _START + table["second"].to_numpy().astype("timedelta64[s]")
     # Most chargebacks arrive within a week and some much later. A payment is cleared after a week.
-    wait = np.where(table["fraud"], world.rng.lognormal(np.log(4), 0.6, len(table)), 7) * _DAY
+    wait = np.where(table["fraud"], population.rng.lognormal(np.log(4), 0.6, len(table)), 7) * _DAY
     return pd.DataFrame(
         {
             "transaction_id": np.arange(len(table)),
             "time": time,
-            "card_id": named(table["card"], [f"C{i:07d}" for i in range(world.cards)]),
-            "merchant_id": named(table["merchant"], [f"M{i:06d}" for i in range(world.merchants)]),
+            "card_id": named(table["card"], [f"C{i:07d}" for i in range(population.cards)]),
+            "merchant_id": named(
+                table["merchant"], [f"M{i:06d}" for i in range(population.merchants)]
+            ),
             "category": named(table["category"], _NAMES),
             "channel": named(table["online"], ["in_store", "online"]),
             "abroad": table["abroad"].astype(np.int8),

@@ -64,7 +64,7 @@ class Workspace(MonitoringMethods, ScoringMethods, UpkeepMethods):
         from fraudops.serving.audit import audit
 
         decision = audit(self.layout, id)
-        return decision | {"verdicts": self.alerts.verdicts(decision["id"])}
+        return {**decision, "verdicts": self.alerts.verdicts(decision["id"])}
 
     def desk(
         self,

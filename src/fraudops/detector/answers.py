@@ -44,7 +44,10 @@ def table(
 
 def causes(decisions: np.ndarray, terms: Terms) -> pd.api.extensions.ExtensionArray:
     """Each decision's cause in words, such as "model" or "rule:stolen"."""
-    codes, distinct = pd.factorize(decisions["rule"].astype(np.int64) * 256 + decisions["cause"])
+    # Each pair of rule and cause is packed into one integer, so that it is worded only once.
+    packed = decisions["rule"].astype(np.int64) * 256 + decisions["cause"]
+    codes, distinct = pd.factorize(packed)
     names = [rule.name for rule in terms.rules]
-    words = [decided.cause_in_words(both % 256, both // 256, names) for both in distinct.tolist()]
+    pairs = (divmod(pair, 256) for pair in distinct.tolist())
+    words = [decided.cause_in_words(cause, rule, names) for rule, cause in pairs]
     return pd.array(words, "str").take(codes)

@@ -21,14 +21,14 @@ from fraudops.reading.schema import as_rows
 
 
 @dataclass(frozen=True)
-class Placed:
+class RowsInHistory:
     """Rows to be scored, among their history.
 
     Attributes:
-        history: They, and the ledger's rows that they can see.
-        rows: Their positions in it.
+        history: The rows to be scored, and the ledger's rows that their features read.
+        rows: The positions in `history` of the rows to be scored.
         is_new: Whether the ledger lacks each. It is always true for a detector without history.
-        open: Whether each is new and came without a decision, so that this one is its own.
+        open: Whether each is new and came without a decision, so that scoring decides it.
     """
 
     history: History
@@ -84,8 +84,8 @@ def place(
     spec: FeatureSpec,
     ledger: Ledger | None,
     others: Sequence[FeatureSpec] = (),
-) -> Placed:
-    """The history of a typed table's rows: they, and as much of the ledger as they can see.
+) -> RowsInHistory:
+    """Merge a typed table's rows with as much of the ledger as their features read.
 
     Args:
         table: As `typed` gives it.
@@ -96,7 +96,7 @@ def place(
     roles = spec.roles
     if not spec.has_history:
         history, rows = History.of(Records.of(table, roles), roles)
-        return Placed(history, rows, np.ones(len(rows), bool), np.zeros(len(rows), bool))
+        return RowsInHistory(history, rows, np.ones(len(rows), bool), np.zeros(len(rows), bool))
     if ledger is None:
         raise InputError(
             "This detector reads each card's history from its workspace's ledger. "
@@ -109,7 +109,7 @@ def place(
     merged, number = merge(past, new, spec)
     history, position = History.of(merged, roles)
     rows = position[number]
-    return Placed(history, rows, number >= len(past), is_open(history, ledger.rows)[rows])
+    return RowsInHistory(history, rows, number >= len(past), is_open(history, ledger.rows)[rows])
 
 
 def _visible_rows(ledger: Ledger, roles: Roles, times: np.ndarray, horizon: int) -> np.ndarray:
@@ -137,7 +137,9 @@ def with_declines(history: History, rows: np.ndarray) -> History:
     return replace(history, decisions=decisions)
 
 
-def decline_shows(history: History, specs: Sequence[FeatureSpec], until: int) -> np.ndarray:
+def decline_affects_features(
+    history: History, specs: Sequence[FeatureSpec], until: int
+) -> np.ndarray:
     """The rows whose decline could change the features of a payment up to that time."""
     shows = np.full(len(history), any(spec.counts_declines for spec in specs))
     if any(spec.early_labels and spec.settings.label_history for spec in specs):
@@ -158,7 +160,7 @@ def ledger_columns(spec: FeatureSpec, columns: Collection[str]) -> list[str]:
 
 
 def merge(past: Records, new: Records, spec: FeatureSpec) -> tuple[Records, np.ndarray]:
-    """The ledger's rows and then the new ones, and where each of the new ones stands.
+    """The ledger's rows followed by the new ones, and each new row's position in the result.
 
     A row that the ledger already holds counts once, as it is there. It brings its own labels only
     if it has none there.

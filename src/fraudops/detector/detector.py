@@ -56,7 +56,10 @@ class Manifest(Strict):
         return manifest.for_feed(roles) if roles else manifest
 
     def for_feed(self, roles: Roles) -> Self:
-        """Otherwise a feed that now labels only its frauds would seem to have nothing else."""
+        """This manifest, with the workspace's present meaning of a missing label.
+
+        Otherwise a feed that now labels only its frauds would seem to have no legitimate payments.
+        """
         if not self.spec.early_labels or roles.unlabelled == self.spec.roles.unlabelled:
             return self
         own = self.spec.roles.model_copy(update={"unlabelled": roles.unlabelled})
@@ -80,7 +83,7 @@ class Detector:
         return reasons.Explainer(self.manifest.spec, self.manifest.typical)
 
     def for_feed(self, roles: Roles) -> Self:
-        """With `Manifest.for_feed`'s manifest."""
+        """This detector, with the workspace's present meaning of a missing label."""
         manifest = self.manifest.for_feed(roles)
         return self if manifest is self.manifest else replace(self, manifest=manifest)
 

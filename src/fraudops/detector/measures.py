@@ -22,8 +22,23 @@ def measure(
     false_positive_rate: float = 0.005,
     terms: Terms | None = None,
 ) -> intervals.Samples:
-    """Without `terms`, there are no rules, and the costs are the same for every row."""
-    ranking, terms = intervals.ranked(cases, probability, draws), terms or Terms.plain(costs)
+    """The ranking, classification and money metrics of some probabilities.
+
+    Args:
+        cases: The labelled rows.
+        probability: Of fraud, for each of them.
+        draws: The bootstrap's resamples, from which the intervals come.
+        threshold: The probability from which a row counts as predicted fraud.
+        traffic: The detector's, for the alert budget.
+        costs: The policy that decides the rows.
+        false_positive_rate: At which `recall_at_fpr` is taken.
+        terms: The rules and each row's prices. Without them, every row has the same costs.
+
+    Returns:
+        Each metric's bootstrap samples, by its name.
+    """
+    ranking = intervals.ranked(cases, probability, draws)
+    terms = terms or Terms.plain(costs)
     decision = policy.simulated(cases, probability, costs, traffic, terms)
     return {
         "ap": ranking.average_precision(),

@@ -39,8 +39,9 @@ class Member:
         write_json(folder / "member.json", state | {"others": len(self.others)})
         self.model.save(folder)
         for number, model in enumerate(self.others):
-            (own := folder / f"other{number}").mkdir(exist_ok=True)
-            model.save(own)
+            subfolder = folder / f"other{number}"
+            subfolder.mkdir(exist_ok=True)
+            model.save(subfolder)
 
     @classmethod
     def load(cls, folder: Path) -> Self:

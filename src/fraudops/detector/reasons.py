@@ -79,8 +79,9 @@ class Explainer:
         def block(part: Features) -> np.ndarray:
             numbers = np.where(replaced[..., :split], self._usual.numbers, part.numbers)
             hashes = np.where(replaced[..., split:], self._usual.categories, part.categories)
+            count = len(replaced) * len(part)
             variants = Features(
-                *(a.reshape(len(a) * len(part), a.shape[2]) for a in (numbers, hashes))
+                numbers.reshape(count, numbers.shape[2]), hashes.reshape(count, hashes.shape[2])
             )
             logits = logit(variants).reshape(-1, len(part))
             return (logits[0] - logits[1:]).T

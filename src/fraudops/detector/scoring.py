@@ -53,7 +53,7 @@ def score(detector: Detector, raw: pd.DataFrame, workspace: Layout | None) -> pd
     """
     manifest = detector.manifest
     if workspace is None:
-        raw = _without_numbers(raw, manifest)
+        raw = _tokenized(raw, manifest)
         table = context.typed(raw, manifest.spec, None, manifest.spec.roles.notation)
         rulebook = Rulebook.without_rules(manifest.policy, manifest.spec)
         return score_typed(detector, table, None, rulebook, Bookings())
@@ -69,8 +69,8 @@ def score(detector: Detector, raw: pd.DataFrame, workspace: Layout | None) -> pd
         return score_typed(detector, table, ledger, rulebook, own)
 
 
-def _without_numbers(raw: pd.DataFrame, manifest: Manifest) -> pd.DataFrame:
-    """For want of a workspace, tokens under any key: a BIN is the same under all."""
+def _tokenized(raw: pd.DataFrame, manifest: Manifest) -> pd.DataFrame:
+    """Replace card numbers by tokens without the workspace's key, which a BIN doesn't need."""
     spec = manifest.spec
     if not (read := [name for name in manifest.card_columns if name in spec.inputs]):
         return raw
@@ -104,7 +104,8 @@ def bookings(workspace: Layout, costs: Policy, version: int) -> Iterator[Booking
         yield Bookings()
         return
     with decision_log.opened(workspace) as log:
-        yield (own := Bookings(log.bookings))
+        own = Bookings(log.bookings)
+        yield own
         if Registry.load(workspace).champion == version:
             with log.transaction():
                 log.book(own.made, own.released)
@@ -144,20 +145,24 @@ class _Scores:
     """A table's probabilities, kept right as the declines among its rows come to be known."""
 
     def __init__(
-        self, detector: Detector, rulebook: Rulebook, table: pd.DataFrame, placed: context.Placed
+        self,
+        detector: Detector,
+        rulebook: Rulebook,
+        table: pd.DataFrame,
+        placed: context.RowsInHistory,
     ) -> None:
         self._rulebook = rulebook
         self._detector, self._table, self._placed = detector, table, placed
         self._spec, self._history = detector.manifest.spec, placed.history
         self._time = placed.history.time[placed.rows]
-        self._most = _CELLS_AT_ONCE // len(self._spec.features())
+        self._rows_at_once = _CELLS_AT_ONCE // len(self._spec.features())
         self._supposed = np.arange(0)
         specs = [self._spec, *(wanted.spec for wanted in rulebook.features)]
-        shows = context.decline_shows(placed.history, specs, self._time.max(initial=0))
-        self._shows = placed.open & shows[placed.rows]
+        affects = context.decline_affects_features(placed.history, specs, self._time.max(initial=0))
+        self._affects_features = placed.open & affects[placed.rows]
         self.probability = np.empty(len(table))
         self._features: matrix.Features | None = None  # every row's, if they fit at once
-        if len(table) <= self._most:
+        if len(table) <= self._rows_at_once:
             self._features = matrix.build(self._spec, table, self._history, placed.rows)
             self.probability[:] = detector.probability(self._features)
         else:
@@ -174,9 +179,14 @@ class _Scores:
     def decide(
         self, booked: Booked, supposed: np.ndarray
     ) -> tuple[tuple[Scored, Applied, Outcome], np.ndarray]:
-        """An attempt, for `settle`."""
+        """Decide the table once, with the `supposed` rows counted as declined. See `settle`.
+
+        Returns:
+            The result, and the declined rows that could change another row's features.
+        """
         rulebook, traffic = self._rulebook, self._detector.manifest.traffic
-        if len(changed := np.setxor1d(supposed, self._supposed)):
+        changed = np.setxor1d(supposed, self._supposed)
+        if len(changed):
             self._supposed, self._history = supposed, self._placed.supposing(supposed)
             following = self._following(changed)
             self._score(following)
@@ -186,14 +196,14 @@ class _Scores:
         facts = rule_inputs.facts(self._table, self._shared + self._apart)
         applied = rulebook.on_table(facts, self.probability, scored.time, self._placed.is_new)
         outcome = policy.decide(scored, applied.terms, rulebook.policy, traffic, booked)
-        declined = decided.is_declined(outcome.decided) & self._shows
+        declined = decided.is_declined(outcome.decided) & self._affects_features
         return (scored, applied, outcome), np.flatnonzero(declined)
 
     def _numbers(self, spec: FeatureSpec, rows: np.ndarray) -> np.ndarray:
         return matrix.build(spec, self._table[:0], self._history, self._placed.rows[rows]).numbers
 
     def reasons(self, alerts: np.ndarray) -> np.ndarray:
-        """For every row: those of these ones, and "" for the others."""
+        """A text for every row: its reasons if it is among the `alerts`, and otherwise ""."""
         reasons, kept = np.full(len(self._table), "", object), self._features
         parts = self._built(alerts) if kept is None else [(alerts, kept[alerts])]
         for rows, features in parts:
@@ -222,8 +232,8 @@ class _Scores:
     def _built(self, wanted: np.ndarray) -> Iterator[tuple[np.ndarray, matrix.Features]]:
         """These rows' features, in as few stretches of time as memory allows."""
         wanted = wanted[np.argsort(self._time[wanted], kind="stable")]
-        for first in range(0, len(wanted), self._most):
+        for first in range(0, len(wanted), self._rows_at_once):
             give_memory_back()
-            rows = wanted[first : first + self._most]
+            rows = wanted[first : first + self._rows_at_once]
             table, positions = self._table.iloc[rows], self._placed.rows[rows]
             yield rows, matrix.build(self._spec, table, self._history, positions)

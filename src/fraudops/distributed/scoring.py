@@ -215,7 +215,7 @@ def _visible_declines(
     specs: list[FeatureSpec], ledger_rows: int, last: int, declined: np.ndarray, part: History
 ) -> np.ndarray:
     """Those of the declined slots that other rows can see."""
-    shows = context.is_open(part, ledger_rows) & context.decline_shows(part, specs, last)
+    shows = context.is_open(part, ledger_rows) & context.decline_affects_features(part, specs, last)
     return np.intersect1d(part.table[SLOT].to_numpy()[shows], declined)
 
 

@@ -74,9 +74,12 @@ class Category(Strict):
             return np.append(np.log((frauds + 2) / (expected + 2)), 0)
 
         table = np.column_stack([rates(np.ones(len(label), bool)), table])
-        rows, part = table[codes], pd.util.hash_array(card) % _PARTS
-        for k in range(_PARTS):
-            rows[part == k, 0] = rates(part != k)[codes[part == k]]
+        rows = table[codes]
+        # Out-of-fold target encoding, with all of a card's rows in one fold.
+        folds = pd.util.hash_array(card) % _PARTS
+        for fold in range(_PARTS):
+            in_fold = folds == fold
+            rows[in_fold, 0] = rates(~in_fold)[codes[in_fold]]
         return cls(values=values.tolist(), table=table.tolist()), rows
 
     @property
@@ -158,9 +161,8 @@ class Encoder(Strict):
             categories=[category for category, _ in fitted],
         )
         x = encoder._unscaled(features)
-        for (first, end), (_, rows) in zip(
-            pairwise(encoder._plan.starts[:, 2]), fitted, strict=True
-        ):
+        spans = pairwise(encoder._plan.starts[:, 2])  # each category's encoded columns
+        for (first, end), (_, rows) in zip(spans, fitted, strict=True):
             x[:, first:end] = rows
         encoder = encoder.model_copy(update=_fit_scaler(recipe.scaler, x[::stride]))
         return encoder, encoder._scaled(x)
@@ -220,8 +222,9 @@ def _fit_scaler(name: str, x: np.ndarray) -> dict[str, Any]:
 
     if (scaler := SCALERS[name]) is None:
         return {}
-    fitted = getattr(preprocessing, scaler[0])().fit(x)
-    centre, width = (getattr(fitted, attribute) for attribute in scaler[1:])
+    class_name, centre_attribute, width_attribute = scaler
+    fitted = getattr(preprocessing, class_name)().fit(x)
+    centre, width = getattr(fitted, centre_attribute), getattr(fitted, width_attribute)
     if name == "minmax_large":
         small = np.square(x, dtype=float).mean(axis=0) < _LARGE**2
         centre, width = np.where(small, 0, centre), np.where(small, 1, width)

@@ -63,7 +63,8 @@ class Builder:
         # The blocks of a single row would be contiguous, and Numba would compile again for that.
         numbers = np.zeros((max(rows, 2), self._width), np.float32)
         blocks = {key: numbers[:, span] for key, span in self._spans.items()}
-        own, now = [columns[name] for name in spec.numbers], time / DAY
+        own = [columns[name] for name in spec.numbers]
+        now = time / DAY
         if spec.clock:
             own += [values for part, values in _calendar(now).items() if part in spec.clock]
         for day in (columns[name] / DAY for name in spec.dates):
@@ -101,6 +102,7 @@ def build(spec: FeatureSpec, table: pd.DataFrame, history: History, rows: np.nda
 
 
 def hashes(values: Iterable[str]) -> np.ndarray:
+    """A 64-bit hash of each category, whatever the case and width of its letters."""
     return pd.util.hash_array(np.array([folded(value) for value in values], object))
 
 

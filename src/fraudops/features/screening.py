@@ -44,7 +44,18 @@ def choose(
     roles: Roles,
     settings: FeatureSettings,
 ) -> tuple[FeatureSpec, dict[str, str]]:
-    """The feature definitions, judged on `rows` alone, and the reason each other column is out."""
+    """Choose the columns that become features.
+
+    Args:
+        history: The ledger's rows.
+        rows: The positions of the rows to judge the columns on. No other row is looked at.
+        label: For every row of the history.
+        roles: The columns' roles.
+        settings: The `features` section of params.yaml.
+
+    Returns:
+        The feature definitions, and the reason for each column that is left out.
+    """
     rows = rows[splits.sample(label[rows], 60_000, seed=0)[0]]
     table, time, label = history.table.iloc[rows], history.time[rows], label[rows]
     kinds = {name: kind_of(column) for name, column in table.items()}
@@ -60,7 +71,7 @@ def choose(
     left_out |= {name: role for name in roles.entities if name not in roles.keep}
     for name in table:
         judged = name not in (*roles.special, *roles.ignore, *roles.keep)
-        if judged and (reason := _objection(table[name], kinds[name], time, label)):
+        if judged and (reason := _reason_to_exclude(table[name], kinds[name], time, label)):
             left_out[name] = reason
         elif judged and _from_the_future(table[name], table.get(roles.time)):
             left_out[name] = "it is later than the transaction, so not known when it is scored"
@@ -75,7 +86,9 @@ def choose(
         varying = [n for n in few_valued if table.groupby(card)[n].nunique().mean() > 1.01]
         pairs += [(card, name) for name in varying[:_MOST_PAIRED]]
 
-    extra = [name for e in settings.extra for name in filter(None, (*e.by, e.value))]
+    extra = [
+        name for feature in settings.extra for name in filter(None, (*feature.by, feature.value))
+    ]
     for name in extra:
         if name not in table:
             raise unknown("column", name, table)
@@ -117,12 +130,17 @@ def coordinates(
     def variety(pair: tuple[str, str]) -> float:
         return table.groupby(list(card))[pair[0]].nunique().mean() if card else 0
 
-    north, east = named({"lat", "latitude"}, 90), named({"lon", "long", "lng", "longitude"}, 360)
-    pairs = [(north[rest], east[rest]) for rest in north if rest in east]
+    latitudes, longitudes = (
+        named({"lat", "latitude"}, 90),
+        named({"lon", "long", "lng", "longitude"}, 360),
+    )
+    pairs = [(latitudes[rest], longitudes[rest]) for rest in latitudes if rest in longitudes]
     return max(pairs, key=variety) if pairs else ()
 
 
-def _objection(column: pd.Series, kind: Kind, time: np.ndarray, label: np.ndarray) -> str | None:
+def _reason_to_exclude(
+    column: pd.Series, kind: Kind, time: np.ndarray, label: np.ndarray
+) -> str | None:
     name, filled, distinct = str(column.name), column.dropna(), column.nunique()
     if column.nunique(dropna=False) <= 1:
         return "constant" if distinct else "empty"
@@ -131,9 +149,10 @@ def _objection(column: pd.Series, kind: Kind, time: np.ndarray, label: np.ndarra
         0 < len(filled) < 0.99 * len(column)
         and np.bincount(label[column.notna()], minlength=2).min() >= 50
     )
-    if reason := _leak(column, kind, label) or (
-        partly and _leak(filled, kind, label[column.notna()])
-    ):
+    reason = _leak(column, kind, label)
+    if not reason and partly:
+        reason = _leak(filled, kind, label[column.notna()])
+    if reason:
         return f"gives the label away: {reason}"
     if kind != "date" and holds_card_numbers(filled):
         return _CARDS
@@ -155,7 +174,10 @@ def _objection(column: pd.Series, kind: Kind, time: np.ndarray, label: np.ndarra
 
 
 def holds_card_numbers(filled: pd.Series) -> bool:
-    """Or their tokens. A detector would keep hashes of them, and few numbers are possible."""
+    """Whether a column's filled cells hold card numbers or their tokens.
+
+    A detector would store their hashes, which can be reversed since few numbers are possible.
+    """
     if kind_of(filled) == "number":
         return bool(filled.between(1e13, 1e19).mean() > 0.5)
     return bool(filled.head(2000).str.contains(rf"(?:\d[ -]?){{13}}|{TOKEN}").mean() > 0.01)
@@ -176,7 +198,7 @@ def _is_personal(name: str) -> bool:
 
 
 def _leak(column: pd.Series, kind: Kind, label: np.ndarray) -> str | None:
-    """The marks of a column that was filled in after the fraud was found."""
+    """Why the column seems to have been filled in after the fraud was found, if it does."""
     from sklearn.tree import DecisionTreeClassifier
 
     codes = pd.factorize(column, sort=True)[0]
@@ -190,16 +212,18 @@ def _leak(column: pd.Series, kind: Kind, label: np.ndarray) -> str | None:
         return "it marks most frauds and hardly anything else"
     # Learn the column's rule on half the rows of each class, and try it on the other half.
     shuffled = np.random.default_rng(0).permutation(len(label))
-    dealt = shuffled[np.argsort(label[shuffled].astype(np.int8), kind="stable")]
-    learn, held = dealt[::2], dealt[1::2]
+    by_class = shuffled[np.argsort(label[shuffled].astype(np.int8), kind="stable")]
+    train, held_out = by_class[::2], by_class[1::2]
     if kind == "text":
-        flagged = pd.Series(label[learn]).groupby(codes[learn]).mean().reindex(codes[held]) > 0.5
+        flagged = (
+            pd.Series(label[train]).groupby(codes[train]).mean().reindex(codes[held_out]) > 0.5
+        )
     else:
         # Rows with the same value and label are fitted as one, with their count as its weight.
-        cells, counts = np.unique(2 * codes[learn] + label[learn], return_counts=True)
+        cells, counts = np.unique(2 * codes[train] + label[train], return_counts=True)
         tree = DecisionTreeClassifier(max_leaf_nodes=6).fit(cells[:, None] // 2, cells % 2, counts)
-        flagged = tree.predict(codes[held, None]) == 1
-    mistakes = (np.asarray(flagged) != label[held]).sum()
-    if mistakes <= 0.03 * np.bincount(label[held], minlength=2).min():
+        flagged = tree.predict(codes[held_out, None]) == 1
+    mistakes = (np.asarray(flagged) != label[held_out]).sum()
+    if mistakes <= 0.03 * np.bincount(label[held_out], minlength=2).min():
         return "it predicts it almost perfectly on its own"
     return None

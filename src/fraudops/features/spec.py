@@ -55,7 +55,7 @@ class FeatureSpec(Strict):
 
     @property
     def long_windows(self) -> tuple[str, ...]:
-        """Labels and habits change by the day, not by the minute."""
+        """The windows of a day or more, or else the last. Labels and habits change slowly."""
         windows = self.settings.windows
         return tuple(w for w in windows if duration(w) >= DAY) or windows[-1:]
 
@@ -65,13 +65,13 @@ class FeatureSpec(Strict):
 
     @property
     def horizon(self) -> int:
-        """No feature looks further back."""
+        """The longest window, in microseconds. No feature looks further back."""
         windows = [self.settings.windows, *(extra.windows for extra in self.settings.extra)]
         return max(duration(own[-1]) for own in windows)
 
     @property
     def history_columns(self) -> list[str]:
-        extra = [name for e in self.settings.extra for name in (*e.by, e.value)]
+        extra = [name for feature in self.settings.extra for name in (*feature.by, feature.value)]
         paired = [other for _, other in self.pairs]
         names = [self.roles.time, self.roles.amount, *self.entities, *paired, *extra]
         return list(dict.fromkeys(filter(None, [*names, *self.coordinates])))

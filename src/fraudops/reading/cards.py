@@ -1,4 +1,4 @@
-"""Replacing card numbers by tokens, with a workspace's key. Every door asks here."""
+"""Replacing card numbers by tokens, with a workspace's key. All input goes through here."""
 
 import hmac
 import os
@@ -79,7 +79,7 @@ class Cards:
         return cls(noted, key)
 
     def save_key(self, layout: Layout) -> None:
-        """Unless it is the environment's, which stays off the disk."""
+        """Write the key to the workspace, unless it came from the environment."""
         if self.key != _from_environment():
             layout.local.mkdir(exist_ok=True)
             with replacing(layout.card_key) as draft:
@@ -172,9 +172,8 @@ class Cards:
     def in_rule(self, sql: str, source: str) -> str:
         """A condition, with the numbers in its quotes replaced as they are in its columns."""
         if self.columns:
-            for call, expression in calls_on(
-                sql, dict.fromkeys(self.columns, "text"), source
-            ).items():
+            calls = calls_on(sql, dict.fromkeys(self.columns, "text"), source)
+            for call, expression in calls.items():
                 self.check(expression, call, self.columns, source)
         for literal, names in expressions.compared(sql, source):
             cards = [name for name in names if name in self._folded]
@@ -228,7 +227,7 @@ class Cards:
     def _refusal(self, source: str) -> InputError:
         assert self.noted
         kept = self.noted.bin_length
-        longer = " `init` keeps 8 if a --derive reads them." * (kept < BIN_LENGTHS[-1])
+        longer = " `init` keeps 8 if a --derive reads them." if kept < BIN_LENGTHS[-1] else ""
         return InputError(
             f"{source} reads digits of a card's number that are not stored. Read its first {kept} "
             f"with left(column, {kept}), or its last four with right(column, 4).{longer}"

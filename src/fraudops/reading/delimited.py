@@ -70,7 +70,7 @@ def rows(name: str, text: bytes, dialect: Dialect, above: int, before: int = 0) 
 
 
 def last_whole_row(text: bytes, dialect: Dialect) -> int:
-    """Where it ends, in whole lines whose last may stop inside a quoted cell."""
+    """The offset at which the last complete row ends. The text may stop inside a quoted cell."""
     if b'"' not in text:
         return len(text)
     edge = rf"[{dialect.separator}\r\n]"
@@ -83,7 +83,8 @@ def last_whole_row(text: bytes, dialect: Dialect) -> int:
 
 
 def count_lines(text: bytes) -> int:
-    return text.count(b"\n") + (text.count(b"\r") - text.count(b"\r\n") if b"\r" in text else 0)
+    lone_returns = text.count(b"\r") - text.count(b"\r\n") if b"\r" in text else 0
+    return text.count(b"\n") + lone_returns
 
 
 def lines(text: bytes) -> io.TextIOWrapper:

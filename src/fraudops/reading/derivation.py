@@ -110,11 +110,11 @@ class Derivation:
         self, roles: Roles, raw: Mapping[str, Kind], only: Collection[str] | None = None
     ) -> None:
         self._roles, self._definitions = roles, definitions(roles, raw)
-        self._homes = homes(roles)
-        self.cards, self._fit_for = Cards(), set[CardColumns]()
+        self._joined_from = side_table_by_column(roles)
+        self.cards, self._checked_for = Cards(), set[CardColumns]()
         self._raw = {name: kind for name, kind in raw.items() if name not in kept_as_made(roles)}
-        for name in (*self._definitions, *self._homes):
-            if name in self._raw or (name in self._definitions and name in self._homes):
+        for name in (*self._definitions, *self._joined_from):
+            if name in self._raw or (name in self._definitions and name in self._joined_from):
                 raise InputError(
                     f"There is a column {name!r} already. Give the new one another name."
                 )
@@ -122,7 +122,7 @@ class Derivation:
         self._retyped = [n for n in self._raw if n in self._codes and self._raw[n] != "text"]
         self.kinds: dict[str, Kind] = self._raw | dict.fromkeys(self._retyped, "text")
         self._steps: dict[str, _Step] = {}  # each comes after those that it reads
-        for name in (*self._definitions, *self._homes):
+        for name in (*self._definitions, *self._joined_from):
             if only is None or name in only:
                 self._define(name, [])
 
@@ -144,14 +144,14 @@ class Derivation:
         """The same, for tokens. It refuses a column that can be made only from the numbers."""
         if cards.noted and cards.noted.migrating:
             raise InputError("The ledger is half migrated. Any `fraudops` command finishes that.")
-        if cards.noted and cards.columns and cards.noted not in self._fit_for:
+        if cards.noted and cards.columns and cards.noted not in self._checked_for:
             whole = set(cards.columns)  # the columns that hold a whole number, or now its token
             for name, step in self._steps.items():
                 if isinstance(step, _Derived) and (read := whole.intersection(step.reads)):
                     source = f"The derived column {name!r}"
                     if cards.check(step.plain, self._definitions[name], read, source):
                         whole.add(name)
-            self._fit_for.add(cards.noted)
+            self._checked_for.add(cards.noted)
         own = copy(self)
         own.cards = cards
         return own
@@ -187,14 +187,14 @@ class Derivation:
 
         Args:
             raw: As it was read.
-            required: The columns that it must have, or have the makings of.
+            required: The columns that it must have, or that can be derived from it.
             optional: Those that are wanted if it does.
             notation: How it writes its values.
             lookups: The side tables. Without them, it must have their columns itself.
             as_stored: Whether to leave as numbers the codes that the ledger stores as such.
         """
         present = [name for name in self._raw if schema.find_column(name, raw.columns)]
-        given = list(self._homes) if lookups is None else []
+        given = list(self._joined_from) if lookups is None else []
         makeable = self.possible(present)
         given += [
             name
@@ -246,10 +246,10 @@ class Derivation:
         """Equal for two derivations that give these columns the same values."""
         roles, found = self._roles, []
         for name in sorted(self.reads(names)):
-            joined = name in self._homes and (
-                roles.join[self._homes[name]].model_dump_json(),
-                roles.time_unit,
-            )
+            joined: tuple[str, str] | bool = False
+            if name in self._joined_from:
+                side_table = roles.join[self._joined_from[name]]
+                joined = (side_table.model_dump_json(), roles.time_unit)
             found.append((name, self.kinds.get(name), self._definitions.get(name), joined))
         return tuple(found)
 
@@ -259,11 +259,13 @@ class Derivation:
             raise InputError(f"A column can't be made from itself: {circle}.")
         if name in self.kinds:
             return
-        if name in self._homes:
-            self._join(self._homes[name], self._roles.join[self._homes[name]], [*waiting, name])
+        if name in self._joined_from:
+            self._join(
+                self._joined_from[name], self._roles.join[self._joined_from[name]], [*waiting, name]
+            )
             return
         sql, source = self._definitions[name], f"The derived column {name!r}"
-        made = {own.casefold(): own for own in (*self._definitions, *self._homes)}
+        made = {own.casefold(): own for own in (*self._definitions, *self._joined_from)}
         for read in expressions.names_in(sql, source):
             if read not in self._raw and read.casefold() in made:
                 self._define(made[read.casefold()], [*waiting, name])
@@ -279,7 +281,8 @@ class Derivation:
         roles, columns = self._roles, side_tables.joined_names(name, table)
         for read in filter(None, (*table.key, roles.time)):
             self._define(
-                schema.require_column(read, [*self._raw, *self._definitions, *self._homes]), waiting
+                schema.require_column(read, [*self._raw, *self._definitions, *self._joined_from]),
+                waiting,
             )
         key = {read: self._as_kind(expressions.quoted(read), "text") for read in table.key}
         self.kinds |= {column: table.columns[own] for column, own in columns.items()}
@@ -329,21 +332,21 @@ def _cached(
 
 def sources_of(names: Iterable[str], roles: Roles, kinds: Mapping[str, Kind]) -> dict[str, Kind]:
     """The raw columns that these are made from. `kinds` may hold made columns too."""
-    made, only = {*definitions(roles, kinds), *homes(roles)}, tuple(names)
+    made, only = {*definitions(roles, kinds), *side_table_by_column(roles)}, tuple(names)
     raw = {name: kind for name, kind in kinds.items() if name not in made}
     return {name: raw[name] for name in of(roles, raw, only).sources(only)}
 
 
 def definitions(roles: Roles, raw: Collection[str]) -> dict[str, str]:
     """The SQL of each derived column. An entity named A+B is made of those two columns."""
-    known, composite = {*raw, *roles.derive, *homes(roles)}, {}
+    known, composite = {*raw, *roles.derive, *side_table_by_column(roles)}, {}
     for name in roles.entities:
         if "+" in name and known.issuperset(parts := name.split("+")):
             composite[name] = " || '|' || ".join(map(expressions.quoted, parts))
     return composite | roles.derive
 
 
-def homes(roles: Roles) -> dict[str, str]:
+def side_table_by_column(roles: Roles) -> dict[str, str]:
     """The side table of each joined column."""
     tables = roles.join.items()
     return {own: name for name, table in tables for own in side_tables.joined_names(name, table)}

@@ -142,12 +142,12 @@ def pieces(
 
 
 def settled(path: Path) -> bool:
-    """A file that changed in the last seconds may still be being written."""
+    """Whether a file has been unchanged for some seconds, and so is no longer being written."""
     return abs(time.time() - path.stat().st_mtime) > 3
 
 
 def ranges(count: int, most: int) -> list[range]:
-    """As few runs as can be, of equal length."""
+    """Split `count` rows evenly into the fewest ranges of at most `most` rows."""
     runs = max(1, -(-count // most))
     return [range(count * n // runs, count * (n + 1) // runs) for n in range(runs)]
 
@@ -222,11 +222,12 @@ def _named(table: pd.DataFrame, source: str) -> pd.DataFrame:
 
 def joined(parts: list[Part], naming_files: bool = True) -> pd.DataFrame:
     """One table, with the first part's columns. Its index may name each row's file too."""
-    (first, model), tables = parts[0], []
+    first, first_table = parts[0]
+    tables = []
     for source, table in parts:
-        names = [find_column(name, model.columns) or name for name in table]
+        names = [find_column(name, first_table.columns) or name for name in table]
         table = _named(table.set_axis(names, axis=1), source)
-        if odd := ", ".join(sorted({*names} ^ {*model.columns})):
+        if odd := ", ".join(sorted({*names} ^ {*first_table.columns})):
             raise InputError(
                 f"{first} and {source} differ in these columns: {odd}. Give them one at a "
                 "time, or choose files with a pattern such as '*.csv'."

@@ -53,9 +53,9 @@ def read(name: str, content: bytes, options: FileOptions) -> list[tuple[str, pd.
     if suffix in PARQUET:
         return [(name, parquet(name, pa.BufferReader(content)))]
     text = _utf8(name, content, options.encoding)
-    return [
-        (name, _json_lines(name, text) if suffix in JSON_LINES else _delimited(name, text, options))
-    ]
+    if suffix in JSON_LINES:
+        return [(name, _json_lines(name, text))]
+    return [(name, _delimited(name, text, options))]
 
 
 def duck() -> "duckdb.DuckDBPyConnection":
@@ -119,7 +119,8 @@ def parquet_parts(
             held = about.row_group(group)
             limits.check_size(name, held.total_byte_size * size // max(held.num_rows, size))
             for batch in file.iter_batches(size, [group]):
-                rows, first = range(first, first + len(batch)), first + len(batch)
+                rows = range(first, first + len(batch))
+                first = rows.stop
                 table = pa.Table.from_batches([batch])
                 yield rows, _from_parquet(table.replace_schema_metadata(about.metadata), rows)
         if not first:
@@ -143,7 +144,7 @@ def _from_parquet(table: pa.Table, rows: range) -> pd.DataFrame:
 
 
 def _utf8(name: str, content: bytes, encoding: str | None) -> bytes:
-    """Unicode comes first even so: another encoding would read it too, and wrongly."""
+    """The content in UTF-8. Unicode is tried before `encoding`, which would misread it."""
     if content.isascii() and not content.translate(None, _PRINTABLE):
         return content  # as most tables are, and far quicker to tell
     import charset_normalizer
@@ -332,7 +333,7 @@ def _sheets(name: str, titles: list[str], options: FileOptions) -> list[str]:
 
 
 def _header(name: str, numbered: dict[int, Any], options: FileOptions) -> int | None:
-    """Its place among the first rows, which are given by their numbers in the file."""
+    """The header's position among a file's first rows, which are keyed by their numbers."""
     rows = list(numbered.values())
     counts = [delimited.filled(row) for row in rows]
     if max(counts, default=0) < 2:

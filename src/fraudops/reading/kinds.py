@@ -21,7 +21,7 @@ def texts(column: pd.Series) -> pd.Series:
 
 
 def share(column: pd.Series, pattern: str) -> float:
-    """How many of the column's values are of this form."""
+    """The share of a sample of the column's values that match the pattern in full."""
     values = texts(column)
     return float(values.str.fullmatch(pattern).mean()) if len(values) else 0.0
 
@@ -56,7 +56,7 @@ def by_values(column: pd.Series) -> Kind:
 
 
 def as_time(column: pd.Series, has_unit: bool) -> Kind | None:
-    """For a column that is named as a time. Taken for text, it would be passed over."""
+    """The type of a column that is named as a time, if its values look like times."""
     if share(column, DATE) > 0.5 or (not has_unit and share(column, COMPACT_DATE) > 0.95):
         return "date"
     return "number" if share(column, _EPOCH_MICROSECONDS) > 0.5 else None

@@ -34,7 +34,8 @@ def find_label(raw: pd.DataFrame, names: list[str], words: list[str]) -> str | N
         lambda name: words and kinds.distinct(raw[name]) <= most and holds_the_words(name),
     )
     for search in searches:
-        if len(candidates := [name for name in names if search(name)]) == 1:
+        candidates = [name for name in names if search(name)]
+        if len(candidates) == 1:
             return candidates[0]
         if candidates:
             raise InputError(f"The label could be {' or '.join(candidates)}. Name it with --label.")
@@ -42,7 +43,7 @@ def find_label(raw: pd.DataFrame, names: list[str], words: list[str]) -> str | N
 
 
 def no_label(raw: pd.DataFrame, names: list[str]) -> InputError:
-    """A flag that is only rare, like `abroad`, must not be taken for the label unasked."""
+    """The error for a table without a label. It suggests flags, but never picks one."""
     flags = [name for name in names if 0 < kinds.distinct(raw[name]) <= 3][:10]
     could = f" By their values, it could be: {', '.join(flags)}." if flags else ""
     return InputError(

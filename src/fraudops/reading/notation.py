@@ -89,8 +89,8 @@ def require_one_currency(text: pd.Series, usual: str | None = None) -> None:
 
 
 @dataclass(frozen=True)
-class Doubt:
-    """A way in which some values read two ways."""
+class Ambiguity:
+    """A notation in which some values have two readings, such as 1,234 or 01/02/2025."""
 
     setting: str
     problem: str
@@ -111,11 +111,11 @@ class Doubt:
         return votes
 
     def settle(
-        self, text: pd.Series, open_to_both: pd.Series, given: str | None, table: Evidence
+        self, text: pd.Series, ambiguous: pd.Series, given: str | None, table: Evidence
     ) -> str:
         """The column's own values decide, then the table's, then the setting."""
         votes = _votes(self.fits(text))
-        if not open_to_both.any():
+        if not ambiguous.any():
             return max(self.forms, key=lambda choice: (votes[choice], choice == given))
         if not votes and len(table()) == 1:
             votes = table()
@@ -128,13 +128,15 @@ class Doubt:
                 f"data.{self.setting} in params.yaml says {given}, but other values here don't "
                 "fit that. Correct them, or the setting."
             )
-        refuse(text, open_to_both & (choice is None), self.problem, advice)
+        refuse(text, ambiguous & (choice is None), self.problem, advice)
         return str(choice)
 
 
 def _votes(fits: dict[str, pd.Series]) -> Counter[str]:
     first, second = fits.values()
-    return +Counter({choice: int((fit & (first != second)).sum()) for choice, fit in fits.items()})
+    unambiguous = first != second
+    votes = Counter({choice: int((fit & unambiguous).sum()) for choice, fit in fits.items()})
+    return +votes  # without the choices that have no vote
 
 
 def sample(column: pd.Series) -> pd.Series:
@@ -142,8 +144,10 @@ def sample(column: pd.Series) -> pd.Series:
     return filled.iloc[:: max(1, len(filled) // 20_000)]
 
 
-DECIMAL = Doubt("decimal", "has a separator that could mark thousands or decimals", _NUMBERS, bare)
-DATE_ORDER = Doubt(
+DECIMAL = Ambiguity(
+    "decimal", "has a separator that could mark thousands or decimals", _NUMBERS, bare
+)
+DATE_ORDER = Ambiguity(
     "date_order",
     "could have the day or the month first",
     {
@@ -191,7 +195,8 @@ def _parsed_numbers(
     written = text = unquoted(text)
     text = bare(text.mask(text.str.lower() == "true", "1").mask(text.str.lower() == "false", "0"))
     mark = DECIMAL.settle(text, text.str.fullmatch(_EITHER_MARK), decimal, table)
-    if (misfit := text.notna() & ~text.str.fullmatch(_NUMBERS[mark])).any():
+    misfit = text.notna() & ~text.str.fullmatch(_NUMBERS[mark])
+    if misfit.any():
         refuse(text, misfit & ~text.str.fullmatch(NUMBER), "is not a number")
         refuse(text, misfit, f"doesn't fit the decimal {mark} of the column's other numbers")
     require_one_currency(written, currency)

@@ -17,7 +17,7 @@ ROWS, CELLS, BYTES = 500_000, 20_000_000, 2**26  # the most in a piece
 _MOST_WHOLE = 4  # pieces' worth, up to which a table is read whole
 _FEWEST_SAMPLED = 100_000
 _FIRST_ROWS = 1000  # that a sample has all of, since they show serial numbers
-_WITNESSES = 5000
+_CONTEXT_ROWS = 5000  # sampled rows that go with every piece; see `Pieces.map`
 _PACKING = 8  # about how much larger text is once it is unpacked
 _Sampled = tuple[str, pd.DataFrame, np.ndarray]  # of a part: its name, some rows, and their places
 
@@ -44,7 +44,7 @@ class Pieces:
 
     @classmethod
     def of_table(cls, table: pd.DataFrame) -> Self:
-        """One that has been read."""
+        """A table that is in memory already, as one piece."""
         return cls(table, FileOptions(), table)
 
     def whole(self) -> pd.DataFrame:
@@ -61,10 +61,13 @@ class Pieces:
         if self.is_whole:
             yield self.sample, work(self.sample)
             return
-        witnesses, first = np.arange(0, len(self.sample), len(self.sample) // _WITNESSES + 1), 0
+        step = len(self.sample) // _CONTEXT_ROWS + 1
+        context_rows = np.arange(0, len(self.sample), step)
+        first = 0
         for piece in self:
-            place = self._places[witnesses]
-            others = self.sample.iloc[witnesses[(place < first) | (place >= first + len(piece))]]
+            place = self._places[context_rows]
+            outside = (place < first) | (place >= first + len(piece))
+            others = self.sample.iloc[context_rows[outside]]
             yield piece, work(files.stacked([piece, others])).iloc[: len(piece)]
             first += len(piece)
 
@@ -86,7 +89,7 @@ class Pieces:
         yield self._joined(group)
 
     def _joined(self, parts: list[Part]) -> pd.DataFrame:
-        return files.joined([self._model, *parts], naming_files=self._several)
+        return files.joined([self._empty_first_part, *parts], naming_files=self._several)
 
     def _draw_sample(self) -> None:
         """One row in n, where n doubles whenever that would make too many."""
@@ -105,7 +108,7 @@ class Pieces:
             while sum(len(place) for *_, place in kept) > most + _FIRST_ROWS:
                 step *= 2
                 kept = [thinned(*part) for part in kept]
-        self._model = kept[0][0], kept[0][1].iloc[:0]
+        self._empty_first_part = kept[0][0], kept[0][1].iloc[:0]
         self._several = len({name for name, *_ in kept}) > 1
         self._places = np.concatenate([place for *_, place in kept])
         self.sample = self._joined([(name, table) for name, table, _ in kept])

@@ -129,10 +129,11 @@ def hidden(rows: pd.DataFrame, name: str, table: SideTable, cards: Cards) -> pd.
 
 
 def update(stored: pd.DataFrame, sent: pd.DataFrame, now: int) -> Update:
-    """The sent rows that are news. None holds before `now`, so no earlier score changes."""
+    """The sent rows that change the table. None holds before `now`, so no past score changes."""
     compared = sent.columns.drop(HOLDS)
     latest = stored.drop_duplicates([KEY, STATED], keep="last")
-    new = sent[~pd.concat([latest, sent]).duplicated(compared).to_numpy()[len(latest) :]]
+    is_repeat = pd.concat([latest, sent]).duplicated(compared).to_numpy()[len(latest) :]
+    new = sent[~is_repeat]
     both = pd.concat([latest, new], ignore_index=True)
     in_force = both[STATED].where(both[STATED] <= now, ALWAYS).groupby(both[KEY]).transform("max")
     new = new[new[STATED].to_numpy() >= in_force.to_numpy()[len(latest) :]]

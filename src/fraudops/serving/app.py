@@ -56,7 +56,7 @@ class App:
         # ReDoc's page would fetch a logo from its makers.
         app = FastAPIOffline(title="fraudops", version=version("fraudops"), redoc_url=None)
         app.openapi = lambda: openapi.describe(app, reloader.scorer.state, bool(key))  # type: ignore[method-assign]
-        self._rest = app
+        self._fastapi = app
 
         @app.get("/health")
         async def health() -> dict[str, Any]:
@@ -77,14 +77,14 @@ class App:
         @app.get("/metrics", response_class=PlainTextResponse)
         async def metrics(request: Request) -> Response:
             """In Prometheus's text format."""
-            if status := self._objection(dict(request.scope["headers"])):
+            if status := self._refusal_status(dict(request.scope["headers"])):
                 return JSONResponse({"detail": REFUSALS[status]}, status)
             return PlainTextResponse(self._metrics.text())
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         path = scope.get("path", "")
         if not (handle := self._posts.get(path)):
-            return await self._rest(scope, receive, send)
+            return await self._fastapi(scope, receive, send)
         started, status = time.perf_counter(), 200
         try:
             answer = await handle(await self._body(scope, receive))
@@ -107,7 +107,7 @@ class App:
         await send({"type": "http.response.body", "body": body})
         self._metrics.answered(path, status, time.perf_counter() - started)
 
-    def _objection(self, headers: dict[bytes, bytes]) -> int | None:
+    def _refusal_status(self, headers: dict[bytes, bytes]) -> int | None:
         """The status that refuses a request with these headers, if any."""
         if self._key:
             has_key = hmac.compare_digest(headers.get(b"authorization", b""), self._key)
@@ -120,7 +120,7 @@ class App:
         headers = dict(scope["headers"])
         if scope.get("method") != "POST":
             raise Refused(405)
-        if status := self._objection(headers):
+        if status := self._refusal_status(headers):
             raise Refused(status)
         # A web page can't declare JSON to another origin without asking first.
         if not headers.get(_JSON[0], b"").lower().startswith(_JSON[1]):
@@ -164,10 +164,17 @@ class App:
 
 
 def _parsed(body: bytes, shape: TypeAdapter[Any], tagged: bool = True) -> Any:
-    """A `tagged` shape is one or many, and begins each place with which."""
+    """Validate a JSON body, or refuse it with its first 20 errors.
+
+    A `tagged` shape takes one row or a list. Pydantic starts each error's location with the tag
+    that says which, and that tag is left out of the answer.
+    """
     try:
         return shape.validate_json(body)
     except ValidationError as error:
         found = error.errors(include_input=False, include_context=False, include_url=False)[:20]
-        faults = ((f["loc"][tagged:], f["msg"].removeprefix("Value error, ")) for f in found)
+        start = 1 if tagged else 0
+        faults = [
+            (fault["loc"][start:], fault["msg"].removeprefix("Value error, ")) for fault in found
+        ]
         raise Refused(422, *faults) from None

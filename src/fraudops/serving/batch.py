@@ -21,7 +21,7 @@ from fraudops.serving.payments import Payment, Requests, Row
 from fraudops.serving.state import LoadedDetector, RuleFeatures, State
 
 log = logging.getLogger(__name__)
-_Blocks = dict[LoadedDetector | RuleFeatures, Blocks]  # what each has left for the history to fill
+_Blocks = dict[LoadedDetector | RuleFeatures, Blocks]  # each one's unfilled history features
 
 
 class Batch:
@@ -37,26 +37,36 @@ class Batch:
         self.labels: labelling.Taken = []
 
     def attempt(self, supposed: np.ndarray) -> tuple[Outcome, np.ndarray]:
-        """For `settle`. It leaves the feature stores with the payments declined as supposed."""
+        """Decide the batch once. `settle` repeats this until the declines stop changing.
+
+        Args:
+            supposed: The slots of the payments that history features are to count as declined.
+                The feature stores' uncommitted changes are left that way.
+
+        Returns:
+            The outcome, and the slots of the payments that it declines.
+        """
         state, champion = self._state, self._state.champion
         state.past.discard()
-        started = {champion: _start(champion, self._rows, self._times)}
+        started = {champion: _row_features(champion, self._rows, self._times)}
         if shadow := state.shadow:
             rows = [shadow.complete(payment.row) for payment in self._payments]
-            started[shadow] = _start(shadow, rows, self._times)
+            started[shadow] = _row_features(shadow, rows, self._times)
         for_rules = {own: own.builder.start({}, self._times) for own in state.rules.features}
-        blocks: _Blocks = {live: own for live, (_, own) in started.items()}
+        blocks: _Blocks = {deployed: own for deployed, (_, own) in started.items()}
         blocks.update((reader, own) for reader, (_, own) in for_rules.items())
-        turn = self._admit(set(supposed.tolist()), blocks)
+        arrival_order = self._admit(set(supposed.tolist()), blocks)
         before, features = self._features.get(champion), started[champion][0]
-        self._features = {live: begun[0] for live, begun in started.items()}
+        self._features = {deployed: begun[0] for deployed, begun in started.items()}
         if before is None or not np.array_equal(before.numbers, features.numbers, equal_nan=True):
             self._probability = champion.detector.probability(features)
         apart = [(reader.columns, own.numbers) for reader, (own, _) in for_rules.items()]
         self._apply_rules([(state.rules.shared, features.numbers), *apart])
         costs, traffic = state.settings.policy, champion.detector.manifest.traffic
         terms = self._applied.terms
-        outcome = policy.decide(self._scored(turn), terms, costs, traffic, self._log.bookings)
+        outcome = policy.decide(
+            self._scored(arrival_order), terms, costs, traffic, self._log.bookings
+        )
         return outcome, is_declined(outcome.decided).nonzero()[0]
 
     def _apply_rules(self, features: list[tuple[dict[str, int], np.ndarray]]) -> None:
@@ -75,7 +85,7 @@ class Batch:
             for row, payment in zip(facts, payments, strict=True)
         )
 
-    def _scored(self, turn: np.ndarray) -> Scored:
+    def _scored(self, arrival_order: np.ndarray) -> Scored:
         roles, rows, spec = self._state.settings.data, self._rows, self._state.champion.spec
         return Scored(
             self._probability,
@@ -83,27 +93,33 @@ class Batch:
             self._times,
             np.array([row.get(roles.weight or "", 1.0) for row in rows]),
             lambda chosen: [identity.key(rows[n], roles, spec.kinds) for n in chosen],
-            turn,
+            arrival_order,
         )
 
     def _admit(self, declined: set[int], blocks: _Blocks) -> np.ndarray:
-        """Fill the history features: a body after another, each in time order. Gives the turns."""
+        """Add the payments to the feature stores, and fill in their history features.
+
+        Requests are taken one after another, and each one's payments in time order.
+
+        Returns:
+            For each slot, its payment's position in that order.
+        """
         state = self._state
-        turn, arrived = np.empty(len(self._payments), np.int64), list[int]()
+        arrival_order, arrived = np.empty(len(self._payments), np.int64), list[int]()
         label, self.labels = state.settings.data.label, []
         for body in self._bodies:
-            labelled = [p for p in body if p.row.get(label) is not None]
+            labelled = [payment for payment in body if payment.row.get(label) is not None]
             for payment in sorted(body, key=lambda payment: payment.time):
                 if payment.slot is not None:
                     self._fill(payment, payment.slot, payment.slot in declined, blocks)
-                    turn[payment.slot] = len(arrived)
+                    arrival_order[payment.slot] = len(arrived)
                     arrived.append(payment.time)
                 if payment.is_new and payment.row.get(label) is not None:
                     self.labels += labelling.with_payment(state, payment.id, payment.row)
             if again := [(payment.id, payment.row) for payment in labelled if not payment.is_new]:
                 now = state.past.clock.now(arrived)
                 self.labels += labelling.afterwards(state, again, now, resent=True)
-        return turn
+        return arrival_order
 
     def _fill(self, payment: Payment, slot: int, declined: bool, blocks: _Blocks) -> None:
         self._state.past.reach(payment.time)
@@ -122,7 +138,11 @@ class Batch:
             explained = champion.detector.explain(self._features[champion][alerts], words)
             for slot, text in zip(alerts.tolist(), explained, strict=True):
                 reasons[slot] = text
-        shadow = _shadow(state.shadow, self._features[state.shadow]) if state.shadow else []
+        shadow = (
+            _shadow_probabilities(state.shadow, self._features[state.shadow])
+            if state.shadow
+            else []
+        )
         shadow_version = state.shadow.version.version if state.shadow and shadow else None
         weight, now, made = state.settings.data.weight, time.time(), []
         book = state.rules.book
@@ -161,20 +181,20 @@ def _hash(value: object) -> int:
     return 0 if value is None else int(matrix.hashes([str(text_of(value))])[0])
 
 
-def _start(
-    live: LoadedDetector, rows: list[Row], times: np.ndarray
+def _row_features(
+    deployed: LoadedDetector, rows: list[Row], times: np.ndarray
 ) -> tuple[matrix.Features, dict[tuple[str, ...], np.ndarray]]:
-    names = live.spec.numbers + live.spec.dates
+    names = deployed.spec.numbers + deployed.spec.dates
     values = np.array([[row.get(name) for row in rows] for name in names], float)
     columns = dict(zip(names, values, strict=True))
-    for name in live.spec.categories:
+    for name in deployed.spec.categories:
         columns[name] = np.array([_hash(row.get(name)) for row in rows], np.uint64)
-    return live.builder.start(columns, times)
+    return deployed.builder.start(columns, times)
 
 
-def _shadow(live: LoadedDetector, features: matrix.Features) -> list[float]:
+def _shadow_probabilities(deployed: LoadedDetector, features: matrix.Features) -> list[float]:
     try:
-        return live.detector.probability(features).tolist()
+        return deployed.detector.probability(features).tolist()
     except Exception as error:  # a challenger must never cost an answer
         log.warning("The challenger failed in shadow: %s", type(error).__name__)
         return []

@@ -63,22 +63,22 @@ def _date(value: Any) -> int | None:
     return (moment - _EPOCH) // _MICROSECOND
 
 
-def _filled(value: object) -> object:
+def _not_null(value: object) -> object:
     if value is None:
         raise ValueError("can't be empty")
     return value
 
 
-def _shown(*types: str, **more: object) -> WithJsonSchema:
+def _json_schema(*types: str, **more: object) -> WithJsonSchema:
     return WithJsonSchema({"type": list(types), **more})
 
 
 _Number = Annotated[float, Field(ge=-1e30, le=1e30, allow_inf_nan=False)]
-_TEXT = _shown("string", "number", "boolean", "null", maxLength=LONGEST_TEXT)
+_TEXT = _json_schema("string", "number", "boolean", "null", maxLength=LONGEST_TEXT)
 
 
 def _text(notation: Notation, cards: Cards, name: str) -> Any:
-    """The type of a field of text. Its card numbers go no further than this."""
+    """The type of a field of text. Validation replaces its card numbers by tokens."""
 
     def text(value: object) -> str | None:
         if isinstance(value, list | dict) or (isinstance(value, str) and len(value) > LONGEST_TEXT):
@@ -96,7 +96,9 @@ def _types(notation: Notation) -> dict[Kind, Any]:
     meaning = BeforeValidator(partial(label_of, words=notation.label_words))
     return {
         "number": _Number | None,
-        "date": Annotated[Any, PlainValidator(_date), _shown("string", "null", format="date-time")],
+        "date": Annotated[
+            Any, PlainValidator(_date), _json_schema("string", "null", format="date-time")
+        ],
         "label": Annotated[Literal[0, 1] | None, meaning],
     }
 
@@ -139,14 +141,17 @@ class Contract:
                 limits = Field(ge=-self._latest, le=self._latest, allow_inf_nan=False)
                 types[name] = Annotated[float, limits] | None
         for name in types.keys() & {roles.time, roles.id}:
-            types[name] = Annotated[types[name], AfterValidator(_filled)]
+            types[name] = Annotated[types[name], AfterValidator(_not_null)]
         if roles.weight in types:
             types[roles.weight] = Annotated[_Number, Field(gt=0)]
         if roles.currency and roles.amount in types:
             unsigned = BeforeValidator(partial(_unsigned, roles.currency))
             types[roles.amount] = Annotated[types[roles.amount], unsigned]
         required = {*made.sources(roles.of_payment), *read} - {roles.weight}
-        fields = {n: (Required if n in required else NotRequired)[t] for n, t in types.items()}
+        fields = {
+            name: (Required if name in required else NotRequired)[field_type]
+            for name, field_type in types.items()
+        }
         raw = {name: field for name, field in fields.items() if name not in made.made}
         self.transactions = _one_or_many(TypedDict("Transaction", raw))  # type: ignore[operator]
         self.identifying = list(dict.fromkeys([*made.sources(identity.defining(roles)), *read]))
@@ -157,7 +162,7 @@ class Contract:
 
         label = {name: fields[name] for name in filter(None, [roles.label_time])}
         id_type: Any = text(self.id)
-        label[self.id] = Annotated[id_type, AfterValidator(_filled)]
+        label[self.id] = Annotated[id_type, AfterValidator(_not_null)]
         meaning = BeforeValidator(partial(label_of, words=roles.notation.label_words))
         label[roles.label] = Annotated[Literal[0, 1], meaning]
         self.labels = _one_or_many(TypedDict("Label", label))  # type: ignore[operator]
@@ -182,15 +187,11 @@ class Contract:
         for name, sources in self._made.items():
             if not sources or all(source in row for source in sources):
                 value = row[name] = whole[name]
-                if (
-                    (name in (roles.id, roles.time) and value is None)
-                    or (
-                        name in (roles.time, roles.label_time)
-                        and isinstance(value, float)
-                        and abs(value) > self._latest
-                    )
-                    or (name == roles.weight and not (value or 0) > 0)
-                    or (name == roles.label and value == -1)
-                ):
+                is_time = name in (roles.time, roles.label_time)
+                is_missing = name in (roles.id, roles.time) and value is None
+                is_too_far = is_time and isinstance(value, float) and abs(value) > self._latest
+                is_bad_weight = name == roles.weight and not (value or 0) > 0
+                is_bad_label = name == roles.label and value == -1
+                if is_missing or is_too_far or is_bad_weight or is_bad_label:
                     raise Refused(422, ([*place, name], "can't be worked out from these fields"))
         return row

@@ -45,7 +45,7 @@ def payment(state: State) -> dict[str, Any]:
 
 
 def label(state: State) -> dict[str, Any]:
-    """That the example payment was legitimate."""
+    """An example label, which marks the example payment as legitimate."""
     roles = state.settings.data
     return {state.contract.id: payment(state).get(state.contract.id, "1"), roles.label: 0}
 

@@ -25,8 +25,8 @@ _NO_LABELS = Labels.of([])
 Codes = dict[str, dict[object, int]]
 
 
-class Held(NamedTuple):
-    """A payment that the store holds."""
+class StoredPayment(NamedTuple):
+    """A payment in the store. `facts` are its fields as integers, laid out as `tracks` says."""
 
     facts: np.ndarray
     labels: Labels  # as the ledger stores them, with 0 for their row
@@ -44,7 +44,7 @@ class Held(NamedTuple):
         return bool(self.facts[DECLINED])
 
 
-class _Older(NamedTuple):
+class _OlderStore(NamedTuple):
     """A second store, with the whole history of payments that are too old for the first."""
 
     times: range  # of those payments
@@ -78,7 +78,7 @@ class FeatureStore:
         history, self._position = History.of(records, self.roles)
         self._facts = self._facts_of_history(history)
         self._labels = records.labels[np.argsort(records.labels.row, kind="stable")]
-        self._ids, self._next_number = _Ids(ids.fillna("")), _FIRST_NEW_NUMBER
+        self._ids, self._next_number = _IdIndex(ids.fillna("")), _FIRST_NEW_NUMBER
 
         known = features.standing(history.labels, history.time, history.declined)
         labels = np.column_stack([known.known_at, known.until, known.label, known.row])
@@ -96,14 +96,15 @@ class FeatureStore:
 
         # What is presumed of a payment at time 0 that has no label: approved, and declined.
         self._presumed = [self._standing(0, declined, _NO_LABELS) for declined in (False, True)]
-        self._kept: dict[str, Held] = {}  # payments that have come, or changed, since it was built
-        self._draft: dict[str, Held] = {}
+        # Payments that have come, or changed, since it was built.
+        self._committed: dict[str, StoredPayment] = {}
+        self._draft: dict[str, StoredPayment] = {}
         self._undo: list[Callable[[], None]] = []  # for the draft's changes to tracks
-        self._older: _Older | None = None
+        self._older: _OlderStore | None = None
         self._warm_up()
 
     def commit(self) -> None:
-        self._kept.update(self._draft)
+        self._committed.update(self._draft)
         self._draft.clear()
         self._undo.clear()
         if self._older:
@@ -117,24 +118,26 @@ class FeatureStore:
             self._older.store.discard()
 
     def __contains__(self, id: str) -> bool:
-        return id in self._kept or id in self._draft or self._ids.find(id) is not None
+        return id in self._committed or id in self._draft or self._ids.find(id) is not None
 
-    def find(self, id: str) -> Held | None:
+    def find(self, id: str) -> StoredPayment | None:
         """A payment that it was built with, or has admitted or recalled."""
-        if changed := self._draft.get(id) or self._kept.get(id):
+        if changed := self._draft.get(id) or self._committed.get(id):
             return changed
         if (row := self._ids.find(id)) is None:
             return None
-        return Held(self._facts[self._position[row]], _labels_of(self._labels, row))
+        return StoredPayment(self._facts[self._position[row]], _labels_of(self._labels, row))
 
     def recall(self, ids: Iterable[str], records: Records) -> None:
-        """Hold these of the ledger's payments too, which are older than its own."""
+        """Add payments from the ledger that are older than those the store was built with."""
         times = event_times(records.table, self.roles).tolist()
         rows = as_rows(records.table) if len(records.table.columns) else [{}] * len(records)
         labels = records.labels[np.argsort(records.labels.row, kind="stable")]
         for row, id in enumerate(ids):
-            own = (times[row], records.arrival[row], records.declined[row], rows[row])
-            self._kept[id] = Held(self._facts_of(*own), _labels_of(labels, row))
+            facts = self._facts_of(
+                times[row], records.arrival[row], records.declined[row], rows[row]
+            )
+            self._committed[id] = StoredPayment(facts, _labels_of(labels, row))
 
     def reaches(self, time: int) -> bool:
         """Whether the last `reach_back` was for this time."""
@@ -150,14 +153,14 @@ class FeatureStore:
         """
         self._older = None  # so that two are never held
         older = FeatureStore(self.features, records, ids, self._complete, self._codes)
-        for id, held in self._kept.items():
+        for id, held in self._committed.items():
             if held.time < times.stop:
                 older._copy(id, held)
         older.commit()
         for id, held in self._draft.items():
             if held.time < times.stop:
                 older._copy(id, held)
-        self._older = _Older(times, older)
+        self._older = _OlderStore(times, older)
 
     def admit(self, id: str, time: int, row: Row, declined: bool, slot: int = -1) -> list[Grouped]:
         """Add a payment, unless it is here already.
@@ -171,8 +174,9 @@ class FeatureStore:
         else:
             self._next_number += 1
             facts = self._facts_of(time, self._next_number, declined, self._complete(row))
-            self._change(id, Held(facts, _NO_LABELS))
-        presumed, groups = [] if held else self._track_labels(facts, _NO_LABELS), []
+            self._change(id, StoredPayment(facts, _NO_LABELS))
+        presumed = [] if held else self._track_labels(facts, _NO_LABELS)
+        groups = []
         for tracks in self._tracks:
             track, own = tracks.of(facts), facts[tracks.fields]
             place, is_new = track.add(own)
@@ -190,8 +194,9 @@ class FeatureStore:
         """Add labels that the ledger will store for this payment. Their rows are all 0."""
         if not (held := self.find(id)):
             return
-        facts, stored = held.facts, Labels.concat([held.labels, new]) if len(held.labels) else new
-        self._change(id, Held(facts, stored))
+        facts = held.facts
+        stored = Labels.concat([held.labels, new]) if len(held.labels) else new
+        self._change(id, StoredPayment(facts, stored))
         before, after = self._track_labels(facts, held.labels), self._track_labels(facts, stored)
         for tracks in self._tracks:
             if tracks.grouping.labelled:
@@ -205,14 +210,15 @@ class FeatureStore:
         for long in (False, True):
             features.fill([tracks.rehearsal(long) for tracks in self._tracks], blocks)
 
-    def _change(self, id: str, held: Held) -> None:
+    def _change(self, id: str, held: StoredPayment) -> None:
         self._draft[id] = held
         if self._older and held.time < self._older.times.stop:
             self._older.store._copy(id, held)
 
-    def _copy(self, id: str, held: Held) -> None:
-        """Hold a payment as the store whose codes it shares does."""
-        own, self._draft[id] = self.find(id), held
+    def _copy(self, id: str, held: StoredPayment) -> None:
+        """Copy a payment, or a change to it, from the main store into this older one."""
+        own = self.find(id)
+        self._draft[id] = held
         before = self._track_labels(own.facts, own.labels) if own else []
         after = self._track_labels(held.facts, held.labels)
         for tracks in self._tracks:
@@ -308,7 +314,7 @@ def _plain(key: object) -> object:
     return int(key.as_unit("us").asm8.view("i8")) if isinstance(key, pd.Timestamp) else key
 
 
-class _Ids:
+class _IdIndex:
     """Finds an id among millions, in a tenth of the memory that a dict would take."""
 
     def __init__(self, ids: pd.Series) -> None:
@@ -323,14 +329,15 @@ class _Ids:
         hashed = hash(id)
         place = self._hashes.searchsorted(hashed)
         while place < len(self._hashes) and self._hashes.item(place) == hashed:
-            if self._ids[row := self._order.item(place)] == id:
+            row = self._order.item(place)
+            if self._ids[row] == id:
                 return row
             place += 1
         return None
 
 
 def covers(held: HistoryFeatures, read: HistoryFeatures) -> bool:
-    """Whether a store for the features `held` has all that those `read` need."""
+    """Whether a store built for the `held` features can serve the `read` features too."""
     if held.horizon < read.horizon or len(held.groupings) != len(read.groupings):
         return False
     return all(

@@ -22,14 +22,18 @@ from fraudops.registry.versions import Version
 class Hindsight(NamedTuple):
     label: int | None
     features: dict[str, Any]
-    # They give the recorded probability. A label that came later with an earlier date can end that.
+    # Whether the features give the recorded probability. A backdated label can make them differ.
     features_exact: bool
 
 
 def of(
     decision: Decision, version: Version, layout: Layout, ledger: Ledger, pending: Pending
 ) -> Hindsight:
-    """`pending` is what the decision log holds and the ledger doesn't yet."""
+    """Compute a decision's features again, and find its payment's label.
+
+    `pending` is what the decision log holds and the ledger doesn't yet. A payment that is in
+    neither gets no label and no features.
+    """
     found = pending.find(pd.Series([decision.id], dtype="str"))
     if found[0] < 0:
         return Hindsight(None, {}, False)
@@ -46,7 +50,8 @@ def of(
     for seen in (history, history.where(history.arrival <= found[0])):
         built = matrix.build(spec, own, seen, np.flatnonzero(seen.arrival == found[0]))
         probability = detector.probability(built).item()
-        if exact := math.isclose(probability, decision.fraud_probability, rel_tol=1e-6):
+        exact = math.isclose(probability, decision.fraud_probability, rel_tol=1e-6)
+        if exact:
             break
     row = inspection.as_table(spec, built, own).astype(object).iloc[0]
     features = row.where(row.notna(), None).to_dict()

@@ -1,4 +1,4 @@
-"""Taking the labels that requests bring, by the ledger's own rule."""
+"""Accepting the labels in requests, by the same rule as the ledger."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -24,14 +24,14 @@ Taken = list[NewLabel]
 
 
 def with_payment(state: State, id: str, row: Row) -> Taken:
-    """Take the label that a new payment came with, and give what is to be recorded."""
+    """Accept the label that a new payment came with, and return the entries to record."""
     given = Labels.of([(0, *_given(row, state.settings.data))])
     stored = label_rules.of_table(given, state.past.ledger.header.only_frauds_dated)
     return _add(state, [id], stored)
 
 
 def afterwards(state: State, rows: Iterable[tuple[str, Row]], now: int, resent: bool) -> Taken:
-    """Take those of the labels for earlier payments that are news, and give them.
+    """Accept labels for earlier payments, and return those that change what is known.
 
     Args:
         state: Its feature stores count them from now on.

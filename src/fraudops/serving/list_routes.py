@@ -49,7 +49,7 @@ ROUTES: dict[str, tuple[str, TypeAdapter[Any], Action]] = {
 
 
 def handle(layout: Layout, scorer: Scorer, action: Action, body: object) -> dict[str, Any]:
-    """It may take a while, so it is called from a thread of its own."""
+    """Run a route's action on the lists. It can be slow, so call it off the event loop."""
     with scorer.lock:
         state, now = scorer.state, scorer.state.past.clock.now([])
     roles = state.settings.data

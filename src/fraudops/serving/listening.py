@@ -17,7 +17,10 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 def address(host: str, listener: socket.socket) -> str:
-    return f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+    """The URL that the listener answers at."""
+    url_host = f"[{host}]" if ":" in host else host
+    port = listener.getsockname()[1]
+    return f"http://{url_host}:{port}"
 
 
 def config(app: Any, **own: Any) -> uvicorn.Config:

@@ -21,7 +21,10 @@ def describe(app: FastAPI, state: State, keyed: bool) -> dict[str, Any]:
         [(name, "validation", shape) for name, shape in shapes.items()],
         ref_template="#/components/schemas/{model}",
     )
-    content = {n: {"content": {"application/json": {"schema": s}}} for (n, _), s in schemas.items()}
+    content = {
+        name: {"content": {"application/json": {"schema": schema}}}
+        for (name, _), schema in schemas.items()
+    }
     for body, shown in {"transactions": example.payment, "labels": example.label}.items():
         content[body]["content"]["application/json"]["example"] = shown(state)
     spec["components"] = {"schemas": shared["$defs"]}

@@ -86,10 +86,13 @@ class Spool(DecisionLog):
         )
 
     def hand_over(self, shared: DecisionLog, floor: Watermark) -> bool:
-        """Move the next entries to the shared log. With none left, it deletes itself: True.
+        """Move the next entries to the shared log, and delete the spool once none is left.
 
         The shared log notes how far it has come in the same commit, so nothing is taken twice.
         New numbers are above `floor`.
+
+        Returns:
+            Whether the spool is finished and deleted.
         """
         name = f"spool {self._path.stem}"
         with shared.transaction():

@@ -23,7 +23,7 @@ _FEW = 4  # ids that are quicker to look up one by one
 
 
 class Past:
-    """It outlives a change of detector or settings.
+    """The feature stores and their clock, which outlive a change of detector or settings.
 
     Its stores hold the rows that their features can see. An older payment is read from the ledger
     when a request or a label names it, and so is its history when it is to be scored.
@@ -55,7 +55,7 @@ class Past:
         self._ids = Ids(self._whole, roles) if roles.id and self._lacks_rows else None
 
     def recall(self, ids: Iterable[str]) -> None:
-        """Have every store hold those of these payments that the ledger does, however old."""
+        """Load these payments from the ledger into any store that lacks them, however old."""
         if not self._lacks_rows:
             return
         stores = self.stores.values()
@@ -78,10 +78,11 @@ class Past:
                 store.reach_back(times, records, self._pending.ids_of(rows))
 
     def catch_up(self, log: DecisionLog) -> Entries:
-        """Take in what others have recorded since, and give it."""
+        """Add the log's entries after the watermark to the stores, and return them."""
         if not log.has_news(self.watermark):
             return Entries([], [], self.watermark)
-        decisions, labels, watermark = entries = log.since(self.watermark)
+        entries = log.since(self.watermark)
+        decisions, labels, watermark = entries
         self.recall([*(made.id for made in decisions), *(label.id for label in labels)])
         self.watermark = watermark
         for store in self.stores.values():

@@ -66,7 +66,7 @@ class State:
 
 
 class Loader:
-    """Makes a scorer's states. It keeps what it can of the last."""
+    """Builds a scorer's states, reusing the detectors and feature stores that are unchanged."""
 
     def __init__(self, layout: Layout, log: DecisionLog) -> None:
         self._layout, self._log, settings = layout, log, layout.settings()
@@ -94,7 +94,7 @@ class Loader:
     def assemble(
         self, settings: Settings, detectors: dict[Version, Detector], past: Past | None
     ) -> State:
-        """The first of the detectors is the champion."""
+        """A state from loaded detectors: the champion first, then any that scores in shadow."""
         ledger = Ledger(self._layout.ledger)
         builders = [Builder(detector.manifest.spec) for detector in detectors.values()]
         book = self.rules.rulebook(self._layout, settings, ledger, builders[0].spec)
@@ -110,12 +110,18 @@ class Loader:
         for_rules = [Builder(own.spec) for own in apart]
         # A rule's features come from the champion's store, if that holds all that they read.
         first = builders[0]
-        sources = builders + [first if covers(first.history, b.history) else b for b in for_rules]
-        keys = [signature(b.history, ledger.derivation(b.spec.roles)) for b in sources]
+        sources = builders + [
+            first if covers(first.history, builder.history) else builder for builder in for_rules
+        ]
+        keys = [
+            signature(source.history, ledger.derivation(source.spec.roles)) for source in sources
+        ]
         wanted = {key: builder.history for key, builder in zip(keys, sources, strict=True)}
         if not (past and wanted.keys() <= past.stores.keys()):
             past = Past(ledger, self._log, wanted)
-        stores, lookups, loaded = [past.stores[key] for key in keys], past.ledger.lookups, []
+        stores = [past.stores[key] for key in keys]
+        lookups = past.ledger.lookups
+        loaded = []
         for (version, detector), builder in zip(detectors.items(), builders, strict=True):
             spec = builder.spec
             complete = ledger.derivation(spec.roles).for_rows(spec.kinds, lookups)

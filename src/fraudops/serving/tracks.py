@@ -1,6 +1,8 @@
 """One entity's rows and labels, in the arrays that the feature code takes.
 
-A track changes in place. What is newest goes at its end, and its totals are carried on from there,
+A track is the history of one card, merchant or other entity, in time order.
+
+It changes in place. What is newest goes at its end, and its totals are carried on from there,
 so the work doesn't grow with its length. What comes late moves the items after it along.
 """
 
@@ -91,7 +93,9 @@ class Track:
             sums.rows,
             sums.labels,
         )
-        sums.slot[sums.place], sums.slot[place], sums.place = -1, slot, place
+        sums.slot[sums.place] = -1
+        sums.slot[place] = slot
+        sums.place = place
         bounds = np.array([(0, place + 1), (place, 0), (0, known), (0, len(self._reversals))])
         grouped_labels = None
         if fields.labelled:
@@ -214,8 +218,10 @@ class Tracks:
         return Track(self, self._order[:0], self._label_order[:0])
 
     def rehearsal(self, long: bool) -> Grouped:
-        """One row without a history, as a long or a short track gives it. It has every change to
-        a track compiled."""
+        """One row without a history, as a long or a short track gives it.
+
+        It also makes each kind of change to a track, so that Numba compiles them all.
+        """
         track, row = self.empty(), np.zeros(len(self.fields), np.int64)
         labels = [np.full(PAID + 1, time) for time in (0, 1)]
         track.relabel([], labels)

@@ -33,8 +33,8 @@ def of(spec: FeatureSpec, ledger: Ledger) -> ModelSignature:
     """The columns that the detector needs, those that it can use, and those of its answer."""
     roles, needed = spec.roles, spec.inputs
     # MLflow drops the columns that aren't listed, and a rule may read any of the ledger's.
-    homes = derivation.homes(roles)
-    joined = {name: kind for name, kind in ledger.kinds(roles).items() if name in homes}
+    joined_from = derivation.side_table_by_column(roles)
+    joined = {name: kind for name, kind in ledger.kinds(roles).items() if name in joined_from}
     kinds = {**needed, **ledger.stored_kinds, **joined}
     as_written = _codes(ledger, roles, [name for name in kinds if name not in roles.outcomes])
     as_written |= _joined_codes(ledger, roles)

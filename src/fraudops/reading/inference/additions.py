@@ -33,7 +33,8 @@ def join(draft: Draft, joins: Mapping[str, pd.DataFrame]) -> None:
     settings, time_kind = draft.settings, "date"
     if time := settings.get("time"):
         clock = before_joining(draft, [time])[time]
-        if (time_kind := schema.kind_of(clock)) == "number" and "time_unit" not in settings:
+        time_kind = schema.kind_of(clock)
+        if time_kind == "number" and "time_unit" not in settings:
             unit = settings["time_unit"] = timing.unit(clock)
             draft.notes.append(f"{time} is read in {unit!r}. If that is wrong, give --time-unit.")
     columns = [*draft.kinds, *settings["derive"]]

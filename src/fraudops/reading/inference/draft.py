@@ -69,7 +69,7 @@ class Draft:
             self.why[candidates[0]] = why
 
     def ignore(self, names: list[str], why: str) -> None:
-        """Those of these columns that have no role yet."""
+        """Ignore those of these columns that have no role yet."""
         for name in names:
             if name in self.free:
                 self.settings["ignore"].append(name)

@@ -13,7 +13,7 @@ _ROW_COUNTERS = {"row", "line", "n", "no", "nr", "sr", "serial", "idx", "seq", "
 
 
 def find_id(draft: Draft) -> None:
-    """By its name if possible, and otherwise as a serial number."""
+    """Find the payment's id: by its name if possible, and otherwise as a serial number."""
     raw = draft.table
     names = [n for n in draft.free if not set(naming.words(n)).intersection(naming.PARTY)]
     named = [name for name in names if naming.is_named_like_an_id(name)]
@@ -28,7 +28,7 @@ def find_id(draft: Draft) -> None:
 
 
 def _is_serial(column: pd.Series) -> bool:
-    """Not a count of the file's rows, which the next file would start again."""
+    """Whether it holds serial numbers or codes. A row counter restarts, so it doesn't count."""
     named = set(naming.words(str(column.name)))
     if named & naming.TIME or (named and named <= _ROW_COUNTERS):
         return False
@@ -41,7 +41,7 @@ def _is_serial(column: pd.Series) -> bool:
 
 
 def find_entities(draft: Draft) -> None:
-    """The most card-like first."""
+    """Find the columns that name a card, a merchant or another party, most card-like first."""
     if "entities" in draft.settings:
         return
     raw, free = draft.table, draft.free

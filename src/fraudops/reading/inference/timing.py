@@ -30,9 +30,8 @@ def candidates(table: pd.DataFrame, types: Mapping[str, Kind], names: list[str])
 
     def could_be(name: str) -> bool:
         if types[name] == "date":
-            other = naming.OTHER_DATE.intersection(naming.words(name)) or naming.is_change_time(
-                name
-            )
+            has_other_meaning = naming.OTHER_DATE.intersection(naming.words(name))
+            other = has_other_meaning or naming.is_change_time(name)
             return not other and (naming.is_time(name) or not table[name].hasnans)
         counts_on = (
             name.lower() in _COUNTED
@@ -58,7 +57,9 @@ def find_parts(table: pd.DataFrame, types: Mapping[str, Kind], names: list[str])
         """As many of the parts as there are columns for."""
         plain = {" ".join(w for w in naming.words(n) if w not in naming.EVENT): n for n in names}
         found = [plain.get(part) for part in parts]
-        return [str(name) for name in found[: [*found, None].index(None)]]
+        if None in found:
+            found = found[: found.index(None)]
+        return [str(name) for name in found]
 
     whole = candidates(table, types, names)[:1]
     is_date = bool(whole) and types[whole[0]] == "date"
@@ -125,15 +126,18 @@ def from_parts(table: pd.DataFrame, types: Mapping[str, Kind], parts: Sequence[s
 def refuse_unread(
     table: pd.DataFrame, types: Mapping[str, Kind], names: list[str], found: bool
 ) -> None:
-    """Without its time a table is split at random, which flatters every figure.
+    """Refuse a column of text that looks like the time but can't be read as one.
 
-    Where some time was `found`, only a column with a better claim by its name is a doubt.
+    Without its time a table is split at random, which flatters every figure. If another time was
+    `found`, only columns that are named as a time are checked.
     """
     for name in names:
         column = table[name]
         if types[name] != "text" or (found and not naming.is_time(name)):
             continue
-        timelike = kinds.share(column, _TIMELIKE) > 0.5 > kinds.share(column, _NETWORK_ADDRESS)
+        timelike = (
+            kinds.share(column, _TIMELIKE) > 0.5 and kinds.share(column, _NETWORK_ADDRESS) < 0.5
+        )
         named = (
             naming.is_time(name) and column.nunique() > 24 and kinds.share(column, r".*\d.*") > 0.5
         )
@@ -151,7 +155,7 @@ def refuse_unread(
 
 
 def unit(clock: pd.Series) -> str:
-    """Of a time that is a number."""
+    """Guess the unit of a numeric time column from its name and its size."""
     if clock.between(30_000, 60_000).all() and (clock % 1).any():
         return "d"  # a spreadsheet's dates
     if counted := _COUNTED.get(str(clock.name).lower()):
@@ -160,12 +164,16 @@ def unit(clock: pd.Series) -> str:
 
 
 def sorts_the_labels(clock: pd.Series, label: pd.Series) -> bool:
+    """Whether the frauds and the legitimate rows come from separate periods."""
     fraud, legit = (clock[label == value].quantile([0.05, 0.95]).to_numpy() for value in (1, 0))
     return bool(fraud[0] > legit[1] or legit[0] > fraud[1])
 
 
 def ties_sort_the_labels(clock: pd.Series, label: pd.Series) -> bool:
-    """As when frauds are appended to a table of dates. History features would see their place."""
+    """Whether the order of rows with the same time gives the label away.
+
+    That happens when frauds are appended to a table of dates. History features would see it.
+    """
     tied = clock.duplicated(keep=False)
     ties = clock[tied].groupby(clock[tied])
     place = (ties.cumcount() / (ties.transform("size") - 1))[label[tied] == 1]
