@@ -23,7 +23,7 @@ from fraudops.ledger.eligibility import Eligible
 from fraudops.ledger.history import History
 from fraudops.monitoring import gate
 from fraudops.monitoring.observed import Scores
-from fraudops.monitoring.shares import Tally, movement
+from fraudops.monitoring.shares import DailyCounts, movement
 from fraudops.registry.versions import Registry
 
 
@@ -67,7 +67,7 @@ def test_a_check_scores_only_what_is_new_or_has_another_past(copied, past, futur
         expected = copied.score(table.drop(columns=["is_fraud", "label_time"]))
         found = scores.probability(champion, rows)
         np.testing.assert_allclose(found, expected["fraud_probability"], atol=1e-12)
-        scores.remember()
+        scores.save_cache()
         return sum(counts)
 
     copied.ingest(future[:2000].drop(future.index[1500]))
@@ -181,7 +181,7 @@ def test_thresholds_allow_for_the_weekly_rhythm_and_for_days_that_differ():
     for _ in range(200):
         share = np.resize([0.2] * 5 + [0.4] * 2, 70) + rng.normal(0, 0.015, 70)
         share[-3] = 0.4  # a weekend's share, on a Friday
-        tally = Tally(rng.binomial(count, share)[:, None], count, count, ordinary)
+        tally = DailyCounts(rng.binomial(count, share)[:, None], count, count, ordinary)
         excess = movement(tally, 1, alpha=0.001, odds=1.01, least=1e-6).excess[56:, 0]
         caught += excess[-3] >= 1
         alarms += (np.delete(excess, -3) >= 1).sum()

@@ -12,7 +12,7 @@ from test_serving import LABELS, same
 
 from fraudops import FraudopsError, InputError
 from fraudops.ledger import decision_log
-from fraudops.ledger.database import Away
+from fraudops.ledger.database import DatabaseUnavailable
 from fraudops.ledger.decision_log import Watermark
 from fraudops.ledger.postgres import PostgreSQL
 from fraudops.serving.contract import Refused
@@ -183,7 +183,7 @@ def test_a_server_that_has_frozen_is_given_up_on(postgres):
         os.kill(backend, signal.SIGSTOP)
         try:
             db.patience = 0.2
-            with pytest.raises(Away, match="no answer"), db.transaction():
+            with pytest.raises(DatabaseUnavailable, match="no answer"), db.transaction():
                 pass
         finally:
             os.kill(backend, signal.SIGCONT)

@@ -8,13 +8,14 @@ from fraudops.api.base import Names
 from fraudops.api.training import TrainingMethods
 
 if TYPE_CHECKING:
-    from fraudops.lifecycle.results import Status
+    from fraudops.lifecycle.delivery import Ingested
+    from fraudops.lifecycle.results import Monitored, Status
     from fraudops.lifecycle.rule_commands import Limits
     from fraudops.reading.files import Source
 
 
 class MonitoringMethods(TrainingMethods):
-    def ingest(self, data: Source, *, labels: bool = False, **reading: Any) -> dict[str, Any]:
+    def ingest(self, data: Source, *, labels: bool = False, **reading: Any) -> Ingested:
         """Add transactions, labels, decisions or a side table's rows to the ledger.
 
         The table goes in whole or not at all, and ingesting it again changes nothing.
@@ -56,7 +57,7 @@ class MonitoringMethods(TrainingMethods):
 
     def monitor(
         self, retrain: bool = False, pipelines: Names = None, budget: str | None = None
-    ) -> dict[str, Any]:
+    ) -> Monitored:
         """Let the gate judge any challenger, then check the champion and write the report.
 
         Args:

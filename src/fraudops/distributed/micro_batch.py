@@ -175,7 +175,7 @@ class MicroBatch:
                 try:
                     joined = pd.concat([*sound, own])
                     admitted = admission.admit(ledger, joined, self._roles, self._needed)
-                except admission.Reused as error:
+                except admission.ReusedId as error:
                     count = len(error.rows)
                     self._reject(source, f"{count:,} of its rows were not scored. {error}")
                     own = own[~np.isin(np.arange(len(own)), error.rows - sum(map(len, sound)))]

@@ -4,7 +4,7 @@ This module imports no library, so that showing a result costs no time.
 """
 
 from pathlib import Path
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple, NotRequired, TypedDict
 
 from fraudops.config.layout import read_json
 
@@ -25,6 +25,30 @@ class Estimate(TypedDict):
     value: float
     low: float
     high: float
+
+
+class Retraining(TypedDict):
+    """Whether the monitor calls for a retraining, and why."""
+
+    due: bool
+    reason: str
+    done: NotRequired[bool]  # added by `Workspace.monitor`
+
+
+class Check(TypedDict):
+    """The monitor's verdict on the champion, with its evidence."""
+
+    verdict: str  # ok, drift, degraded or bad_data
+    evidence: list[dict[str, Any]]  # each finding has a `kind`, a `name` and a `message`
+    notes: list[str]
+    now: str  # on the transactions' clock
+    model_version: int
+    performance: dict[str, Any]  # the fields of `monitoring.performance.Performance`, less `falls`
+    decided: dict[str, Any] | None  # the fields of `monitoring.decisions.Decided`
+    signals: list[dict[str, Any]]  # the fields of each `monitoring.drift.Signal`
+    retrain: Retraining
+    feed: NotRequired[str]  # running or stopped; added by `monitor`
+    report: NotRequired[str]  # its path; added by `monitor`
 
 
 class Trial(TypedDict):

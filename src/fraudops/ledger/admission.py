@@ -1,4 +1,4 @@
-"""What a table adds to the ledger: unseen payments, and labels and decisions that are news."""
+"""What a table adds to the ledger: the payments, labels and decisions that are new to it."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -23,12 +23,12 @@ class Admission:
     """What a table would add to the ledger, and where each of its rows would stand."""
 
     batch: Batch
-    numbers: np.ndarray  # each of the table's rows' number in the ledger, once the batch is there
-    new: np.ndarray  # the table's rows that are the batch's transactions
+    numbers: np.ndarray  # the ledger row number of each table row, after the batch is appended
+    new: np.ndarray  # a mask of the table's rows that become the batch's transactions
     reversals: int
 
 
-class Reused(InputError):
+class ReusedId(InputError):
     """Some rows have the id of another payment."""
 
     def __init__(self, message: str, rows: np.ndarray) -> None:
@@ -49,7 +49,7 @@ def admit(
     Args:
         ledger: What is known already.
         table: Typed like the ledger. It may hold only ids, with labels or decisions.
-        roles: The workspace's.
+        roles: The workspace's column roles.
         needed: The columns that a new payment must have. A repeat must agree in them.
         decisions: One for each row, in place of those in the table's own column.
         paired: For a piece of a table without ids, a mask of the ledger's rows that its earlier
@@ -58,10 +58,11 @@ def admit(
     compared = [name for name in needed if name in table]
     retyped = ledger.retyped(table, roles)
     times = Times(ledger, roles)
-    concerned, newest = _concerned(ledger, times, retyped, roles), times.newest
+    concerned = _concerned(ledger, times, retyped, roles)
+    newest = times.newest
     if paired is not None:
         concerned = concerned[~paired[concerned]]
-    # From here on, rows are numbered by their positions among those, and then the new ones.
+    # From here on, a row's number is its position in `concerned`. New rows follow those.
     past = ledger.read(roles, [*compared, *filter(None, [roles.time])], concerned)
     numbers, new = _number(past, retyped, roles, needed)
     time = schema.event_times(past.table, roles)
@@ -72,13 +73,16 @@ def admit(
             ahead = arriving > clock.latest_believable(clock.present(newest))
             refuse(table[new][roles.time], ahead, "is in the future")
         time, newest = np.append(time, arriving), np.append(newest, arriving)
-    first = Batch.of(Records.of(table[new], roles, ledger.header.only_frauds_dated, len(past)))
+    new_records = Records.of(table[new], roles, ledger.header.only_frauds_dated, len(past))
+    first = Batch.of(new_records)
 
     given = decided.as_given(table, roles) if decisions is None else decisions
     standing = np.append(past.decisions, decided.undecided(new.sum()))
     offered = np.flatnonzero(given["decision"] != decided.UNKNOWN)
-    offered = offered[np.unique(numbers[offered], return_index=True)[1]]
-    offered = offered[standing["decision"][numbers[offered]] == decided.UNKNOWN]  # the first stands
+    # A payment keeps its first decision: the ledger's, or else the first in the table.
+    _, first_of_payment = np.unique(numbers[offered], return_index=True)
+    offered = offered[first_of_payment]
+    offered = offered[standing["decision"][numbers[offered]] == decided.UNKNOWN]
     standing[numbers[offered]] = given[offered]
 
     later = label_rules.as_given(table[~new], roles)
@@ -121,10 +125,11 @@ def _number(
     first = own = np.arange(len(table))
     if roles.id in table:
         found = identity.positions(past.table[roles.id], table[roles.id])
-        if lacking and (strangers := (found < 0).sum()):
+        unknown = (found < 0).sum()
+        if lacking and unknown:
             raise InputError(
                 f"The table lacks these columns: {lacking}. It can't be just labels either, as "
-                f"{strangers:,} of its {len(table):,} ids are not in the ledger."
+                f"{unknown:,} of its {len(table):,} ids are not in the ledger."
             )
         first = identity.first_with_id(table[roles.id])
         compared = [name for name in needed if name in table and name != roles.id]
@@ -138,6 +143,7 @@ def _number(
 
 
 def _by_values(past: Records, table: pd.DataFrame, roles: Roles, columns: list[str]) -> np.ndarray:
+    """Each row's position in `past`, or -1, for a table without ids."""
     stored = past.table
     if not roles.time and roles.label in table:
         # Without an id or a time, another label means another row.
@@ -172,4 +178,4 @@ def _require_same(
             problem = f"differs from that of the earlier payment with this {roles.id}"
             refuse(table[name], bad, problem, identity.ADVICE)
     except InputError as error:
-        raise Reused(str(error), rows[differing.any(axis=1)]) from None
+        raise ReusedId(str(error), rows[differing.any(axis=1)]) from None

@@ -46,7 +46,7 @@ class Header(Strict):
     def of(
         cls, table: pd.DataFrame, kinds: dict[str, Kind], roles: Roles, cards: CardColumns | None
     ) -> Self:
-        """For a typed table, or a sample of it. Only the columns in `kinds` are stored."""
+        """Build the header from a typed table or a sample. Only `kinds`' columns are stored."""
         undated_rest = label_rules.only_frauds_dated(label_rules.as_given(table, roles))
         return cls(
             columns=kinds,
@@ -91,7 +91,7 @@ class Batch:
         return bool(len(self.transactions) or len(self.labels) or len(self.decisions))
 
     def tables(self) -> dict[str, pd.DataFrame]:
-        """By the names of their files."""
+        """The batch's three tables, keyed by their file names."""
         return {
             "transactions": self.transactions,
             "labels": pd.DataFrame(vars(self.labels)),
@@ -102,7 +102,15 @@ class Batch:
 def write_batch(
     ledger: Path, number: int, batch: Batch, header: Header, **origin: object
 ) -> Receipt:
-    """The batch appears whole or not at all."""
+    """Write a batch atomically, and return its receipt.
+
+    Args:
+        ledger: The ledger's folder, or its staging folder.
+        number: The batch's number, counted from 1.
+        batch: What to write.
+        header: Says which columns are stored.
+        **origin: Further fields of the `Receipt`.
+    """
     tables = batch.tables()
     facts = {name: len(table) for name, table in tables.items()} | origin
     stored = [name for name in batch.transactions if name in header.columns]

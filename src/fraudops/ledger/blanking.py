@@ -25,7 +25,7 @@ _ERASED = re.compile("erased-[0-9a-f]{32}")
 
 
 def erased_id(id: str) -> str:
-    """What a payment's id becomes."""
+    """The digest that replaces an erased payment's id. An erased id is returned unchanged."""
     return id if _ERASED.fullmatch(id) else f"erased-{hashlib.sha256(id.encode()).hexdigest()[:32]}"
 
 
@@ -44,8 +44,10 @@ def kept_columns(ledger: Ledger, roles: Roles) -> list[str]:
 
 
 def rows_with(ledger: Ledger, roles: Roles, column: str, values: Collection[str]) -> np.ndarray:
+    """The numbers of the ledger's rows whose `column` has one of these values."""
     pieces = ledger.scan(roles, [column])
-    return np.concatenate([n + np.flatnonzero(part[column].isin(values)) for n, part in pieces])
+    found = [first + np.flatnonzero(piece[column].isin(values)) for first, piece in pieces]
+    return np.concatenate(found)
 
 
 def in_side_table(
@@ -69,18 +71,21 @@ def blank(
 
     After a kill, the rows that are left can be found in the same way, so side tables go last.
     """
-    if len(new := np.setdiff1d(rows, ledger.erased)):
+    new = np.setdiff1d(rows, ledger.erased)
+    if len(new):
         ledger.append(Batch.empty(), erased=new.tolist())
     segments.sweep(ledger.folder)
     kept = kept_columns(ledger, roles)
     for part in ledger.files.parts("transactions"):
         size = pq.read_metadata(part.path).num_rows
-        if len(own := rows[(part.first <= rows) & (rows < part.first + size)] - part.first):
-            _blank_file(ledger.folder, part.path, own, kept, roles.id)
+        in_file = rows[(part.first <= rows) & (rows < part.first + size)]
+        if len(in_file):
+            _blank_file(ledger.folder, part.path, in_file - part.first, kept, roles.id)
     for name in roles.join:
         for path in list(ledger.folder.glob(f"*/side-{name}.parquet")):
             table = pq.ParquetFile(path).read()
-            if (theirs := in_side_table(table.to_pandas(), name, roles, column, values)).any():
+            theirs = in_side_table(table.to_pandas(), name, roles, column, values)
+            if theirs.any():
                 with segments.drafting(ledger.folder) as draft:
                     segments.write(draft, {path.stem: table.filter(~theirs)})
                     segments.publish(draft / path.name, path)

@@ -22,7 +22,7 @@ def newest(times: np.ndarray) -> np.ndarray:
 
 
 def present(times: np.ndarray) -> int:
-    """The newest time that the traffic vouches for.
+    """The newest of these times that enough other payments confirm.
 
     Pauses cut the times into runs, and the answer is the end of the newest run of 50 payments. A
     pause is a gap of over three hours, and longer than 50 payments usually take.
@@ -62,11 +62,12 @@ class Clock:
             self._newest, self._arrived = newest(self._with([])), []
 
     def now(self, arriving: list[int]) -> int:
-        """What it would be once these payments, too, had arrived."""
+        """The present time, counting the times in `arriving` without recording them."""
         return present(self._with(arriving))
 
     def believes(self, time: int) -> bool:
-        # The first test spares nearly every payment the second.
+        """Whether a payment's time is not too far in the future to accept."""
+        # The first test is cheap, and nearly every payment passes it.
         return time <= latest_believable(0) or time <= latest_believable(self.now([]))
 
     def _with(self, arriving: list[int]) -> np.ndarray:

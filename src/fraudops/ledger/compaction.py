@@ -19,7 +19,10 @@ _SMALL, _LARGEST = 50_000, 1_000_000  # in payments, labels and decisions togeth
 
 
 def compact(ledger: Path, receipts: Mapping[int, Receipt]) -> None:
-    """Also deletes what retention has dropped. Only the workspace's writer may call this."""
+    """Merge small segments, and delete the rows that retention has dropped.
+
+    Only the workspace's writer may call this.
+    """
     dropped = max(receipt.dropped for receipt in receipts.values())
     if dropped:
         segments.drop(ledger, dropped)
@@ -50,7 +53,8 @@ def _merge(ledger: Path, group: Sequence[Segment], receipts: Mapping[int, Receip
     for segment in group:
         for table in segments.TABLES:
             skipped = _count(receipts, table, range(segment.held.start, segment.used.start))
-            if rows := range(skipped, skipped + _count(receipts, table, segment.used)):
+            rows = range(skipped, skipped + _count(receipts, table, segment.used))
+            if rows:
                 own = read_rows(pq.ParquetFile(segment.file(table)), rows)
                 parts.setdefault(table, []).append(own)
         for name in {name for number in segment.used for name in receipts[number].side_tables}:

@@ -21,7 +21,7 @@ class DatabaseError(FraudopsError):
     """A statement failed, and its transaction had no effect. The message quotes no value."""
 
 
-class Away(DatabaseError):
+class DatabaseUnavailable(DatabaseError):
     """The database can't be reached, or can't write. A commit under way may have been made."""
 
 
@@ -47,7 +47,7 @@ class Database(ABC):
 
     @abstractmethod
     def tables(self) -> list[str]:
-        """Their names."""
+        """The names of the database's tables."""
 
     @abstractmethod
     def close(self) -> None:
@@ -58,7 +58,13 @@ class Database(ABC):
         """See that what was committed would survive a power cut."""
 
     def among(self, sql: str, keys: Iterable[object], before: Sequence[object] = ()) -> list[Row]:
-        """Run a statement that has `IN ({})` for any number of keys, after the values `before`."""
+        """Run a statement for any number of keys, in chunks, and return all its rows.
+
+        Args:
+            sql: A statement with `IN ({})` where the keys go.
+            keys: The values for that list.
+            before: The values of any `?` that comes before the list.
+        """
         keys, rows = iter(keys), []
         while some := list(islice(keys, _KEYS_AT_ONCE)):
             rows += self.execute(sql.format(",".join("?" * len(some))), [*before, *some])
@@ -100,7 +106,8 @@ class Database(ABC):
             format: The format that this release writes.
             steps: For each format from 1, the statements that lead to it, with `;` between them.
         """
-        format.check(stored := self._format(store))
+        stored = self._format(store)
+        format.check(stored)
         if stored == format.number:
             return
         with self.transaction():

@@ -33,6 +33,7 @@ _BY_RULE = "rule:"
 
 
 def undecided(rows: int) -> np.ndarray:
+    """An array of the type `DECIDED` for this many rows, with no decision in any."""
     return np.full(rows, np.array((UNKNOWN, UNKNOWN, 0, np.nan, 0, 0), DECIDED))
 
 
@@ -71,10 +72,13 @@ def parse(
     chance: float = 0,
     version: pd.Series | None = None,
 ) -> np.ndarray:
-    """Decisions from their words.
+    """Parse decisions from text into an array of the type `DECIDED`.
 
-    Those that `score` made come with their `cause` and their policy's `version`. `chance` is the
-    share of the model's would-be declines that it sends to review.
+    Args:
+        decision: Approve, review or decline, or a synonym. An empty cell gives UNKNOWN.
+        cause: Each decision's cause, if `score` made them.
+        chance: The share of the model's would-be declines that `score` sends to review.
+        version: Each decision's policy version, if `score` made them.
     """
     decided, words = undecided(len(decision)), as_text(decision).str.lower()
     coded = words.map(_WORDS)

@@ -116,7 +116,7 @@ class DecisionLog:
 
     @classmethod
     def of(cls, layout: Layout, patience: float = PATIENCE) -> "DecisionLog":
-        """The workspace's. `patience` is how many seconds it waits for PostgreSQL to answer."""
+        """Open the workspace's log. `patience` is the timeout for PostgreSQL, in seconds."""
         address = layout.settings().team.decisions_database
         return cls(STORE.open(layout.decision_log, address, patience))
 
@@ -132,7 +132,7 @@ class DecisionLog:
         self.db.insert("labels", labels)
 
     def add_labels(self, labels: Iterable[tuple[str, int, int]], drained: Watermark) -> None:
-        """Number and record ids, labels and times that `ledger.labels` has passed as news.
+        """Record (id, label, known_at) triples that `ledger.labels` has found to be new.
 
         Running scorers count them from their next request. `drained` is how far the ledger has
         taken the log, which may have been made anew since.
@@ -157,7 +157,7 @@ class DecisionLog:
         return Decision(*rows[0]) if rows else None
 
     def find_all(self, ids: Iterable[str]) -> dict[str, Decision]:
-        """The decisions of those of these ids that have one."""
+        """The recorded decisions for these ids, by id. Ids without one are left out."""
         rows = self.db.among("SELECT * FROM decisions WHERE id IN ({})", ids)
         return {made.id: made for made in map(Decision._make, rows)}
 
@@ -176,7 +176,10 @@ class DecisionLog:
         return last.decision > seen.decision or last.label > seen.label
 
     def since(self, seen: Watermark, most: int = 2**62) -> Entries:
-        """What came after `seen`: up to `most` decisions and, if that was all, `most` labels."""
+        """Read up to `most` decisions after `seen`, and up to `most` labels.
+
+        Labels are returned only with the last decisions, so none comes before its payment.
+        """
         # Labels first, so that each one's decision is among those read.
         sql = "SELECT * FROM {} WHERE number > ? ORDER BY number LIMIT ?"
         labels = [*map(Label._make, self.db.execute(sql.format("labels"), [seen.label, most]))]
@@ -195,11 +198,14 @@ class DecisionLog:
 
     def note_second_answers(self, answers: Iterable[Decision]) -> None:
         """Keep answers that a scorer gave, while cut off, under ids that had one already."""
-        rows = ((a.id, a.decided_at, a.inputs, a.fraud_probability, a.decision) for a in answers)
+        rows = (
+            (answer.id, answer.decided_at, answer.inputs, answer.fraud_probability, answer.decision)
+            for answer in answers
+        )
         self.db.insert("second_answers", rows)
 
     def bookings(self, day: int) -> list[Booking]:
-        """Those that count against this day's limits. Days are counted from 1970."""
+        """The bookings against one day's limits. Days are counted from 1970."""
         sql = "SELECT * FROM bookings WHERE time >= ? AND time < ?"
         return [Booking(*row) for row in self.db.execute(sql, [day * DAY, (day + 1) * DAY])]
 

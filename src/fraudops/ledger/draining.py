@@ -80,7 +80,7 @@ def as_if_drained(layout: Layout, roles: Roles) -> Ledger:
 
 
 def now(layout: Layout, roles: Roles) -> int:
-    """On the transactions' clock, counting what has yet to reach the ledger."""
+    """The present time on the transactions' clock, counting payments still in the log."""
     ledger = Ledger(layout.ledger)
     times = Times(ledger, roles).newest
     if decision_log.exists(layout):
@@ -90,12 +90,18 @@ def now(layout: Layout, roles: Roles) -> int:
 
 
 def drained(ledger: Ledger) -> Watermark:
-    marks = (receipt.journal for receipt in reversed(ledger.batches.values()))
-    return Watermark(*next(filter(None, marks), ()))
+    """How far the decision log has been copied into the ledger."""
+    for receipt in reversed(ledger.batches.values()):
+        if receipt.journal:
+            return Watermark(*receipt.journal)
+    return Watermark()
 
 
 def pending(log: DecisionLog, ledger: Ledger, roles: Roles) -> Pending:
-    """A payment that the ledger held already has only been scored again, which adds nothing."""
+    """Collect the log's entries that the ledger lacks, as a batch.
+
+    A payment that the ledger already holds was only scored again, so it is left out.
+    """
     entries = log.since(drained(ledger))
     ids = pd.Series([entry.id for entry in entries.decisions], dtype="str")
     erased = np.array([entry.inputs == b"{}" for entry in entries.decisions], bool)
@@ -104,9 +110,9 @@ def pending(log: DecisionLog, ledger: Ledger, roles: Roles) -> Pending:
     inputs = [orjson.loads(entry.inputs) for entry in new]
     sent = set().union(*inputs)
     fields = [
-        (n, TYPES[ledger.stored_kinds[n]])
-        for n in ledger.columns(roles)
-        if n in sent and n in ledger.stored_kinds
+        (name, TYPES[ledger.stored_kinds[name]])
+        for name in ledger.columns(roles)
+        if name in sent and name in ledger.stored_kinds
     ]
     table = pa.Table.from_pylist(inputs, pa.schema(fields)).to_pandas()
     news = Pending(Batch.empty(), entries.watermark, ids[is_new], ledger, roles)
@@ -120,10 +126,8 @@ def pending(log: DecisionLog, ledger: Ledger, roles: Roles) -> Pending:
     decided_rows, decisions = ledger.rows + np.arange(len(new)), as_decided(new)
     if _lacks_decisions(ledger):
         earlier_rows, earlier = _decisions_of_format_1(log, ledger, roles)
-        decided_rows, decisions = (
-            np.append(earlier_rows, decided_rows),
-            np.append(earlier, decisions),
-        )
+        decided_rows = np.append(earlier_rows, decided_rows)
+        decisions = np.append(earlier, decisions)
     return replace(news, batch=Batch(table, labels, decided_rows, decisions))
 
 
@@ -131,7 +135,8 @@ def as_decided(entries: Sequence[Decision]) -> np.ndarray:
     """The log's decisions as the ledger stores them, of the type `decided.DECIDED`."""
 
     def fields(entry: Decision) -> tuple[object, ...]:
-        decision, (cause, rule) = decided.DECISIONS.index(entry.decision), causes(entry.cause)
+        decision = decided.DECISIONS.index(entry.decision)
+        cause, rule = causes(entry.cause)
         return decision, cause, entry.chance, entry.cost, rule, versions(entry.policy_version)
 
     causes, versions = cache(decided.cause_from_words), cache(decided.version_number)
@@ -142,9 +147,10 @@ def ids_of(ledger: Ledger, roles: Roles, rows: np.ndarray) -> pd.Series:
     """What the log calls these rows. Without an id column, only served ones have a name."""
     if roles.id:
         return ledger.fetch(roles, [roles.id], rows)[roles.id]
-    served = _served(ledger)
-    batch = served[served[:, 0].searchsorted(rows, "right") - 1]
-    return as_text(pd.Series(rows - batch[:, 0] + batch[:, 2])).where(rows < batch[:, 1])
+    first_row, stop_row, first_number = _served(ledger).T
+    batch = first_row.searchsorted(rows, "right") - 1
+    numbers = rows - first_row[batch] + first_number[batch]
+    return as_text(pd.Series(numbers)).where(rows < stop_row[batch])
 
 
 def find(ledger: Ledger, roles: Roles, ids: pd.Series) -> np.ndarray:
@@ -154,10 +160,10 @@ def find(ledger: Ledger, roles: Roles, ids: pd.Series) -> np.ndarray:
     if roles.id:
         return Ids(ledger, roles).find(ids)
     numbers = ids.where(ids.str.fullmatch(r"[1-9]\d{0,14}"), "0").to_numpy(np.int64)
-    served = _served(ledger)
-    batch = served[served[:, 2].searchsorted(numbers, "right") - 1]
-    rows = numbers - batch[:, 2] + batch[:, 0]
-    return np.where((ledger.kept.start <= rows) & (rows < batch[:, 1]), rows, -1)
+    first_row, stop_row, first_number = _served(ledger).T
+    batch = first_number.searchsorted(numbers, "right") - 1
+    rows = numbers - first_number[batch] + first_row[batch]
+    return np.where((ledger.kept.start <= rows) & (rows < stop_row[batch]), rows, -1)
 
 
 def _served(ledger: Ledger) -> np.ndarray:

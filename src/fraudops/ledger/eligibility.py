@@ -31,6 +31,7 @@ def without_broken(history: History, ledger: Ledger, roles: Roles, rules: Path) 
 
 
 def excluding(history: History, rows: np.ndarray) -> History:
+    """The history with the rows in this mask also marked unfit."""
     return replace(history, unfit=history.unfit | rows)
 
 
@@ -75,7 +76,10 @@ class Eligible:
         return first + np.flatnonzero(self.label_at(known_by)[first:last] >= 0)
 
     def _on_labelled_days(self, labelled: np.ndarray, weight: np.ndarray) -> np.ndarray:
-        """On a day with far fewer labels than the others, those are its chargebacks and alerts."""
+        """A mask of the rows on days with a normal share of labels.
+
+        A day with far fewer has only its chargebacks and alerts labelled, which is a biased sample.
+        """
         expected = ~self.history.unfit & ~self._declined
         labelled = labelled & expected
         if not labelled.any():

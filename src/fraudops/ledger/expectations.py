@@ -66,7 +66,7 @@ def _usual_scale(column: pd.Series) -> tuple[float, float] | None:
 
 
 def with_slack(mostly: float, rows: Any) -> Any:
-    """The share of a few rows that chance alone could leave, where `mostly` of all rows hold."""
+    """Lower the required share `mostly` by four standard errors for a sample of `rows`."""
     return np.maximum(mostly - 4 * np.sqrt(mostly * (1 - mostly) / np.maximum(rows, 1)), 0)
 
 
@@ -95,9 +95,11 @@ def derive(table: pd.DataFrame, kinds: dict[str, Kind], roles: Roles, path: Path
             if column.is_monotonic_increasing or high > 1e8:
                 continue
             margin = 10 * (high - low)
-            low, high = 0 if low >= 0 else math.floor(low - margin), math.ceil(high + margin)
+            low = 0 if low >= 0 else math.floor(low - margin)
+            high = math.ceil(high + margin)
             expect(BETWEEN, name, min_value=low, max_value=high, mostly=0.99)
             if scale := _usual_scale(column):
-                expect(MEDIAN, name, min_value=scale[0], max_value=scale[1])
+                lowest, highest = scale
+                expect(MEDIAN, name, min_value=lowest, max_value=highest)
     lines = (yaml.safe_dump(r, sort_keys=False, default_flow_style=True, width=999) for r in rules)
     path.write_text(_HEADER + "".join(f"- {line}" for line in lines))

@@ -31,7 +31,10 @@ class Faults:
 
 
 def inspect(ledger: Ledger, history: History, roles: Roles, rules: Path) -> Faults:
-    """Erased rows are blank, so they count as broken, though as no fault of the feed."""
+    """Check the history's served rows against the expectations in the file `rules`.
+
+    Erased rows are blank, so they are marked broken too, but are not reported as a fault.
+    """
     faults = Faults(np.isin(history.arrival, ledger.erased))
     rows = np.flatnonzero(ledger.is_served(history.arrival) & ~faults.broken)
     if not len(rows):

@@ -119,7 +119,7 @@ class History(Rows[KnownLabels]):
         return int(schema.microseconds(typed[option], roles.time_unit)[0])
 
     def save(self, folder: Path) -> None:
-        """As one part of the history in `folder`."""
+        """Write these rows as one part of the history in `folder`."""
         if not len(self):
             return
         folder /= f"{self.arrival.min():012d}"

@@ -23,7 +23,7 @@ _ALIKE_ANYWHERE = ("formats", "policies")  # tables whose rows can't contradict 
 
 @dataclass(frozen=True)
 class Store:
-    """Some tables, with the arguments of `Database.migrate`."""
+    """A group of tables that is migrated and moved together. See `Database.migrate`."""
 
     name: str
     format: Format
@@ -39,7 +39,11 @@ class Store:
         return bool(address) or path.exists() or _forwarding_note(path).exists()
 
     def open(self, path: Path, address: str | None, patience: float = PATIENCE) -> Database:
-        """At `address` if there is one, and then a file at `path` is first moved there."""
+        """Open the store: in PostgreSQL if there is an `address`, or else in the file at `path`.
+
+        With an address, an existing file is first moved into PostgreSQL. `patience` is the timeout
+        for PostgreSQL, in seconds.
+        """
         note = _forwarding_note(path)
         if not address:
             if note.exists() and not path.exists():
@@ -65,7 +69,8 @@ class Store:
             if not path.exists():  # another process has just moved it
                 return
             gc.collect()  # this process's own connections, which it has finished with
-            if not (file := SQLite.alone(path)):
+            file = SQLite.alone(path)
+            if not file:
                 raise FraudopsError(
                     f"{path.name} can't move to PostgreSQL while it is in use. Stop the scorer, "
                     "the stream and the desk, and start them again."
@@ -78,7 +83,8 @@ class Store:
 
     def _copy(self, file: Database, db: Database, name: str) -> None:
         own = sorted({*file.tables()} - {*_ALIKE_ANYWHERE})
-        filled, digest = [table for table in own if _has_rows(file, table)], hashlib.sha256()
+        filled = [table for table in own if _has_rows(file, table)]
+        digest = hashlib.sha256()
         for table in filled:
             for rows in _pieces(file, table):
                 digest.update(repr(rows).encode())
@@ -100,7 +106,7 @@ class Store:
 
 
 def _claim(db: Database, ledger: Ledger) -> None:
-    """At a workspace's first visit. Another's decisions would otherwise drain into its ledger."""
+    """Record or check which workspace owns the database, so that none drains another's log."""
     ours = f"{ledger.rows} rows of {sorted(ledger.stored_kinds)}"
     with db.transaction():
         db.define("CREATE TABLE IF NOT EXISTS owner (ledger TEXT NOT NULL)")
@@ -114,7 +120,7 @@ def _claim(db: Database, ledger: Ledger) -> None:
 
 
 def _forwarding_note(path: Path) -> Path:
-    """It keeps a command that lacks the address from starting a second, empty store."""
+    """The marker file that stops a command without the address from starting an empty store."""
     return path.with_suffix(".moved")
 
 

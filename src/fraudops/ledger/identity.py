@@ -93,11 +93,15 @@ def first_copies(table: pd.DataFrame, columns: Collection[str], roles: Roles) ->
 
 
 def key(row: Mapping[str, Any], roles: Roles, read: Iterable[str]) -> str:
-    """A payment's id or, without one, a digest of it. Its dates are in microseconds.
+    """A payment's id or, without one, a digest of its values.
 
-    Without a time, a payment is told by all the columns that the detector has `read`.
+    Args:
+        row: The payment, with its dates in microseconds.
+        roles: The workspace's column roles.
+        read: The columns that the detector reads. Without a time column, the digest is of these.
     """
-    if (id := row.get(roles.id or "")) is not None:
+    id = row.get(roles.id or "")
+    if id is not None:
         return id
     values = (row.get(name) for name in (defining(roles) if roles.time else read))
     words = (str(np.float32(value) if isinstance(value, float) else value) for value in values)

@@ -24,7 +24,7 @@ from fraudops.ledger.store import Ledger
 from fraudops.reading.schema import event_times
 
 BLOCK = 2**16  # rows that share an earliest and a latest time; also the shortest run
-_PLACE_BITS = 21  # of an id's entry, for its place in its run. The others are of its hash.
+_PLACE_BITS = 21  # an entry's low bits hold the id's position in its run; the rest, its hash
 _PLACE = np.uint64(2**_PLACE_BITS - 1)
 _READ_AT_ONCE = 4  # blocks
 
@@ -163,7 +163,8 @@ def _summaries(
     Their lengths are powers of two, longest first, so a row is looked at only a few times ever.
     """
     recipe = ledger.derivation(roles).recipe(filter(None, [column])), roles.time_unit
-    first, size, written = 0, 2**_PLACE_BITS, ledger.files.starts("transactions")[-1]
+    written = ledger.files.starts("transactions")[-1]
+    first, size = 0, 2**_PLACE_BITS
     while size >= BLOCK:
         if first + size > written:
             size //= 2

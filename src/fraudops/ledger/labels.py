@@ -67,7 +67,7 @@ class StandingLabels(Labels):
     until: np.ndarray  # when a reversal replaced it, or FOREVER
 
 
-class News(NamedTuple):
+class NewLabels(NamedTuple):
     labels: Labels  # to be stored
     reversals: int
 
@@ -113,7 +113,7 @@ def arrived(
     roles: Roles,
     now: int,
     resent: bool,
-) -> News:
+) -> NewLabels:
     """What is stored of labels for payments that came earlier: those that change what is known.
 
     Args:
@@ -121,14 +121,14 @@ def arrived(
         stored: The labels that the ledger holds already, for these rows at least.
         time: Each row's time.
         declined: Whether each row was declined.
-        roles: The workspace's.
-        now: On the transactions' clock.
+        roles: The workspace's column roles.
+        now: The present time, on the transactions' clock.
         resent: Whether the labels stand in whole rows, as in an export that is sent again.
     """
     stored = stored[np.isin(stored.row, new.row)]
     undated = _undated(new, time, roles)
     # An old export must not undo a chargeback that came since.
-    stale = resent & undated & np.isin(2 * new.row + new.label, 2 * stored.row + stored.label)
+    stale = resent & undated & np.isin(_pair_keys(new), _pair_keys(stored))
     # A declined payment can't be charged back, so the lack of a chargeback says nothing of it.
     called_fraud = np.append(stored.row[stored.label == 1], new.row[new.label == 1])
     uninformative = undated & (new.label == 0) & declined[new.row] & ~np.isin(new.row, called_fraud)
@@ -149,8 +149,9 @@ def arrived(
     timed = replace(new, known_at=new.known_at if roles.time else np.zeros(len(new), np.int64))
     both = Labels.concat([Labels(earlier.row, earlier.label, earlier.known_at), timed])
     news = Labels.concat([new[_changes(both)[len(earlier) :]], repeated])
-    had_other = np.isin(2 * news.row + 1 - news.label, 2 * earlier.row + earlier.label)
-    return News(news, len(np.unique(news.row[had_other])))
+    opposite = replace(news, label=1 - news.label)
+    had_other = np.isin(_pair_keys(opposite), _pair_keys(earlier))
+    return NewLabels(news, len(np.unique(news.row[had_other])))
 
 
 def when_known(labels: Labels, time: np.ndarray, roles: Roles, presume: bool = True) -> KnownLabels:
@@ -229,6 +230,11 @@ def _awaiting_chargebacks(known: KnownLabels, wait: int) -> KnownLabels:
     return _in_order(replace(known, known_at=known_at), ~overtaken)
 
 
+def _pair_keys(labels: Labels) -> np.ndarray:
+    """One integer for each (row, label) pair, so that `np.isin` can compare pairs."""
+    return 2 * labels.row + labels.label
+
+
 def _legitimate(rows: np.ndarray) -> Labels:
     return Labels(rows, np.zeros(len(rows), np.int8), np.full(len(rows), NO_TIME))
 
@@ -244,7 +250,8 @@ def _repeats(new: Labels, stored: Labels) -> np.ndarray:
     both = Labels.concat([stored, new])
     order = np.lexsort((both.known_at, both.label, both.row))
     repeats = np.zeros(len(both), bool)
-    repeats[order[1:]] = np.all([v[1:] == v[:-1] for v in vars(both[order]).values()], axis=0)
+    same_as_previous = [values[1:] == values[:-1] for values in vars(both[order]).values()]
+    repeats[order[1:]] = np.all(same_as_previous, axis=0)
     return repeats[len(stored) :]
 
 

@@ -15,35 +15,37 @@ _BOUNDS = {"min_value", "max_value"}
 _ARGUMENTS = {NOT_NULL: set(), UNIQUE: set(), IN_SET: {"value_set"}, BETWEEN: _BOUNDS}
 
 
-class Marks(NamedTuple):
+class RowResults(NamedTuple):
     judged: np.ndarray  # the rows that a rule applies to
     broken: np.ndarray
 
 
-def marks(table: pd.DataFrame, rule: Rule) -> Marks | None:
-    """Row by row, or None if the rule is no plain one about single rows."""
+def marks(table: pd.DataFrame, rule: Rule) -> RowResults | None:
+    """Evaluate a rule on each row, or return None if that needs Great Expectations."""
     arguments = rule.arguments
     own = arguments.keys() - {"column", "mostly"}
     if own != _ARGUMENTS.get(rule.type) or (column := _column(table, rule)) is None:
         return None
     if rule.type == NOT_NULL:
-        return Marks(np.ones(len(column), bool), column.isna().to_numpy())
+        return RowResults(np.ones(len(column), bool), column.isna().to_numpy())
     filled = column.notna().to_numpy()
     if rule.type == UNIQUE:
-        return Marks(filled, filled & column.duplicated(keep=False).to_numpy())
+        return RowResults(filled, filled & column.duplicated(keep=False).to_numpy())
     if column.dtype != float:
         return None
     values = column.to_numpy()
     if rule.type == BETWEEN and _has_bounds(rule):
-        return Marks(filled, (values < arguments["min_value"]) | (values > arguments["max_value"]))
+        return RowResults(
+            filled, (values < arguments["min_value"]) | (values > arguments["max_value"])
+        )
     listed = arguments.get("value_set")
     if listed and isinstance(listed, list) and all(map(_is_number, listed)):
-        return Marks(filled, filled & ~np.isin(values, listed))
+        return RowResults(filled, filled & ~np.isin(values, listed))
     return None
 
 
 def median_holds(table: pd.DataFrame, rule: Rule) -> bool:
-    """False also if the rule is no plain one about a median."""
+    """Whether this is a simple rule about a median, and the table meets it."""
     arguments, column = rule.arguments, _column(table, rule)
     if rule.type != MEDIAN or arguments.keys() != {"column", *_BOUNDS} or not _has_bounds(rule):
         return False

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from fraudops.errors import InputError
-from fraudops.ledger.database import Away, Database, DatabaseError, Row
+from fraudops.ledger.database import Database, DatabaseError, DatabaseUnavailable, Row
 
 _TYPES = {"INTEGER": "BIGINT", "REAL": "DOUBLE PRECISION", "BLOB": "BYTEA"}
 WRITERS_LOCK = int.from_bytes(b"fraudops")
@@ -55,7 +55,7 @@ class PostgreSQL(Database):
         except (errors.Error, TimeoutError) as error:
             self.close()
             cause = str(error).partition("\n")[0]  # further lines may quote the statement
-            raise Away(f"team.decisions_database can't be used: {cause}") from None
+            raise DatabaseUnavailable(f"team.decisions_database can't be used: {cause}") from None
 
     def insert(self, table: str, rows: Iterable[Sequence[object]], on_conflict: str = "") -> None:
         rows, ending = iter(rows), f" ON CONFLICT {on_conflict}" if on_conflict else ""

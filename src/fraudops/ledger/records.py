@@ -36,7 +36,10 @@ class Rows(Generic[AnyLabels]):
     def concat(cls, parts: Sequence[Self]) -> Self:
         """One part after another, with their labels renumbered to match."""
         firsts = accumulate(map(len, parts), initial=0)
-        labels = [p.labels.moved(p.labels.row + n) for p, n in zip(parts, firsts, strict=False)]
+        labels = [
+            part.labels.moved(part.labels.row + first)
+            for part, first in zip(parts, firsts, strict=False)
+        ]
         arrays = {
             name: np.concatenate([getattr(part, name) for part in parts])
             for name in parts[0]._arrays()
@@ -52,7 +55,10 @@ class Rows(Generic[AnyLabels]):
         return self._with(rows, labels.moved(place[labels.row]))
 
     def partition(self, part: np.ndarray) -> Iterator[tuple[int, Self]]:
-        """Each part that has rows, with its number. `part` holds each row's, or -1 for none."""
+        """Split the rows, and yield each partition that has any, with its number.
+
+        `part` holds each row's partition number, or -1 to leave the row out.
+        """
         place = np.empty(len(self), np.int64)
         events = _positions_by_value(part[self.labels.row])
         for number, rows in _positions_by_value(part).items():

@@ -42,7 +42,7 @@ def keep(
 
 
 def outstanding(layout: Layout, ledger: Ledger) -> dict[str, str]:
-    """The reason for each rejection that no good batch of its kind has followed, by its folder."""
+    """The reasons, by folder, for rejections that no good batch of their kind has followed."""
     reasons = {}
     for path in sorted((layout.data / "rejected").glob("*/reason.json")):
         note = read_json(path)

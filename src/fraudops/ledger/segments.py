@@ -53,7 +53,7 @@ class Segment:
         return self.folder / f"{table}.parquet"
 
     def receipts(self) -> dict[int, Receipt]:
-        """Of the batches that are used, by their numbers."""
+        """The receipts of the batches in `used`, by batch number."""
         stored = read_json(self.folder / RECEIPTS)
         if isinstance(stored, dict):
             stored = [stored | {"checksum": stored.get("checksum") or checksum(self.folder)}]
@@ -94,9 +94,8 @@ def opened(ledger: Path) -> tuple[list[Segment], dict[int, Receipt]]:
     def attempt() -> tuple[list[Segment], dict[int, Receipt]]:
         found = listed(ledger)
         receipts = {n: receipt for segment in found for n, receipt in segment.receipts().items()}
-        if not all(
-            segment.folder.exists() for segment in found
-        ):  # a checksum may have missed files
+        # If a compaction has just removed a folder, its checksum may have missed files.
+        if not all(segment.folder.exists() for segment in found):
             raise FileNotFoundError(ledger)
         return found, receipts
 
@@ -109,7 +108,7 @@ def opened(ledger: Path) -> tuple[list[Segment], dict[int, Receipt]]:
 
 
 def checksum(folder: Path) -> int:
-    """Of a folder's Parquet files."""
+    """The CRC-32 of a folder's Parquet files."""
     total = 1
     for path in sorted(folder.glob("*.parquet")):
         with path.open("rb") as file:
@@ -156,7 +155,8 @@ def drop(ledger: Path, through: int) -> None:
     for segment in listed(ledger):
         files = [path for path in map(segment.file, TABLES) if path.exists()]
         if files and segment.held[-1] <= through:
-            if isinstance(stored := read_json(segment.folder / RECEIPTS), dict):
+            stored = read_json(segment.folder / RECEIPTS)
+            if isinstance(stored, dict):
                 # Format 1 has no checksum, which is then worked out from the files.
                 stored["checksum"] = segment.receipts()[segment.held.start].checksum
                 with drafting(ledger) as draft:

@@ -18,7 +18,7 @@ _FEWEST = 2  # of each class, on each side of a fold
 
 @dataclass(frozen=True)
 class Split:
-    """Each side has its labels as they stood at a moment."""
+    """Rows to fit on and rows to check on, each with the moment as of which labels count."""
 
     fit: np.ndarray
     check: np.ndarray
@@ -45,12 +45,22 @@ def in_time(
     known_by: float = np.inf,
     train: float = np.inf,
 ) -> Split:
-    """Check from `start` to `end`. Fit on the last `train` of what was mature at the start."""
+    """A split that checks on the rows from `start` to `end`, and fits on earlier, mature ones.
+
+    Args:
+        eligible: The usable labels.
+        delay: The label delay, left as a gap before `start`. All times are in microseconds.
+        start: The first moment of the checked period.
+        end: The moment after its last.
+        known_by: The checked rows have their labels as of this moment.
+        train: The length of the fitted period. By default it has no limit.
+    """
     fit = eligible.between(start - delay - train, start - delay, known_by=start)
     return Split(fit, eligible.between(start, end, known_by), float(start), float(known_by))
 
 
 def for_training(history: History, roles: Roles, settings: SplitSettings, seed: int) -> Splits:
+    """Make the validation folds and the test split: by time, or by group without a time."""
     eligible = Eligible(history)
     label, labelled = eligible.label, eligible.between(-np.inf, np.inf)
     frauds = int(label[labelled].sum())
@@ -84,7 +94,8 @@ def _by_time(
     if not len(early):
         return [], test
     first = np.quantile(early, 0.35, method="lower") + delay
-    if not len(checked := frauds[frauds >= first]):
+    checked = frauds[frauds >= first]
+    if not len(checked):
         return [], test
     inner = np.quantile(checked, np.arange(1, settings.folds) / settings.folds, method="lower")
     cuts = [first, *inner, end]

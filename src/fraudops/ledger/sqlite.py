@@ -9,7 +9,7 @@ from pathlib import Path
 
 from fraudops.config.layout import replacing
 from fraudops.errors import FraudopsError
-from fraudops.ledger.database import Away, Database, DatabaseError, Row
+from fraudops.ledger.database import Database, DatabaseError, DatabaseUnavailable, Row
 
 # A commit outlives the process at once, and the machine after the next checkpoint. It writes whole
 # pages, so those are small. What is deleted is overwritten.
@@ -116,7 +116,7 @@ class SQLite(Database):
             self.execute(f"PRAGMA user_version = {number}")
 
     def _failure(self, error: sqlite3.Error) -> DatabaseError:
-        kind = Away if isinstance(error, sqlite3.OperationalError) else DatabaseError
+        kind = DatabaseUnavailable if isinstance(error, sqlite3.OperationalError) else DatabaseError
         return kind(f"{self._name}: {error}.")
 
 

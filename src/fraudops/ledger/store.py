@@ -29,7 +29,7 @@ from fraudops.ledger.history import History
 from fraudops.ledger.labels import Labels
 from fraudops.ledger.records import Records
 from fraudops.ledger.segments import ROW_GROUP, Receipt
-from fraudops.ledger.stored import Stored
+from fraudops.ledger.stored import SegmentReader
 from fraudops.reading import derivation
 from fraudops.reading.cards import Cards
 from fraudops.reading.derivation import Derivation
@@ -59,31 +59,33 @@ class Ledger:
         cards = Cards.of(Layout(folder.absolute().parent.parent), self.header.cards)
         self.cards = cards.storing(self.stored_kinds)
 
-    def _opened(self) -> Stored:
+    def _opened(self) -> SegmentReader:
         try:
-            return Stored(self.folder)
+            return SegmentReader(self.folder)
         except ValueError:  # a later release's receipts
             FORMAT.check(read_json(self.folder / "ledger.json")["format"])
             raise
 
     @classmethod
     def start(cls, folder: Path, header: Header, first: Batch) -> Self:
-        """The header is written last, and makes the ledger exist."""
+        """Create a ledger with its first batch. It exists once the header is written, last."""
         shutil.rmtree(folder, ignore_errors=True)
         write_batch(folder, 1, first, header)
         write_json(folder / "ledger.json", header.model_dump())
         return cls(folder)
 
     def append(self, batch: Batch, **origin: object) -> None:
-        """`origin` holds fields of its `Receipt`. Only the workspace's writer may call this."""
+        """Append a batch. `origin` holds fields of its `Receipt`. Only for the writer."""
         with nullcontext() if self._staging else self.together():
             self._stage(batch, origin)
 
     def _stage(self, batch: Batch, origin: dict[str, object]) -> None:
         waiting = segments.staging(self.folder)
         apart = [self.header.roles[role] for role in OUTCOMES]
-        absent = [n for n in self.stored_kinds if n not in batch.transactions and n not in apart]
-        absent = absent if len(batch.transactions) else []
+        absent = []
+        if len(batch.transactions):
+            expected = [name for name in self.stored_kinds if name not in apart]
+            absent = [name for name in expected if name not in batch.transactions]
         number = len(self.batches) + 1
         receipt = write_batch(waiting, number, batch, self.header, absent=absent, **origin)
         self.files.add(receipt, waiting)
@@ -127,7 +129,7 @@ class Ledger:
 
     @property
     def batches(self) -> dict[int, Receipt]:
-        """By their numbers, which begin at 1."""
+        """Each batch's receipt, by batch number from 1."""
         return self.files.receipts
 
     @property
@@ -162,7 +164,7 @@ class Ledger:
         return served[ends.searchsorted(numbers, "right")]
 
     def derivation(self, roles: Roles) -> Derivation:
-        """How to make the other columns. It refuses roles, as edited, that don't fit the ledger."""
+        """How to compute the derived and joined columns. Raises if `roles` don't fit the ledger."""
         fixed = {role: (getattr(roles, role), column) for role, column in self.header.roles.items()}
         for name in filter(None, self.header.roles.values()):
             fixed[f"derive.{name}"] = (roles.derive.get(name), self.header.derived.get(name))
@@ -172,9 +174,9 @@ class Ledger:
                     f"params.yaml: data.{setting} must stay {then or 'null'}, as the ledger was "
                     "made with it. To change it, make a new workspace."
                 )
-        if strangers := roles.join.keys() - self.side_tables:
+        if unknown := roles.join.keys() - self.side_tables:
             raise InputError(
-                f"params.yaml: data.join: the ledger has no side table {min(strangers)!r}. Make a "
+                f"params.yaml: data.join: the ledger has no side table {min(unknown)!r}. Make a "
                 "new workspace with `init --join`."
             )
         made = derivation.of(roles, self.stored_kinds)
@@ -197,7 +199,7 @@ class Ledger:
         return sorted(absent - {*roles.special, *roles.ignore, *roles.keep})
 
     def columns(self, roles: Roles) -> list[str]:
-        """Those of a transaction, which a label's and a decision's are not."""
+        """The names of a transaction's columns, without those of labels and decisions."""
         return [name for name in self.kinds(roles) if name not in roles.outcomes]
 
     def read(
@@ -273,11 +275,11 @@ class Ledger:
         return table.iloc[place]
 
     def retyped(self, stored: pd.DataFrame, roles: Roles) -> pd.DataFrame:
-        """A column that was stored as numbers may since have been named as a code."""
+        """Convert to text any column that was stored as numbers and has since been named a code."""
         return self.derivation(roles).complete(stored, [], {})
 
     def side_table(self, name: str) -> pd.DataFrame:
-        """Its rows, in the order they arrived."""
+        """A side table's rows, in the order they arrived."""
         parts = [table.to_pandas() for table in self.files.side_table(name)]
         return pd.concat(parts, ignore_index=True)
 
@@ -302,7 +304,7 @@ class Ledger:
         return Labels.concat([old, self.labels_after(self.header.format_1_batches, rows)])
 
     def labels_after(self, batch: int, rows: np.ndarray) -> Labels:
-        """Those that later batches brought for these rows, which are given as for `read`."""
+        """The labels that batches after this one hold for `rows`, given as for `read`."""
         return self._stored_labels(rows, slice(batch, None))
 
     def _stored_labels(self, rows: np.ndarray, batches: slice) -> Labels:

@@ -29,8 +29,8 @@ class Part(NamedTuple):
         return range(start - self.first, max(start, stop) - self.first)
 
 
-class Stored:
-    """The batches that were there when it was opened. It finds them again after a compaction."""
+class SegmentReader:
+    """Reads the batches that existed when it was opened, even after a compaction moves them."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -47,7 +47,7 @@ class Stored:
         self._segments = [*self._segments, Segment(staging / segments.name(own), own, own)]
 
     def relist(self) -> None:
-        """After this process has moved segments."""
+        """List the segments again, after this process has moved some."""
         self._segments = segments.listed(self._folder)
 
     @property
@@ -71,14 +71,14 @@ class Stored:
                 yield Part(segment.file(table), starts[segment.held.start - 1], rows)
 
     def transactions(self, columns: list[str], runs: list[range]) -> list[pa.Table]:
-        """Each batch gives those of the columns that it has."""
+        """Read these runs of rows. Each table has only those of the columns that its file has."""
 
         def read() -> Iterator[pa.Table]:
             for part in self.parts("transactions"):
                 for rows in filter(None, map(part.own, runs)):
                     yield read_rows(pq.ParquetFile(part.path), rows, columns)
 
-        return self._whole(read)
+        return self._retrying(read)
 
     def take(self, columns: list[str], numbers: np.ndarray) -> list[pa.Table]:
         """As `transactions`, for rows in ascending order. It holds one row group at a time."""
@@ -89,7 +89,7 @@ class Stored:
                 if low < high:
                     yield from _taken(part.path, columns, numbers[low:high] - part.first)
 
-        return self._whole(read)
+        return self._retrying(read)
 
     def about(
         self, table: str, batches: slice, column: str, wanted: Callable[[int, int], bool]
@@ -109,10 +109,10 @@ class Stored:
                         if shared := range(max(group.start, own.start), min(group.stop, own.stop)):
                             yield read_rows(file, shared)
 
-        return self._whole(read)
+        return self._retrying(read)
 
     def side_table(self, name: str) -> list[pa.Table]:
-        """Its rows, a segment's at a time."""
+        """A side table's rows, as one table for each segment."""
         batches = [n for n, receipt in self.receipts.items() if name in receipt.side_tables]
 
         def read() -> Iterator[pa.Table]:
@@ -120,12 +120,13 @@ class Stored:
                 if any(number in segment.used for number in batches):
                     yield segment.side_table(name, batches[-1]).drop_columns(segments.BATCH)
 
-        return self._whole(read)
+        return self._retrying(read)
 
     def _visible(self) -> list[Segment]:
         return [s for s in self._segments if s.used.start <= len(self.receipts)]
 
-    def _whole(self, read: Callable[[], Iterator[Result]]) -> list[Result]:
+    def _retrying(self, read: Callable[[], Iterator[Result]]) -> list[Result]:
+        """Run `read`, and run it again if a compaction removed a file meanwhile."""
         while True:
             before = self._segments
             try:

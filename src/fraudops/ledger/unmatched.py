@@ -24,6 +24,7 @@ def dated(labels: pd.DataFrame, roles: Roles) -> pd.DataFrame:
 
 
 def for_admission(labels: pd.DataFrame, roles: Roles) -> pd.DataFrame:
+    """Rename the columns of waiting labels to those that `admission.admit` expects."""
     return labels.rename(columns={"id": roles.id, "label": roles.label, "known_at": KNOWN_AT})
 
 

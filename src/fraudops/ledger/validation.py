@@ -40,7 +40,7 @@ class Measured(NamedTuple):
     rows: int
     judged: int  # the rows that it applies to
     broken: int | None  # of those, if the rule is about single rows
-    missing: bool  # whether the column is
+    missing: bool  # whether the table lacks the rule's column
 
 
 class Outcome(TypedDict):
@@ -75,7 +75,7 @@ def measure(
         path: expectations.yaml.
         skip: The columns whose rules are left out.
         entities: Columns such as the card's. A burst at one of them doesn't count in a median.
-        quick: Whether to spare the library the rules that the table plainly meets.
+        quick: Whether to skip Great Expectations for simple rules that the table clearly meets.
     """
     rules = _rules(path, skip)
     medians = {number: rule for number, rule in rules.items() if rule.type == MEDIAN}
@@ -88,8 +88,9 @@ def measure(
     met: list[Measured] = []
     results: dict[int, Any] = {}
     for rows, asked in groups:
-        for number in list(asked) if quick else []:
-            if counts := _plainly_met(rows, asked[number]):
+        for number in list(asked):
+            counts = _plainly_met(rows, asked[number]) if quick else None
+            if counts:
                 met.append(Measured(number, rules[number], True, len(table), *counts, False))
                 del asked[number]
         results |= _run(rows, asked, "BASIC")
@@ -108,7 +109,7 @@ def measure(
 
 
 def _plainly_met(table: pd.DataFrame, rule: Rule) -> tuple[int, int | None] | None:
-    """`Measured`'s `judged` and `broken`, if the rule holds beyond doubt."""
+    """The numbers of judged and of broken rows if the rule clearly holds, or else None."""
     if plain_rules.median_holds(table, rule):
         return 0, None
     if not (marks := plain_rules.marks(table, rule)):
@@ -119,7 +120,7 @@ def _plainly_met(table: pd.DataFrame, rule: Rule) -> tuple[int, int | None] | No
 
 
 def breaches(table: pd.DataFrame, path: Path, skip: Collection[str]) -> list[Breaches]:
-    """For the rules that can be told row by row."""
+    """The rows that break each rule in `path`, for the rules that apply to single rows."""
     table, rules = table.reset_index(drop=True), _rules(path, skip)
     by_row = {
         number: rule.model_copy(update={"type": BETWEEN}) if rule.type == MEDIAN else rule
@@ -166,7 +167,7 @@ def bursts(table: pd.DataFrame, entities: Sequence[str], block: np.ndarray) -> n
 
 
 def outcomes(measured: Iterable[Measured]) -> list[Outcome]:
-    """Each rule's outcome on a whole table, from those on its parts."""
+    """Combine what `measure` gave for a table's parts into one outcome for each rule."""
     rules = groupby(sorted(measured, key=attrgetter("number")), attrgetter("number"))
     return [_outcome(list(parts)) for _, parts in rules]
 
@@ -210,7 +211,7 @@ def _too_few(table: pd.DataFrame, rule: Rule) -> bool:
 
 
 def _has_no_median(rule: Rule, found: Any) -> bool:
-    """As when no row meets the rule's condition."""
+    """Whether a median rule had no value to judge, as when no row meets its condition."""
     return rule.type == MEDIAN and pd.isna(found.result.get("observed_value", 0))
 
 
@@ -277,7 +278,8 @@ def _outcome(parts: list[Measured]) -> Outcome:
     if parts[0].missing:
         found = "the column is missing"
     elif all(part.broken is not None for part in parts):
-        broken, judged = sum(p.broken or 0 for p in parts), sum(p.judged for p in parts)
+        broken = sum(part.broken or 0 for part in parts)
+        judged = sum(part.judged for part in parts)
         least = with_slack(rule.arguments.get("mostly", 1), judged)
         passed |= bool(0 < broken <= (1 - least) * judged)
         found = f"{broken:,} of {rows:,} rows break it"

@@ -49,7 +49,7 @@ class Created(NamedTuple):
 
 
 def create(layout: Layout, data: Source, options: dict[str, Any]) -> Created:
-    """The workspace appears only once the whole table has been read and understood.
+    """Create a workspace from a table. It appears only once the whole table has been read.
 
     `options` are the arguments of `fraudops.init`.
     """
@@ -58,10 +58,10 @@ def create(layout: Layout, data: Source, options: dict[str, Any]) -> Created:
     source = source_of(data, given.pop("query", None))
     form = FileOptions().overruled(**{name: given.get(name) for name in FileOptions._fields})
     pieces = Pieces.read(source, form)
-    draft, cards, queries = _understand(layout, source, pieces, form, given)
+    draft, cards, queries = _infer(layout, source, pieces, form, given)
     if draft.shuffled and not pieces.is_whole:  # no piece can be shuffled among the others
         pieces = Pieces.of_table(pieces.whole())
-        draft, cards, queries = _understand(layout, source, pieces, form, given)
+        draft, cards, queries = _infer(layout, source, pieces, form, given)
     changes = {
         "data": draft.roles.model_dump(mode="json"),
         "features": {"label_history": draft.label_history},
@@ -91,7 +91,7 @@ def create(layout: Layout, data: Source, options: dict[str, Any]) -> Created:
     return Created(summary.columns(draft), summary.gaps(draft), draft.notes, len(draft.unmatched))
 
 
-def _understand(
+def _infer(
     layout: Layout, source: Source, pieces: Pieces, form: FileOptions, options: dict[str, Any]
 ) -> tuple[Draft, Cards, list[Query]]:
     """The table's roles and types, its card numbers, and the query that goes on reading it."""
@@ -111,7 +111,10 @@ def _understand(
     raw = card_columns.hidden(cards, raw)
     if labels is not None:
         labels = card_columns.hidden_beside(cards, labels, raw, own_cards=False)
-    joins = {n: card_columns.hidden_beside(cards, t, raw, own_cards=True) for n, t in joins.items()}
+    joins = {
+        name: card_columns.hidden_beside(cards, table, raw, own_cards=True)
+        for name, table in joins.items()
+    }
     draft = roles.infer(raw, given, labels, joins, is_sample=not pieces.is_whole)
     return draft, card_columns.settle(cards, draft), queries
 
@@ -157,16 +160,15 @@ def _fill_ledger(scratch: Layout, pieces: Pieces, draft: Draft, cards: Cards) ->
             ledger = Ledger.start(scratch.ledger, header, batch(table, 0))
             continue
         if own.id:
-            refuse(
-                table[own.id], Ids(ledger, own).find(table[own.id]) >= 0, "repeats an earlier id"
-            )
+            repeated = Ids(ledger, own).find(table[own.id]) >= 0
+            refuse(table[own.id], repeated, "repeats an earlier id")
         ledger.append(batch(table, ledger.rows))
     if listed and len(draft.unmatched) == listed:
         raise InputError(f"No id in the file of labels is the {own.id} of a payment.")
 
 
 def _move_ledger(scratch: Layout, layout: Layout) -> None:
-    """With its index. The header goes last, and makes the ledger exist."""
+    """Move the ledger and its index into place. It exists once the header is written, last."""
     shutil.rmtree(layout.ledger, ignore_errors=True)
     layout.ledger.mkdir(parents=True)
     for segment in sorted(scratch.ledger.glob(Layout.BATCHES)):
@@ -224,7 +226,7 @@ def _require_room(layout: Layout) -> None:
 
 
 def copy_template(root: Path) -> None:
-    """From the wheel's copy of the repository's root or, in a checkout, from the root itself."""
+    """Copy the workspace files that `root` lacks, from the wheel or from a checkout."""
     package = Path(__file__).parents[1]
     template = package / "template" if (package / "template").is_dir() else package.parents[1]
     patterns = [*(f"{name}.in" for name in _FILES), *_FILES, *_FOLDERS]

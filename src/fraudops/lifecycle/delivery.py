@@ -2,9 +2,8 @@
 
 import logging
 from collections.abc import Iterable
-from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 import pandas as pd
@@ -42,20 +41,37 @@ _OF_A_DECISION = (
 )
 
 
+class Ingested(TypedDict):
+    """What one table added to the ledger."""
+
+    transactions: int
+    labels: int
+    reversed: int  # payments whose label changed
+    decisions: int
+    repeated: int  # rows that the ledger had already
+    unmatched: int  # labels that are kept aside until their payments come
+    side_table: str | None  # its name, if the table was one
+    side_rows: int
+    unknown_columns: list[str]
+    ledger_rows: int  # afterwards
+
+
 class Delivery:
-    """Only the workspace's writer may make one."""
+    """Ingests one table, after telling which kind it is. Only for the workspace's writer."""
 
     def __init__(
         self, layout: Layout, settings: Settings, source: Source, options: FileOptions
     ) -> None:
         self.layout, self.settings, self.roles = layout, settings, settings.data
         self.source, self._options = source, options
-        self.ledger, self.parts = Ledger(layout.ledger), ["transactions", "labels"]
-        self.needed, self.is_kept = needed_columns(layout, self.ledger, self.roles), False
+        self.ledger = Ledger(layout.ledger)
+        self.parts = ["transactions", "labels"]
+        self.needed = needed_columns(layout, self.ledger, self.roles)
+        self.is_kept = False
         if self.ledger.cards.columns:
             self.ledger.cards.require_key()
 
-    def accept(self, labels: bool = False, only_side_table: bool = False) -> dict[str, Any] | None:
+    def accept(self, labels: bool = False, only_side_table: bool = False) -> Ingested | None:
         """Take the table whole, or raise InputError and change nothing.
 
         Args:
@@ -84,7 +100,18 @@ class Delivery:
             cursor.advance(raw)
         if not side_table:
             added.labels += self._take_waiting_labels()
-        return {**asdict(added), "ledger_rows": self.ledger.rows}
+        return Ingested(
+            transactions=added.transactions,
+            labels=added.labels,
+            reversed=added.reversed,
+            decisions=added.decisions,
+            repeated=added.repeated,
+            unmatched=added.unmatched,
+            side_table=added.side_table,
+            side_rows=added.side_rows,
+            unknown_columns=added.unknown_columns,
+            ledger_rows=self.ledger.rows,
+        )
 
     def _lacking(self, raw: pd.DataFrame) -> list[str]:
         """The columns that it would need to hold payments."""
@@ -101,7 +128,8 @@ class Delivery:
         return None if any(schema.find_column(n, raw.columns) for n in of_payments) else name
 
     def _take_side_table(self, name: str, raw: pd.DataFrame) -> Added:
-        ledger, roles, self.parts = self.ledger, self.roles, ["side_tables"]
+        ledger, roles = self.ledger, self.roles
+        self.parts = ["side_tables"]
         time_kind = ledger.kinds(roles).get(roles.time or "", "date")
         sent = side_tables.typed(raw, roles.join[name], roles, time_kind)
         sent = side_tables.hidden(sent, name, roles.join[name], ledger.cards)
@@ -135,7 +163,8 @@ class Delivery:
         return (dated or named) and rows < self.ledger.rows / 2
 
     def _take_list(self, raw: pd.DataFrame) -> Added:
-        roles, self.parts = self.roles, ["labels"]
+        roles = self.roles
+        self.parts = ["labels"]
         if not roles.id:
             raise InputError("A list of labels needs the payments' id, and this ledger has none.")
         own = labelling.describe_file(raw, roles.id, roles.label, roles.label_time)
@@ -152,9 +181,8 @@ class Delivery:
         ledger, roles, made = self.ledger, self.roles, self.ledger.derivation(self.roles)
         unknown = [n for n in raw.columns if not schema.find_column(n, ledger.stored_kinds)]
         if len(unknown) < len(raw.columns):
-            self.parts = [
-                "transactions" if len(self.needed) - len(self._lacking(raw)) > 1 else "labels"
-            ]
+            present = len(self.needed) - len(self._lacking(raw))
+            self.parts = ["transactions" if present > 1 else "labels"]
         of_decisions = _decision_columns(raw, unknown)
 
         def typed(piece: pd.DataFrame) -> pd.DataFrame:
@@ -185,7 +213,7 @@ class Delivery:
             raise
 
     def _take_waiting_labels(self) -> int:
-        """Those that were kept aside, and whose payments have come since."""
+        """Ingest the unmatched labels whose payments have now arrived, and count them."""
         waiting = unmatched.load(self.layout)
         if waiting.empty:
             return 0
@@ -220,7 +248,10 @@ class Delivery:
         return traffic.forecast(policy, Pricing.of(self.settings, self.ledger).typical).exploration
 
     def set_aside(self, error: InputError) -> str:
-        """Keep the batch with the reason, and say where. `is_kept` then says if its rows are."""
+        """Copy the rejected batch to data/rejected/, and return a message for the user.
+
+        Afterwards, `is_kept` says whether its rows could be copied.
+        """
         folder = rejections.keep(
             self.layout, self.ledger, self.source, self._options, error, self.parts
         )

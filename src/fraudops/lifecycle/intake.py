@@ -12,7 +12,7 @@ from fraudops.config.settings import FileOptions
 from fraudops.errors import InputError
 from fraudops.ledger import draining, validation
 from fraudops.lifecycle import card_migration, retention
-from fraudops.lifecycle.delivery import Delivery
+from fraudops.lifecycle.delivery import Delivery, Ingested
 from fraudops.reading import card_files
 from fraudops.reading.cards import NoKey
 from fraudops.reading.files import UNFINISHED, Source, settled
@@ -20,15 +20,15 @@ from fraudops.reading.files import UNFINISHED, Source, settled
 log = logging.getLogger(__name__)
 
 
-def ingest(layout: Layout, source: Source, options: FileOptions, labels: bool) -> dict[str, Any]:
-    """Add one table to the ledger. Gives what `Delivery.accept` does."""
+def ingest(layout: Layout, source: Source, options: FileOptions, labels: bool) -> Ingested:
+    """Add one table to the ledger, and say what it added."""
     settings = layout.settings()
     with layout.writing():
         card_migration.migrate(layout)
         draining.drain(layout, settings.data)
         delivery = Delivery(layout, settings, source, options)
         try:
-            added = delivery.accept(labels) or {}
+            added = delivery.accept(labels)
         except (validation.BadRule, NoKey):
             raise
         except InputError as error:
@@ -37,6 +37,7 @@ def ingest(layout: Layout, source: Source, options: FileOptions, labels: bool) -
                 raise InputError(f"{error}\n{delivery.set_aside(error)}") from None
             raise
         retention.apply(layout, settings)
+    assert added is not None  # only `only_side_table` leaves a table for later
     return added
 
 

@@ -144,7 +144,7 @@ def _simulate(
             due = day % 7 == 0
             if strategy == "triggered":
                 result = verdict.check(observed(), registry)
-                observed().scores.remember()
+                observed().scores.save_cache()
                 record.verdicts.append(result["verdict"])
                 due = result["retrain"]["due"]
             if due:

@@ -6,7 +6,7 @@ from typing import Any, TypedDict
 from fraudops.config import git
 from fraudops.config.layout import Layout, read_json
 from fraudops.errors import InputError
-from fraudops.evaluation.results import SUMMARY, Summary, read_summary
+from fraudops.evaluation.results import SUMMARY, Check, Summary, read_summary
 from fraudops.registry import experiments
 from fraudops.registry.versions import Registry
 from fraudops.tracking import store
@@ -33,6 +33,10 @@ class Results(Summary, Status):
     report: str  # its path
     version: int | None  # that the detector is, if it was registered
     experiment: str | None  # that it was kept as, if it wasn't
+
+
+class Monitored(Check, Status):
+    """What `Workspace.monitor` returns: the check, and the status after any retraining."""
 
 
 def status(layout: Layout) -> Status:

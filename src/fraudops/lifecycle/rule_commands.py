@@ -17,7 +17,7 @@ from fraudops.ledger import draining
 from fraudops.ledger.store import Ledger
 from fraudops.monitoring import operating_points, rule_search
 from fraudops.monitoring.observed import Observed
-from fraudops.monitoring.rule_values import Trial
+from fraudops.monitoring.rule_values import RuleBacktest
 from fraudops.registry.versions import Registry, Version
 from fraudops.report import operating_points as chart
 
@@ -55,7 +55,7 @@ def check(layout: Layout) -> dict[str, Any]:
 def backtest(layout: Layout) -> dict[str, Any]:
     """Measure each rule on the rows that the champion wasn't trained on."""
     observed, champion, scores = _out_of_sample(layout)
-    trial = Trial(observed, champion, scores, observed.rulebook(champion).rules)
+    trial = RuleBacktest(observed, champion, scores, observed.rulebook(champion).rules)
     values = [asdict(trial.value(number)) for number in range(len(trial.rules))]
     return {"model_version": champion.version, **_describe(observed, trial.rows), "rules": values}
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from fraudops.config.layout import Layout, read_json, timestamp, write_json
 from fraudops.errors import InputError
+from fraudops.evaluation.results import Check
 from fraudops.registry.versions import Registry
 from fraudops.tracking import updates
 
@@ -14,7 +15,7 @@ log = logging.getLogger(__name__)
 _KEPT_CHECKS = 2000
 
 
-def monitor(layout: Layout) -> dict[str, Any]:
+def monitor(layout: Layout) -> Check:
     """Let the gate judge the challenger, then check whichever detector is live."""
     from fraudops.ledger import draining
     from fraudops.monitoring import gate, notifications, verdict
@@ -30,14 +31,19 @@ def monitor(layout: Layout) -> dict[str, Any]:
         draining.drain(layout, settings.data)
         observed = Observed.for_check(layout, settings)
         result = verdict.check(observed, gate.decide(layout, settings, observed))
-        observed.scores.remember()
+        observed.scores.save_cache()
 
         path = layout.monitor / "checks.json"
         record: Any = read_json(path) if path.exists() else {"told": "ok", "checks": []}
-        metrics = result["performance"]["metrics"]
-        check = {name: result[name] for name in ("verdict", "now", "model_version")}
-        check |= {"time": timestamp(), "clock": observed.now, "metrics": metrics}
-        earlier = [c for c in record["checks"] if not _repeats(c, check)][-_KEPT_CHECKS:]
+        check = {
+            "verdict": result["verdict"],
+            "now": result["now"],
+            "model_version": result["model_version"],
+            "time": timestamp(),
+            "clock": observed.now,
+            "metrics": result["performance"]["metrics"],
+        }
+        earlier = [old for old in record["checks"] if not _repeats(old, check)][-_KEPT_CHECKS:]
         record["checks"] = [*earlier, check]
         silence = notifications.silence(record, observed.scores.ledger.rows)
         result["feed"] = "stopped" if silence else "running"
@@ -46,7 +52,8 @@ def monitor(layout: Layout) -> dict[str, Any]:
         write_json(path, record)
 
         report = layout.monitor / "report.html"
-        spec = observed.scores.manifest(Registry.load(layout).require(result["model_version"])).spec
+        champion = Registry.load(layout).require(result["model_version"])
+        spec = observed.scores.manifest(champion).spec
         days = Days.of(spec) if settings.data.time else None
         monitoring.write(layout, result, days, observed.pricing.typical_review_cost)
         for signal in result["signals"]:
@@ -65,7 +72,11 @@ def _repeats(earlier: dict[str, Any], check: dict[str, Any]) -> bool:
 
 
 def promote(layout: Layout, force: bool) -> None:
-    """A person may promote on less evidence than the gate needs, but not unawares against it."""
+    """Make the challenger the champion.
+
+    A person may promote on less evidence than the gate needs. A challenger that was judged worse
+    is promoted only with `force`.
+    """
     settings, meant = layout.settings(), Registry.load(layout).challenger
     follow_mlflow(layout)
     registry = Registry.load(layout)

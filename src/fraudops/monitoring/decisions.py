@@ -29,7 +29,7 @@ class Decided:
 
 
 def lately(observed: Observed, rules: Iterable[str]) -> Decided | None:
-    """In the newest seven days, if any decision of those is on record."""
+    """Count the last seven days' decisions, if any. `rules` holds the rules' names."""
     history = observed.history
     recorded = history.decisions["decision"] != UNKNOWN
     rows = np.flatnonzero(recorded & (history.time > observed.now - _WINDOW))
@@ -38,9 +38,8 @@ def lately(observed: Observed, rules: Iterable[str]) -> Decided | None:
     decision, cause = history.decisions["decision"][rows], history.decisions["cause"][rows]
     weight = history.column(observed.roles.weight, rows, 1.0)
     names = {rule_code(name): name for name in rules}
-    ruled = (
-        pd.Series(weight).groupby(history.decisions["rule"][rows]).sum().drop(0, errors="ignore")
-    )
+    by_code = pd.Series(weight).groupby(history.decisions["rule"][rows]).sum()
+    ruled = by_code.drop(0, errors="ignore")  # 0 means that no rule decided
     ruled = ruled.groupby(lambda code: names.get(code, "rules since removed")).sum()
     start, end = history.time[rows[[0, -1]]].tolist()
     return Decided(

@@ -11,7 +11,7 @@ from fraudops.decisions import costs
 from fraudops.ledger.decided import APPROVE
 from fraudops.monitoring.observed import Observed
 from fraudops.monitoring.scope import ORDINARY_DAYS
-from fraudops.monitoring.shares import Tally, movement
+from fraudops.monitoring.shares import DailyCounts, movement
 from fraudops.reading.cells import folded
 from fraudops.registry.versions import Version
 
@@ -47,14 +47,15 @@ class Signal:
 class Calendar:
     """Days counted back from `end`, so that none is partial: the champion's last, and the newest.
 
-    Rows without a time make one newest day, and the champion's are dealt into ordinary ones.
+    Rows without a time make one newest day, and the champion's are spread over ordinary ones.
     """
 
     def __init__(self, observed: Observed, champion: Version, end: int) -> None:
         self.observed, self.timed, self.end = observed, bool(observed.roles.time), end
         clock, through = observed.clock, champion.trained_through
         if self.timed:
-            age, first_ordinary = (end - clock) // DAY, -(-(end - through) // DAY)
+            age = (end - clock) // DAY
+            first_ordinary = -(-(end - through) // DAY)  # rounded up
         else:
             age = np.where(clock > through, 0, 1 + pd.util.hash_array(clock).view(int) % 20)
             first_ordinary = 1
@@ -81,7 +82,16 @@ class Calendar:
         least: float,
         alpha: float = 0.001,
     ) -> list[Signal]:
-        """A signal for each group of traits. They share a day's `alpha` of false alarms."""
+        """Test each group of traits for drift, and return a signal for each group.
+
+        Args:
+            rows: Positions in the history.
+            traits: By group and by trait's name, a value from 0 to 1 for each of those rows.
+            spans: The lengths of the windows to test, in days.
+            odds: The least change in the odds that matters, as a factor.
+            least: The least change in the share that matters.
+            alpha: The chance of a false alarm in a day, shared by all the traits and spans.
+        """
         day, usual = self.day[rows], self.is_ordinary(rows)
         if usual.all() or not usual.any():
             return []
@@ -90,7 +100,7 @@ class Calendar:
         weight = self.observed.history.column(self.observed.roles.weight, rows, 1.0)
         signals = []
         for name, group in traits.items():
-            tally = Tally.of(day, list(group.values()), weight, self.ordinary)
+            tally = DailyCounts.of(day, list(group.values()), weight, self.ordinary)
             moves = [movement(tally, span, alpha, odds, least) for span in spans]
             excess = np.array([move.excess for move in moves])
             span, trait = np.unravel_index(excess[:, -1].argmax(), excess[:, -1].shape)
@@ -110,7 +120,7 @@ class Calendar:
 
 
 def columns(calendar: Calendar, champion: Version) -> list[Signal]:
-    """The raw columns that the champion reads. Its history features follow from them."""
+    """Drift in the raw columns that the champion reads. Its features follow from those."""
     observed, rows = calendar.observed, calendar.rows
     spec = observed.scores.manifest(champion).spec
     rows = rows[:: len(rows) // _MOST_ROWS + 1]
@@ -146,10 +156,11 @@ def _values(column: pd.Series, usual: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def scores(calendar: Calendar, champion: Version) -> list[Signal]:
-    """The champion's scores on its own training rows flatter it, so its test's are the usual.
+    """Drift in the champion's mean probability and alert rate.
 
-    Those came from an earlier fit. They are brought to the champion's own level, which shows in the
-    rows that were too young to train it on.
+    Its scores on its own training rows are too good, so the reference is its test scores. Those
+    came from an earlier fit, and are rescaled to the champion's level, as measured on the rows that
+    were too young to train it on.
     """
     observed, rows, time = calendar.observed, calendar.rows, calendar.observed.history.time
     tested = observed.held_out(champion, "test")["probability"]
@@ -157,7 +168,8 @@ def scores(calendar: Calendar, champion: Version) -> list[Signal]:
     young = np.flatnonzero(
         (observed.clock > champion.trained_through) & (time < champion.trained_at)
     )
-    young, new = young[:: len(young) // _MOST_YOUNG + 1], rows[~calendar.is_ordinary(rows)]
+    young = young[:: len(young) // _MOST_YOUNG + 1]
+    new = rows[~calendar.is_ordinary(rows)]
     own = observed.scores.probability(champion, np.append(new, young))
     rows, probability = np.concatenate([tested.index, new, young]), np.append(tested, own)
     amount = observed.history.column(observed.roles.amount, rows, np.nan)
@@ -174,8 +186,9 @@ def scores(calendar: Calendar, champion: Version) -> list[Signal]:
 
 
 def fraud_rate(observed: Observed, champion: Version, label: np.ndarray) -> list[Signal]:
-    """`label` is -1 for the rows that can't be judged."""
-    if not len(unseen := observed.unseen(champion, label=label)):
+    """Drift in the fraud rate. `label` is -1 for the rows that can't be judged."""
+    unseen = observed.unseen(champion, label=label)
+    if not len(unseen):
         return []
     calendar = Calendar(observed, champion, int(observed.history.time[unseen[-1]]))
     rows = calendar.rows[label[calendar.rows] >= 0]
@@ -189,6 +202,7 @@ def fraud_rate(observed: Observed, champion: Version, label: np.ndarray) -> list
         struck, continues = order[place], np.zeros(len(rows), bool)
         same = (np.diff(codes[struck]) == 0) & (codes[struck[1:]] >= 0)
         continues[struck[1:]] = same & (np.diff(place) <= _RUN_GAP)
-        traits["the rate of new runs of fraud"] = new = new & ~continues
+        new = new & ~continues
+        traits["the rate of new runs of fraud"] = new
     # One week differs little from the day before's, so there are fewer looks than days.
     return calendar.signals(rows, {"labels": traits}, (7,), odds=1.5, least=1e-5, alpha=0.003)

@@ -66,7 +66,7 @@ def due(layout: Layout, settings: Settings, registry: Registry) -> bool:
 def judge_challenger(
     layout: Layout, settings: Settings, registry: Registry, observed: Observed | None = None
 ) -> Judgement:
-    """Against the champion, on the ledger as it is or as it has been `observed`."""
+    """Judge the challenger against the champion. Without `observed`, it reads the ledger."""
     champion, challenger = registry.require("champion"), registry.require("challenger")
     return judge(observed or Observed.for_check(layout, settings), champion, challenger)
 
@@ -139,7 +139,13 @@ def judge(observed: Observed, champion: Version, challenger: Version) -> Judgeme
 def compare(
     old: intervals.Samples, new: intervals.Samples
 ) -> tuple[str, dict[str, dict[str, float]]]:
-    """Better means clearly ahead on one metric, and not a standard error behind on the other."""
+    """Compare the champion's bootstrap samples (`old`) with the challenger's (`new`).
+
+    Better means clearly ahead on one metric, and not a standard error behind on the other.
+
+    Returns:
+        The outcome, and for each metric both values, the gain and its standard error.
+    """
     gains = {
         name: {
             "champion": float(old[name][0]),
@@ -152,7 +158,9 @@ def compare(
     z = np.array([gain["gain"] / max(gain["error"], 1e-9) for gain in gains.values()])
     if z.max() > SURE and z.min() > -1:
         return "better", gains
-    return "worse" if z.min() < -SURE else "not_enough_evidence", gains
+    if z.min() < -SURE:
+        return "worse", gains
+    return "not_enough_evidence", gains
 
 
 def _shared_validation(

@@ -7,6 +7,8 @@ import urllib.request
 from itertools import pairwise
 from typing import Any
 
+from fraudops.evaluation.results import Check
+
 log = logging.getLogger(__name__)
 _HOUR = 3600
 _ARRIVALS, _FEWEST_ARRIVALS = 200, 8  # that tell the feed's rhythm; hourly ones span a weekend
@@ -22,13 +24,14 @@ def silence(record: dict[str, Any], rows: int) -> list[str]:
         record |= {"rows": rows, "arrivals": arrivals[-_ARRIVALS:]}
     waits = [later - earlier for earlier, later in pairwise(record["arrivals"])]
     usual = max(_HOUR, *waits) if len(waits) >= _FEWEST_ARRIVALS else max([24 * _HOUR, *waits])
-    if (still := time.time() - record["arrivals"][-1]) <= 2 * usual:
+    still = time.time() - record["arrivals"][-1]
+    if still <= 2 * usual:
         return []
     return [f"No transaction has come for {still / _HOUR:,.0f} hours. Has the feed stopped?"]
 
 
 def tell_changes(
-    webhook: str | None, workspace: str, result: dict[str, Any], record: dict[str, Any]
+    webhook: str | None, workspace: str, result: Check, record: dict[str, Any]
 ) -> None:
     """Post a check's `result` if it differs from what the `record` says was last told.
 
@@ -44,8 +47,15 @@ def tell_changes(
     lines = [f"fraudops, {workspace}: {headline}"]
     lines += [finding["message"] for finding in result["evidence"]]
     lines += result["notes"]
-    body = {name: result[name] for name in ("verdict", "feed", "evidence", "now", "model_version")}
-    body |= {"previous": previous, "text": "\n".join(lines)}
+    body = {
+        "verdict": result["verdict"],
+        "feed": result["feed"],
+        "evidence": result["evidence"],
+        "now": result["now"],
+        "model_version": result["model_version"],
+        "previous": previous,
+        "text": "\n".join(lines),
+    }
     if not webhook or _post(webhook, body):
         record |= {"told": result["verdict"], "told_feed": result["feed"]}
 

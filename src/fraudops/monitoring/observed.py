@@ -45,7 +45,7 @@ class Scores:
 
     Args:
         layout: The workspace.
-        settings: Its own.
+        settings: The workspace's settings.
         judged: If given, only what it takes to judge these detectors is read. The rows that are
             read only as the history of others are marked `unfit`.
     """
@@ -94,15 +94,17 @@ class Scores:
         return ScoreCache(self._layout, self._roles, self.ledger, self.history)
 
     def probability(self, version: Version, rows: np.ndarray) -> np.ndarray:
+        """That detector's fraud probability for these positions in the history."""
         with self._lock:
             return self._probability(version, rows)
 
     def _probability(self, version: Version, rows: np.ndarray) -> np.ndarray:
         time = self.history.time
         if version not in self._known:
-            self._known[version] = self._cache.recall(version, self._horizon(version))
+            self._known[version] = self._cache.load(version, self._horizon(version))
         known = self._known[version]
-        if len(missing := rows[np.isnan(known[rows])]):
+        missing = rows[np.isnan(known[rows])]
+        if len(missing):
             # Most of the cost is the pass over the history, so the days to come are scored too.
             ahead = np.arange(missing.max(), np.searchsorted(time, time[missing.max()] + _AHEAD))
             ahead = ahead[np.isnan(known[ahead]) & ~self.history.unfit[ahead]]
@@ -117,18 +119,18 @@ class Scores:
         return scope.horizon(self.manifest(version).spec)
 
     def features(self, version: Version, spec: FeatureSpec, rows: np.ndarray) -> matrix.Features:
-        """By that detector's spec, or by one of its rules'."""
+        """Compute features for these rows. `spec` is the detector's, or one of its rules'."""
         history = self.history_for(version)
         return matrix.build(spec, history.table.iloc[rows], history, rows)
 
-    def remember(self) -> None:
-        """Keep them for the next check. Only the workspace's writer may call this."""
+    def save_cache(self) -> None:
+        """Save the scores for the next check. Only the workspace's writer may call this."""
         for version, known in self._known.items():
-            self._cache.keep(version, self._horizon(version), known)
+            self._cache.save(version, self._horizon(version), known)
 
 
 class Observed:
-    """Rows are named by their positions in the history."""
+    """The ledger as it is known now. Rows are identified by their positions in `history`."""
 
     def __init__(self, layout: Layout, settings: Settings, scores: Scores | None = None) -> None:
         self.layout, self.settings, self.roles = layout, settings, settings.data
@@ -140,7 +142,7 @@ class Observed:
 
     @classmethod
     def for_check(cls, layout: Layout, settings: Settings) -> Self:
-        """With only the rows that it takes to judge the champion and the challenger."""
+        """Read only the rows that are needed to judge the champion and the challenger."""
         live = [version for version in Registry.load(layout).aliases.values() if version]
         return cls(layout, settings, Scores(layout, settings, live))
 
@@ -164,7 +166,8 @@ class Observed:
         """The rules and costs on these rows, with each list as it stood at their times."""
         columns = self.scores.ledger.fetch(self.roles, rulebook.columns, self.history.arrival[rows])
         features = (
-            (w, self.scores.features(version, w.spec, rows).numbers) for w in rulebook.features
+            (wanted, self.scores.features(version, wanted.spec, rows).numbers)
+            for wanted in rulebook.features
         )
         marked = rule_inputs.marked(columns.reset_index(drop=True), rulebook.columns)
         facts, time = rule_inputs.facts(marked, features), self.history.time[rows]
@@ -172,7 +175,7 @@ class Observed:
         return rulebook.on_table(facts, probability, time, np.full(len(rows), not self.roles.time))
 
     def terms(self, version: Version, rows: np.ndarray, probability: np.ndarray) -> Terms:
-        """By the workspace's live rules. While rules.yaml is faulty, by its costs alone."""
+        """These rows' costs and live rulings. While rules.yaml is faulty, the costs alone."""
         return self.applied(self._live_rulebook(version), version, rows, probability).terms
 
     def _with_live_rules(self, version: Version) -> Rulebook:
@@ -218,11 +221,11 @@ class Observed:
         by_day: bool = False,
         with_declined: bool = False,
     ) -> Cases:
-        """These rows, to be judged by.
+        """The labels, weights, amounts and times of these rows, as the metrics take them.
 
         Args:
             rows: Their positions.
-            label: Theirs, if not the usable ones.
+            label: Their labels. By default, the eligible ones.
             by_day: Whether each day of a compromised merchant is resampled on its own.
             with_declined: Whether the declined rows are among them, so that none stands for those.
         """

@@ -30,6 +30,7 @@ class Point:
 
 
 def points(observed: Observed, champion: Version, scores: pd.Series) -> list[Point]:
+    """Simulate a grid of alert budgets and decline limits. `scores` is indexed by history row."""
     rows, probability = scores.index.to_numpy(), scores.to_numpy()
     cases, terms = observed.cases(rows), observed.terms(champion, rows, probability)
     traffic, present = observed.scores.manifest(champion).traffic, observed.settings.policy
@@ -39,13 +40,12 @@ def points(observed: Observed, champion: Version, scores: pd.Series) -> list[Poi
     def point(budget: int | None, limit: float | None) -> Point:
         chosen = present.model_copy(update={"alert_budget": budget, "decline_limit": limit})
         decision = policy.simulated(cases, probability, chosen, traffic, terms)
+        saved = cases.weight @ terms.prices.savings(decision, cases.label, cases.amount)
         return Point(
             alert_budget=budget,
             decline_limit=limit,
             current=chosen == present,
-            saved_a_day=cases.weight
-            @ terms.prices.savings(decision, cases.label, cases.amount)
-            / days,
+            saved_a_day=saved / days,
             recall=fraud @ (decision != APPROVE) / max(fraud.sum(), 1e-9),
             reviews_a_day=cases.weight @ (decision == REVIEW) / days,
             declines_a_day=cases.weight @ (decision == DECLINE) / days,

@@ -74,9 +74,13 @@ def comparable_labels(observed: Observed, champion: Version, since: int) -> np.n
 
 
 def assess(observed: Observed, champion: Version, label: np.ndarray, suspect: bool) -> Performance:
-    """On the newest mature week that it wasn't trained on, or as much more as has enough frauds.
+    """Measure the champion on the newest mature week, or longer if that has too few frauds.
 
-    If it is `suspect`, because the fraud rate has moved, this is no longer one look among many.
+    Args:
+        observed: The ledger.
+        champion: The detector to measure. Rows that it was trained on are left out.
+        label: What `comparable_labels` gave.
+        suspect: Whether the fraud rate has drifted. Less evidence then counts as a fall.
     """
     settings, time = observed.settings, observed.history.time
     unseen = observed.unseen(champion, label=label)
@@ -89,7 +93,8 @@ def assess(observed: Observed, champion: Version, label: np.ndarray, suspect: bo
     test = _test(observed, champion, label)
     if len(np.unique(test.cases.label)) == 2:  # or retention has dropped its rows
         references["test"] = test
-    if len(first := _first_days(unseen[unseen < rows[0]], label, time, fewest)):
+    first = _first_days(unseen[unseen < rows[0]], label, time, fewest)
+    if len(first):
         references["first live days"] = _live(observed, champion, first, label)
     if not references:
         return Performance(len(unseen), len(frauds))
@@ -105,9 +110,8 @@ def assess(observed: Observed, champion: Version, label: np.ndarray, suspect: bo
     now, falls, earlier = measured(*new), {}, {}
     for name, (old, probability, terms) in references.items():
         # Precision falls with the fraud rate, which is no decay. So the old are weighed to today's.
-        tilt = np.bincount(new.cases.label, new.cases.weight, 2) / np.bincount(
-            old.label, old.weight, 2
-        )
+        class_weights_now = np.bincount(new.cases.label, new.cases.weight, 2)
+        tilt = class_weights_now / np.bincount(old.label, old.weight, 2)
         earlier[name] = measured(
             replace(old, weight=old.weight * tilt[old.label]), probability, terms
         )
@@ -116,7 +120,8 @@ def assess(observed: Observed, champion: Version, label: np.ndarray, suspect: bo
     reference = max(references, key=lambda name: (len(falls[name]) > 0, earlier[name]["ap"][0]))
 
     recorded = observed.history.decisions[rows]
-    if (known := recorded["decision"] != UNKNOWN).any():
+    known = recorded["decision"] != UNKNOWN
+    if known.any():
         simulated = policy.simulated(
             new.cases, new.probability, settings.policy, traffic, new.terms
         )

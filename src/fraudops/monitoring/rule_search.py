@@ -13,7 +13,7 @@ from fraudops.decisions.rules import Rule
 from fraudops.expressions import quoted
 from fraudops.ledger.decided import APPROVE, DECLINE, REVIEW
 from fraudops.monitoring.observed import Observed
-from fraudops.monitoring.rule_values import RECENT, RuleValue, Trial
+from fraudops.monitoring.rule_values import RECENT, RuleBacktest, RuleValue
 from fraudops.registry.versions import Version
 
 MOST_RULES = 3
@@ -43,12 +43,13 @@ class Search:
 
 
 def search(observed: Observed, champion: Version) -> Search:
+    """Suggest up to `MOST_RULES` rules that gain beyond chance on days they weren't found on."""
     scores, time = observed.out_of_sample(champion), observed.clock
     scores = scores.iloc[np.argsort(time[scores.index], kind="stable")]
     if observed.roles.time:
         scores = scores[time[scores.index] > time[scores.index].max(initial=0) - RECENT]
     rules = observed.rulebook(champion).rules
-    whole = Trial(observed, champion, scores, rules)
+    whole = RuleBacktest(observed, champion, scores, rules)
     missed = np.flatnonzero((whole.decision == APPROVE) & (whole.cases.label == 1))
     if len(missed) < 4 * _FEWEST_CARDS:
         return Search([], len(missed), whole.rows[:0], whole.rows[:0])
@@ -60,10 +61,10 @@ def search(observed: Observed, champion: Version) -> Search:
     for _ in range(MOST_RULES):
         standing = [*rules, *(suggestion.rule for suggestion in found)]
         name = _free_name(standing)
-        candidate = _best(Trial(observed, champion, earlier, standing), conditions, name)
+        candidate = _best(RuleBacktest(observed, champion, earlier, standing), conditions, name)
         if not candidate:
             break
-        proof = Trial(observed, champion, later, [*standing, candidate]).value(len(standing))
+        proof = RuleBacktest(observed, champion, later, [*standing, candidate]).value(len(standing))
         if proof.gain["low"] <= 0 or proof.frauds_stopped["value"] < _FEWEST_CARDS:
             break
         found.append(Suggestion(candidate, proof))
@@ -85,9 +86,9 @@ def _facts(observed: Observed, champion: Version, scores: pd.Series) -> pd.DataF
     history = {n: numbers[:, place] for place, n in enumerate(names) if n in lasting}
     table = observed.history.table
     own = [
-        n
-        for n in (*spec.categories, *spec.numbers)
-        if n in table and n not in observed.roles.entities
+        name
+        for name in (*spec.categories, *spec.numbers)
+        if name in table and name not in observed.roles.entities
     ]
     columns = {name: table[name].array[rows] for name in own}
     return pd.DataFrame(columns | {PROBABILITY: scores.to_numpy()} | history)
@@ -115,7 +116,7 @@ def _conditions(facts: pd.DataFrame) -> _Conditions:
     return _Conditions(list(found), np.array(list(found.values())))
 
 
-def _best(trial: Trial, conditions: _Conditions, name: str) -> Rule | None:
+def _best(trial: RuleBacktest, conditions: _Conditions, name: str) -> Rule | None:
     """The rule with the best sure gain, over any of the lookbacks."""
     cases, prices = trial.cases, trial.terms.prices
     now = prices.savings(trial.decision, cases.label, cases.amount)
@@ -172,4 +173,5 @@ def _sure_gain(rows: np.ndarray, gain: np.ndarray, card: np.ndarray) -> float:
 
 def _free_name(rules: list[Rule]) -> str:
     taken = {rule.name for rule in rules}
-    return next(name for n in range(1, len(taken) + 2) if (name := f"suggested_{n}") not in taken)
+    names = (f"suggested_{number}" for number in range(1, len(taken) + 2))
+    return next(name for name in names if name not in taken)

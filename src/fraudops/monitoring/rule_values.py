@@ -46,13 +46,13 @@ class RuleValue:
     verdict: Verdict
 
 
-class Trial:
+class RuleBacktest:
     """Some rules, tried on labelled rows that the champion wasn't trained on.
 
     Args:
         observed: The ledger.
         champion: The detector that the rules stand beside.
-        probability: Its own, by each row's position in the history.
+        probability: The champion's, by each row's position in the history.
         rules: In their order of precedence.
     """
 
@@ -69,7 +69,7 @@ class Trial:
         self.decision = self._decided(self.rules)
 
     def value(self, number: int) -> RuleValue:
-        """Of the rule at this place, from deciding every row with it and without it."""
+        """Value the rule at this index, by deciding every row with it and without it."""
         rule, cases = self.rules[number], self.cases
         switched = list(self.rules)
         switched[number] = rule.model_copy(update={"shadow": not rule.shadow})
@@ -110,7 +110,7 @@ class Trial:
         }
 
     def _hidden_times(self, rule: Rule) -> np.ndarray:
-        """Of its mature declines that no explored review stands for."""
+        """The times of the rule's mature declines that no explored review stands for."""
         history, eligible = self._observed.history, self._observed.eligible
         own = history.declined & (history.decisions["rule"] == rule_code(rule.name))
         hidden = own & eligible.fair & (eligible.label < 0) & (history.decisions["chance"] == 0)
@@ -123,14 +123,15 @@ def watch(observed: Observed, champion: Version) -> tuple[list[str], list[str]]:
         rules = observed.rulebook(champion).rules
     except InputError as error:
         return [], [f"The money is counted without rules, as they are faulty. {error}"]
-    names, live = (
-        [rule.name for rule in rules],
-        [n for n, rule in enumerate(rules) if not rule.shadow],
-    )
-    if not live or not len(scores := observed.out_of_sample(champion)):
+    names = [rule.name for rule in rules]
+    live = [number for number, rule in enumerate(rules) if not rule.shadow]
+    if not live:
+        return names, []
+    scores = observed.out_of_sample(champion)
+    if not len(scores):
         return names, []
     time = observed.history.time[scores.index]
-    trial = Trial(observed, champion, scores[time > time.max() - RECENT], rules)
+    trial = RuleBacktest(observed, champion, scores[time > time.max() - RECENT], rules)
     return names, [
         f"The rule {value.name} no longer pays: on the newest mature weeks it lost "
         f"{-value.gain['value']:,.0f}. See `fraudops rules backtest`."
@@ -144,4 +145,6 @@ def _verdict(gain: Estimate, changed: int, hidden: int) -> Verdict:
         return "hidden"
     if not changed:
         return "idle"
-    return "pays" if gain["low"] > 0 else "loses" if gain["high"] < 0 else "unclear"
+    if gain["low"] > 0:
+        return "pays"
+    return "loses" if gain["high"] < 0 else "unclear"

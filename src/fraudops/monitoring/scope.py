@@ -49,24 +49,26 @@ class Scope:
     ) -> Self:
         """What the monitor and the gate need to judge these detectors, if payments have times."""
         roles, versions, times = settings.data, list(versions), Times(ledger, settings.data)
-        now, frauds = clock.fixed(roles) or clock.present(times.newest), settings.monitor.min_frauds
-        mature = _holding(3 * frauds, ledger, times, roles, now - roles.delay, -_NEWEST_DAYS)
+        now = clock.fixed(roles) or clock.present(times.newest)
+        frauds = settings.monitor.min_frauds
+        mature = _far_end(3 * frauds, ledger, times, roles, now - roles.delay, -_NEWEST_DAYS)
         stretches = [(mature, now)]
         one_snapshot = len(versions) > len({version.data_hash for version in versions})
         for version in versions:
             through = version.trained_through
             held = [held_out(layout, version, "test").index[-MOST_TESTED:]]
-            held += [held_out(layout, version, "validation").index] if one_snapshot else []
+            if one_snapshot:
+                held.append(held_out(layout, version, "validation").index)
             start = _earliest(ledger, roles, np.concatenate(held))
             start = min(start, through - (ORDINARY_DAYS + 1) * DAY)
-            end = _holding(2 * frauds, ledger, times, roles, through, _FIRST_DAYS)
+            end = _far_end(2 * frauds, ledger, times, roles, through, _FIRST_DAYS)
             stretches.append((start, max(end, version.trained_at)))
         specs = (spec for version in versions for spec in _specs(layout, settings, ledger, version))
         return cls(tuple(stretches), max(map(horizon, specs)))
 
     @property
     def start(self) -> int:
-        """Of all that is read."""
+        """The earliest moment that is read, history included."""
         return min(start for start, _ in self.stretches) - self.horizon
 
     def rows(self, ledger: Ledger, roles: Roles) -> np.ndarray:
@@ -121,7 +123,7 @@ def _earliest(ledger: Ledger, roles: Roles, rows: np.ndarray) -> int:
     return int(event_times(table, roles).min(initial=FOREVER))
 
 
-def _holding(frauds: int, ledger: Ledger, times: Times, roles: Roles, edge: int, span: int) -> int:
+def _far_end(frauds: int, ledger: Ledger, times: Times, roles: Roles, edge: int, span: int) -> int:
     """The far end of a stretch from `edge` that holds this many frauds, as far as there are any.
 
     It is at least `span` long, and goes back in time if that is negative.

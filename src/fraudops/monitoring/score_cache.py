@@ -46,8 +46,8 @@ class ScoreCache:
         first, stop = known_at.searchsorted(time - horizon), known_at.searchsorted(time)
         return paid + self._labels[stop] - self._labels[first]
 
-    def recall(self, version: Version, horizon: int) -> np.ndarray:
-        """For each row of the history; NaN where it isn't known. `horizon` is its features'."""
+    def load(self, version: Version, horizon: int) -> np.ndarray:
+        """Each history row's cached probability, or NaN. `horizon` is the features' lookback."""
         known, path = np.full(len(self._time), np.nan), self._folder / f"{version.digest}.npz"
         with suppress(FileNotFoundError, EOFError, ValueError, KeyError, zipfile.BadZipFile):
             with np.load(path) as kept:
@@ -58,8 +58,8 @@ class ScoreCache:
             known[rows[valid]] = probability[places[valid]]
         return known
 
-    def keep(self, version: Version, horizon: int, known: np.ndarray) -> None:
-        """In place of what was kept for it. Detectors that are out of use are forgotten."""
+    def save(self, version: Version, horizon: int, known: np.ndarray) -> None:
+        """Replace this version's cache, and delete those of versions no longer in use."""
         rows = np.flatnonzero(~np.isnan(known))
         stamps = self._stamps(rows, horizon)
         self._folder.mkdir(parents=True, exist_ok=True)

@@ -10,7 +10,7 @@ _PRIOR = 4  # degrees of freedom granted to sampling noise, so that a short reco
 
 
 @dataclass(frozen=True)
-class Tally:
+class DailyCounts:
     """Day by day, oldest first. Rows may be weighted; `count` is how many there really are."""
 
     hits: np.ndarray  # [day, trait]
@@ -21,7 +21,7 @@ class Tally:
     @classmethod
     def of(
         cls, day: np.ndarray, traits: list[np.ndarray], weight: np.ndarray, ordinary: np.ndarray
-    ) -> "Tally":
+    ) -> "DailyCounts":
         """Neighbouring rows mostly share their day, so each stretch of them is summed first."""
         starts = np.flatnonzero(np.diff(day, prepend=-1))
 
@@ -42,23 +42,29 @@ class Movement:
     excess: np.ndarray  # how far it is from the usual, where 1 is the alarm's threshold
 
 
-def movement(tally: Tally, span: int, alpha: float, odds: float, least: float) -> Movement:
-    """Over windows of `span` days, with a chance `alpha` of a false alarm for each trait.
+def movement(tally: DailyCounts, span: int, alpha: float, odds: float, least: float) -> Movement:
+    """Compare each trait's share with its usual share, in the window that ends on each day.
 
-    A move must also matter: by this factor in the odds, and by at least this share of the rows.
+    Args:
+        tally: The daily counts.
+        span: The window's length, in days.
+        alpha: The chance of a false alarm for each trait.
+        odds: The least change in the odds that matters, as a factor.
+        least: The least change in the share that matters.
     """
     count, ordinary = tally.count[:, None], tally.ordinary
     share = tally.hits / np.maximum(tally.weight, 1e-300)[:, None]
     weekday = np.arange(len(ordinary)) % 7
     by_weekday = np.bincount(weekday[ordinary], minlength=7)
     rhythmic = ordinary.sum() >= _FEWEST_FOR_RHYTHM and by_weekday.min() >= 2
-    phase = weekday if rhythmic else 0 * weekday
+    phase = weekday if rhythmic else np.zeros_like(weekday)
     alike = (phase[:, None] == phase) * ordinary * tally.count
     usual = alike @ share / alike.sum(axis=1, keepdims=True)
 
     def spread(days: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, float]:
         """Windows' shares, usual shares and departures; the ordinary departures' size; its df."""
-        lag = np.subtract.outer(*[np.arange(len(ordinary))] * 2)
+        day = np.arange(len(ordinary))
+        lag = np.subtract.outer(day, day)
         window = (lag >= 0) & (lag < days)
         rows = np.maximum(window @ count, 1)
         seen, expected = window @ (share * count) / rows, window @ (usual * count) / rows
@@ -74,7 +80,8 @@ def movement(tally: Tally, span: int, alpha: float, odds: float, least: float) -
         return seen, expected, departure / np.sqrt(borrowed), variance, freedom
 
     seen, expected, departure, variance, freedom = spread(span)
-    variance = np.maximum.reduce([variance, spread(1)[3], np.ones(len(variance))])
+    _, _, _, daily_variance, _ = spread(1)
+    variance = np.maximum.reduce([variance, daily_variance, np.ones(len(variance))])
     # Overlapping windows tell half as much again as separate ones would.
     limit = stdtrit(freedom * (1.5 if span > 1 else 1) + _PRIOR, 1 - alpha / 2) * np.sqrt(variance)
     change = np.abs(_log_odds(seen) - _log_odds(expected)) / np.log(odds)

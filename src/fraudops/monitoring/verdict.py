@@ -3,11 +3,10 @@
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby
-from typing import Any
 
 from fraudops.config.environment import blas
 from fraudops.config.settings import DAY, duration
-from fraudops.evaluation.results import WATCHED
+from fraudops.evaluation.results import WATCHED, Check
 from fraudops.ledger import rejections
 from fraudops.monitoring import decisions, drift, performance, rule_values
 from fraudops.monitoring.observed import Observed
@@ -19,13 +18,8 @@ _SLIPPED = 0.75  # of a figure's tested value: worth a note, though it is no fin
 _LONGEST_WAIT = 8  # cooldowns
 
 
-def check(observed: Observed, registry: Registry) -> dict[str, Any]:
-    """Judge the champion.
-
-    Returns:
-        What `monitor` prints as JSON: the `verdict`, its `evidence`, `notes`, the `performance`,
-        what was `decided` lately, each of the drift `signals`, and whether to `retrain`.
-    """
+def check(observed: Observed, registry: Registry) -> Check:
+    """Check the champion for bad data, decay and drift, and say whether to retrain."""
     champion = registry.require("champion")
     calendar = drift.Calendar(observed, champion, int(observed.history.time[-1]))
     since = champion.trained_through - (ORDINARY_DAYS + 1) * DAY
@@ -35,7 +29,8 @@ def check(observed: Observed, registry: Registry) -> dict[str, Any]:
         label = performance.comparable_labels(observed, champion, since)
         rates = drift.fraud_rate(observed, champion, label)
         columns = drift.columns(calendar, champion)
-        measured = performance.assess(observed, champion, label, any(r.excess >= 1 for r in rates))
+        suspect = any(rate.excess >= 1 for rate in rates)
+        measured = performance.assess(observed, champion, label, suspect)
     signals = [*scores.result(), *rates, *columns]
     faults = rejections.outstanding(observed.layout, observed.scores.ledger)
     faults |= observed.scores.faults.ongoing
@@ -54,12 +49,12 @@ def check(observed: Observed, registry: Registry) -> dict[str, Any]:
     due, why = _retraining(observed, registry, verdict)
     return {
         "verdict": verdict,
-        "evidence": [{"kind": kind, **one} for kind, all_ in findings.items() for one in all_],
+        "evidence": [{"kind": kind, **finding} for kind in findings for finding in findings[kind]],
         "notes": _notes(observed, champion, measured) + rule_notes,
         "now": observed.moment(observed.now),
         "model_version": champion.version,
-        "performance": {k: v for k, v in vars(measured).items() if k != "falls"},
-        "decided": decided and vars(decided),
+        "performance": {name: value for name, value in vars(measured).items() if name != "falls"},
+        "decided": vars(decided) if decided else None,
         "signals": [vars(signal) for signal in signals],
         "retrain": {"due": due, "reason": why},
     }
@@ -76,7 +71,8 @@ def _notes(observed: Observed, champion: Version, measured: performance.Performa
             f"Decay can't be judged yet: {measured.frauds:,} frauds have matured since the "
             f"champion was trained, and it takes {observed.settings.monitor.min_frauds}."
         )
-    for name, title in WATCHED.items() if measured.metrics else ():
+    watched = WATCHED if measured.metrics else {}
+    for name, title in watched.items():
         now, before = measured.metrics[name]["value"], measured.tested[name]["value"]
         # A threshold that has shifted only trades precision for recall.
         traded = name in ("precision", "recall") and not _slipped(measured, "f1")

@@ -6,7 +6,7 @@ import numpy as np
 
 from fraudops.config.layout import Layout, read_json, write_json
 from fraudops.config.settings import DAY
-from fraudops.evaluation.results import WATCHED
+from fraudops.evaluation.results import WATCHED, Check
 from fraudops.registry.versions import Registry
 from fraudops.report import charts
 from fraudops.report.axes import Axis
@@ -19,7 +19,7 @@ _LAST_CHECK = "last.json"
 _MOST_BARS, _MOST_SIGNALS, _MOST_VERSIONS = 8, 5, 4
 
 
-def write(layout: Layout, result: dict[str, Any], days: Days | None, review_cost: float) -> None:
+def write(layout: Layout, result: Check, days: Days | None, review_cost: float) -> None:
     """Keep a check's result, and write the report of it.
 
     Args:

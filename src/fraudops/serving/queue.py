@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import accumulate
 
-from fraudops.ledger.database import Away
+from fraudops.ledger.database import DatabaseUnavailable
 from fraudops.ledger.decision_log import Decision
 from fraudops.serving.contract import MOST_ROWS
 from fraudops.serving.payments import Body
@@ -45,7 +45,7 @@ class Queue:
         try:
             answers, new = self._scorer.score([request.body for request in batch])
         except Exception as error:
-            if len(batch) == 1 or isinstance(error, Away):  # no request's fault
+            if len(batch) == 1 or isinstance(error, DatabaseUnavailable):  # no request's fault
                 for request in batch:
                     request.outcome = error
             else:  # it left no trace, and one request's fault must not cost the others

@@ -11,7 +11,7 @@ from fraudops.config.environment import give_memory_back
 from fraudops.config.layout import Layout
 from fraudops.errors import FraudopsError, discreet
 from fraudops.ledger import draining
-from fraudops.ledger.database import Away
+from fraudops.ledger.database import DatabaseUnavailable
 from fraudops.ledger.decision_log import DecisionLog
 from fraudops.registry.versions import Registry
 from fraudops.serving.outage import Standby
@@ -110,7 +110,7 @@ class Reloader:
     def _keep_in_touch(self) -> None:
         """Find out whether PostgreSQL is there and, if so, hand it what it has missed."""
         scorer = self.scorer
-        with suppress(Away):
+        with suppress(DatabaseUnavailable):
             if scorer.cut_off:
                 self._rejoin()
             while scorer.standby and (spool := scorer.standby.abandoned()):
@@ -168,7 +168,7 @@ class Reloader:
             pass
         with self.scorer.lock:
             if rebuilt and self.scorer.spool:  # whose payments the new past lacks
-                raise Away("PostgreSQL is away")
+                raise DatabaseUnavailable("PostgreSQL is away")
             self.scorer.state = new
 
     def _drain(self) -> None:

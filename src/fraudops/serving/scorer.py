@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from fraudops.config.settings import DAY
 from fraudops.decisions.settling import settle
-from fraudops.ledger.database import Away
+from fraudops.ledger.database import DatabaseUnavailable
 from fraudops.ledger.decision_log import Decision, DecisionLog, Label, Watermark
 from fraudops.serving import labelling, payments
 from fraudops.serving.batch import Batch
@@ -68,7 +68,7 @@ class Scorer:
                 if self.standby and self.state.settings.policy.has_limits:
                     today = self.state.past.clock.now([]) // DAY
                     self.standby.bookings = {today: self.log.bookings(today)}
-            except Away as error:
+            except DatabaseUnavailable as error:
                 self._lose_touch(error)
 
     def _catch_up(self) -> None:
@@ -78,7 +78,7 @@ class Scorer:
         if self.state.rules.mirror:
             self.state.rules.mirror.refresh(self.log.db)
 
-    def _lose_touch(self, cause: Away) -> None:
+    def _lose_touch(self, cause: DatabaseUnavailable) -> None:
         self.cut_off = True
         log.warning("Cut off from the decision log. %s", cause)
 
@@ -87,7 +87,7 @@ class Scorer:
             if not self.cut_off:
                 try:
                     return self._recorded(self.log, act)
-                except Away as error:
+                except DatabaseUnavailable as error:
                     if not self.log.db.is_shared:
                         raise
                     self._lose_touch(error)

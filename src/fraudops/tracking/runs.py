@@ -13,7 +13,7 @@ from typing import Any
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunTag
 
 from fraudops.config.settings import Settings
-from fraudops.evaluation.results import Comparison, LeaderboardEntry, Summary
+from fraudops.evaluation.results import Check, Comparison, LeaderboardEntry, Summary
 from fraudops.registry.versions import Version
 from fraudops.tracking import markdown
 from fraudops.tracking.connection import Connection
@@ -132,7 +132,7 @@ def of_version(mlflow: Connection, version: Version) -> str:
     return run_id
 
 
-def log_check(mlflow: Connection, result: dict[str, Any], report: Path) -> str:
+def log_check(mlflow: Connection, result: Check, report: Path) -> str:
     """Log a check as a step of its champion's one monitoring run, and give that run's id."""
     version, now = str(result["model_version"]), time.time()
     if found := mlflow.runs(f"tags.monitored = '{version}'"):

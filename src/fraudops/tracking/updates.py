@@ -8,13 +8,13 @@ import hashlib
 import logging
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from fraudops.config.layout import Layout
 from fraudops.config.settings import Settings
 from fraudops.config.team import Team
 from fraudops.errors import FraudopsError
-from fraudops.evaluation.results import Comparison, read_summary
+from fraudops.evaluation.results import Check, Comparison, read_summary
 from fraudops.registry.versions import Registry
 from fraudops.tracking import store
 from fraudops.tracking.store import SyncState
@@ -90,7 +90,7 @@ def log_results(
         _update(layout, settings.team, work)
 
 
-def log_check(layout: Layout, team: Team, result: dict[str, Any], report: Path) -> bool:
+def log_check(layout: Layout, team: Team, result: Check, report: Path) -> bool:
     """Log a check as a step of the champion's monitoring run, and say whether that succeeded."""
 
     def work(mlflow: "Connection", state: SyncState) -> None:
