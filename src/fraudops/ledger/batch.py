@@ -52,7 +52,7 @@ class Header(Strict):
             columns=kinds,
             roles=roles.model_dump(include=_FIXED_ROLES),
             only_frauds_dated=bool(roles.label_time) and undated_rest,
-            derived={name: roles.derive[name] for name in derivation.kept_as_made(roles)},
+            derived={name: roles.derive[name] for name in derivation.stored_derived_columns(roles)},
             cards=cards,
         )
 

@@ -112,7 +112,9 @@ class Derivation:
         self._roles, self._definitions = roles, definitions(roles, raw)
         self._joined_from = side_table_by_column(roles)
         self.cards, self._checked_for = Cards(), set[CardColumns]()
-        self._raw = {name: kind for name, kind in raw.items() if name not in kept_as_made(roles)}
+        self._raw = {
+            name: kind for name, kind in raw.items() if name not in stored_derived_columns(roles)
+        }
         for name in (*self._definitions, *self._joined_from):
             if name in self._raw or (name in self._definitions and name in self._joined_from):
                 raise InputError(
@@ -198,7 +200,7 @@ class Derivation:
         makeable = self.possible(present)
         given += [
             name
-            for name in kept_as_made(self._roles)
+            for name in stored_derived_columns(self._roles)
             if name not in makeable and schema.find_column(name, raw.columns)
         ]
         possible = self.possible([*present, *given])
@@ -352,7 +354,7 @@ def side_table_by_column(roles: Roles) -> dict[str, str]:
     return {own: name for name, table in tables for own in side_tables.joined_names(name, table)}
 
 
-def kept_as_made(roles: Roles) -> list[str]:
+def stored_derived_columns(roles: Roles) -> list[str]:
     """The derived columns that the ledger stores, and that a file of labels may give as such."""
     return [name for name in (roles.id, *roles.outcomes) if name and name in roles.derive]
 

@@ -34,7 +34,7 @@ class Batch:
         self._times = np.array([payment.time for payment in self._payments], np.int64)
         self._features: dict[LoadedDetector, matrix.Features] = {}
         self._probability = np.empty(0)
-        self.labels: labelling.Taken = []
+        self.labels: labelling.NewLabels = []
 
     def attempt(self, supposed: np.ndarray) -> tuple[Outcome, np.ndarray]:
         """Decide the batch once. `settle` repeats this until the declines stop changing.

@@ -20,17 +20,17 @@ class NewLabel(NamedTuple):
     known_at: int
 
 
-Taken = list[NewLabel]
+NewLabels = list[NewLabel]
 
 
-def with_payment(state: State, id: str, row: Row) -> Taken:
+def with_payment(state: State, id: str, row: Row) -> NewLabels:
     """Accept the label that a new payment came with, and return the entries to record."""
     given = Labels.of([(0, *_given(row, state.settings.data))])
     stored = label_rules.of_table(given, state.past.ledger.header.only_frauds_dated)
     return _add(state, [id], stored)
 
 
-def afterwards(state: State, rows: Iterable[tuple[str, Row]], now: int, resent: bool) -> Taken:
+def afterwards(state: State, rows: Iterable[tuple[str, Row]], now: int, resent: bool) -> NewLabels:
     """Accept labels for earlier payments, and return those that change what is known.
 
     Args:
@@ -60,7 +60,7 @@ def _given(row: Row, roles: Roles) -> tuple[int, int]:
     return row[roles.label], NO_TIME if known_at is None else microseconds(known_at, roles)
 
 
-def _add(state: State, ids: Sequence[str], labels: Labels) -> Taken:
+def _add(state: State, ids: Sequence[str], labels: Labels) -> NewLabels:
     taken = []
     fields = (labels.row.tolist(), labels.label.tolist(), labels.known_at.tolist())
     for row, label, known_at in zip(*fields, strict=True):

@@ -20,7 +20,7 @@ class _Request:
 
 
 class Queue:
-    """`decided` is told of each new decision."""
+    """Batches the waiting requests for a scorer, and calls `decided` with each new decision."""
 
     def __init__(self, scorer: Scorer, decided: Callable[[Decision], None]) -> None:
         self._scorer, self._decided = scorer, decided
@@ -33,7 +33,10 @@ class Queue:
         await asyncio.sleep(0)  # the requests that have already come join; none is waited for
         while request.outcome is None:
             # Only so many, or the first to come would wait for all the others.
-            rows = accumulate(len(r.body) if isinstance(r.body, list) else 1 for r in self._waiting)
+            rows = accumulate(
+                len(waiting.body) if isinstance(waiting.body, list) else 1
+                for waiting in self._waiting
+            )
             count = max(1, bisect(list(rows), MOST_ROWS))
             batch, self._waiting = self._waiting[:count], self._waiting[count:]
             self._settle(batch)

@@ -20,12 +20,12 @@ from fraudops.serving.scorer import Scorer
 from fraudops.serving.state import LoadedDetector, Loader, State
 
 log = logging.getLogger(__name__)
-_LOOK_SECONDS, _RETRY_SECONDS = 0.25, 10
+_POLL_SECONDS, _RETRY_SECONDS = 0.25, 10
 # The log goes into the ledger, and the past is built afresh without what has aged out, when this
 # long has passed or this many decisions have been made.
 _DRAIN_SECONDS, _DRAIN_DECISIONS = 3600, 100_000
-_PATIENCE = 3  # seconds that a request waits for PostgreSQL, before it is decided without
-_FEW = 20  # records that requests may be kept waiting for
+_DATABASE_TIMEOUT = 3  # seconds that a request waits for PostgreSQL, before it is decided without
+_MOST_LAG = 20  # decisions that a new state may lag by when it is swapped in
 
 
 class Reloader:
@@ -39,15 +39,15 @@ class Reloader:
     def __init__(self, layout: Layout, shadow: bool) -> None:
         self.layout, self.shadow = layout, shadow
         self._failure: str | None = None
-        self._seen, self._drained_at, self._failed_at = self._stamp(), time.monotonic(), 0.0
+        self._seen, self._drained_at, self._failed_at = self._fingerprint(), time.monotonic(), 0.0
         self._log, self._handed_over = DecisionLog.of(layout), False
         self._loader = Loader(layout, self._log)
         state = self._load(None)
         # Without ids, a payment is named by its number in the log, which no scorer can give alone.
         standby = Standby(layout) if self._log.db.is_shared and state.settings.data.id else None
-        self.scorer = Scorer(DecisionLog.of(layout, _PATIENCE), state, standby)
+        self.scorer = Scorer(DecisionLog.of(layout, _DATABASE_TIMEOUT), state, standby)
         if self._log.db.is_shared:
-            self._keep_in_touch()
+            self._sync_shared_log()
         give_memory_back()
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._watch, daemon=True)
@@ -69,57 +69,59 @@ class Reloader:
         self._log.close()
         self.scorer.log.close()
 
-    def _stamp(self) -> list[object]:
-        """It changes with the ledger, the settings, the rules and the registry."""
+    def _fingerprint(self) -> list[object]:
+        """A value that changes when the ledger, the settings, the rules or the registry do."""
         layout = self.layout
         paths = (layout.ledger, layout.root / "params.yaml", layout.rules, Registry.path(layout))
         found = (path.stat() for path in paths if path.exists())
         return [(stat.st_ino, stat.st_mtime_ns, stat.st_nlink) for stat in found]
 
     def _load(self, past: Past | None) -> State:
-        def rehearsed(shadow: bool) -> State:
+        def warmed_up(shadow: bool) -> State:
             state = self._loader.load(shadow, past)
-            for live in filter(None, (state.champion, state.shadow)):
-                _rehearse(live)
+            for loaded in filter(None, (state.champion, state.shadow)):
+                _warm_up(loaded)
             for own in state.rules.features:  # a kernel may have yet to be compiled
-                own.store.rehearse(own.builder.history, own.builder.start({}, np.zeros(1, int))[1])
+                _, blocks = own.builder.start({}, np.zeros(1, int))
+                own.store.rehearse(own.builder.history, blocks)
             return state
 
         if self.shadow:
             try:
-                return rehearsed(True)
+                return warmed_up(True)
             except Exception as error:  # a challenger must never hold the champion back
                 log.warning("Can't score in shadow: %s", discreet(error))
-        return rehearsed(False)
+        return warmed_up(False)
 
     def _watch(self) -> None:
-        while not self._stopping.wait(_LOOK_SECONDS):
+        while not self._stopping.wait(_POLL_SECONDS):
             try:
                 self._log.db.checkpoint()
                 if self._log.db.is_shared:
-                    self._keep_in_touch()
-                if not self.scorer.cut_off and self._look():
+                    self._sync_shared_log()
+                if not self.scorer.cut_off and self._reload_if_changed():
                     give_memory_back()
             except Exception as error:  # whatever went wrong, the old state goes on serving
                 self._failure = discreet(error)
-                self._failed_at, serving = time.monotonic(), self.scorer.state.champion.version
+                self._failed_at = time.monotonic()
+                serving = self.scorer.state.champion.version
                 log.warning(
                     "Can't update: %s. Version %d serves on.", self.problem, serving.version
                 )
 
-    def _keep_in_touch(self) -> None:
+    def _sync_shared_log(self) -> None:
         """Find out whether PostgreSQL is there and, if so, hand it what it has missed."""
         scorer = self.scorer
         with suppress(DatabaseUnavailable):
             if scorer.cut_off:
-                self._rejoin()
+                self._reconnect()
             while scorer.standby and (spool := scorer.standby.abandoned()):
                 with closing(spool):
                     while not spool.hand_over(self._log, scorer.state.past.built):
                         scorer.keep_up()
         scorer.keep_up()
 
-    def _rejoin(self) -> None:
+    def _reconnect(self) -> None:
         scorer = self.scorer
         with scorer.lock:
             if scorer.spool:
@@ -136,18 +138,19 @@ class Reloader:
             time.sleep(0.01)  # for the requests that are waiting
         log.info("The decision log is back, and has all that was decided meanwhile.")
 
-    def _look(self) -> bool:
-        """Take up whatever has changed, and say whether anything had."""
+    def _reload_if_changed(self) -> bool:
+        """Load a new state if the workspace has changed, and return whether one was loaded."""
         old, now = self.scorer.state, time.monotonic()
         grown = old.past.watermark.decision - old.past.built.decision >= _DRAIN_DECISIONS
         if now - self._drained_at > (_RETRY_SECONDS if grown else _DRAIN_SECONDS):
             self._drain()
-        stamp, retry = self._stamp(), now - self._failed_at > _RETRY_SECONDS
+        fingerprint = self._fingerprint()
+        retry = now - self._failed_at > _RETRY_SECONDS
         # The log may have put a spool's payments in another order, or kept other answers to them.
         outdated = grown or self._handed_over
-        if stamp == self._seen and not (retry and (outdated or self._failure)):
+        if fingerprint == self._seen and not (retry and (outdated or self._failure)):
             return False
-        self._seen = stamp
+        self._seen = fingerprint
         stale = outdated or self.layout.batches() != len(old.past.ledger.batches)
         try:
             new = self._load(None if stale else old.past)
@@ -164,7 +167,7 @@ class Reloader:
     def _swap(self, new: State) -> None:
         """The scorer catches up with the last few records itself, at its next request."""
         rebuilt = new.past is not self.scorer.state.past
-        while rebuilt and len(new.past.catch_up(self._log).decisions) > _FEW:
+        while rebuilt and len(new.past.catch_up(self._log).decisions) > _MOST_LAG:
             pass
         with self.scorer.lock:
             if rebuilt and self.scorer.spool:  # whose payments the new past lacks
@@ -180,14 +183,14 @@ class Reloader:
             log.info("The ledger gets the new decisions later: %s", discreet(error))
 
 
-def _rehearse(live: LoadedDetector) -> None:
+def _warm_up(loaded: LoadedDetector) -> None:
     """Prove that a detector scores and explains, and load whatever that takes, before it serves."""
-    names = (*live.spec.numbers, *live.spec.dates, *live.spec.categories)
-    features, blocks = live.builder.start({name: np.zeros(1) for name in names}, np.zeros(1, int))
-    live.store.rehearse(live.builder.history, blocks)
-    words = [[None] * len(live.spec.categories)]
-    live.detector.explain(features, words)
+    names = (*loaded.spec.numbers, *loaded.spec.dates, *loaded.spec.categories)
+    features, blocks = loaded.builder.start({name: np.zeros(1) for name in names}, np.zeros(1, int))
+    loaded.store.rehearse(loaded.builder.history, blocks)
+    words = [[None] * len(loaded.spec.categories)]
+    loaded.detector.explain(features, words)
     # Trees take one row in one way, and many in another.
-    logits = [live.detector.logit(features[np.zeros(rows, int)]) for rows in (1, 100)]
+    logits = [loaded.detector.logit(features[np.zeros(rows, int)]) for rows in (1, 100)]
     if not np.isfinite(np.concatenate(logits)).all():
-        raise FraudopsError(f"version {live.version.version} gives no probability")
+        raise FraudopsError(f"version {loaded.version.version} gives no probability")

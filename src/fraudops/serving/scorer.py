@@ -27,11 +27,13 @@ class _Entries:
     """What some requests add to the decision log."""
 
     decisions: list[Decision]
-    labels: labelling.Taken
+    labels: labelling.NewLabels
 
 
 class Scorer:
-    """Whoever replaces `state` holds `lock`. With a `standby`, it answers through an outage.
+    """Decides payments and takes labels, and records both in the decision log.
+
+    Hold `lock` to replace `state`. With a `standby`, it answers through an outage of PostgreSQL.
 
     Every request is decided inside a transaction of the log, after taking in what others have
     recorded. So scorers that share a log answer as one would.
@@ -55,7 +57,7 @@ class Scorer:
         return self._atomically(partial(self._score, bodies))
 
     def label(self, body: Body) -> int:
-        """Record the labels that are news, and say for how many payments they were."""
+        """Record the labels that change what is known, and return how many payments got one."""
         return self._atomically(partial(self._label, body))
 
     def keep_up(self) -> None:
@@ -69,7 +71,7 @@ class Scorer:
                     today = self.state.past.clock.now([]) // DAY
                     self.standby.bookings = {today: self.log.bookings(today)}
             except DatabaseUnavailable as error:
-                self._lose_touch(error)
+                self._mark_cut_off(error)
 
     def _catch_up(self) -> None:
         news = self.state.past.catch_up(self.log)
@@ -78,7 +80,7 @@ class Scorer:
         if self.state.rules.mirror:
             self.state.rules.mirror.refresh(self.log.db)
 
-    def _lose_touch(self, cause: DatabaseUnavailable) -> None:
+    def _mark_cut_off(self, cause: DatabaseUnavailable) -> None:
         self.cut_off = True
         log.warning("Cut off from the decision log. %s", cause)
 
@@ -90,7 +92,7 @@ class Scorer:
                 except DatabaseUnavailable as error:
                     if not self.log.db.is_shared:
                         raise
-                    self._lose_touch(error)
+                    self._mark_cut_off(error)
             if not self.standby:
                 raise Refused(503)
             return self._recorded(self.spool or self.standby.begin(), act)

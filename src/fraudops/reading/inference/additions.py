@@ -8,7 +8,7 @@ from fraudops import expressions
 from fraudops.errors import InputError
 from fraudops.reading import schema, side_tables
 from fraudops.reading.cells import refuse
-from fraudops.reading.derivation import Derivation, kept_as_made
+from fraudops.reading.derivation import Derivation, stored_derived_columns
 from fraudops.reading.inference import timing
 from fraudops.reading.inference.draft import Draft
 from fraudops.reading.side_tables import Lookup
@@ -58,7 +58,7 @@ def complete(draft: Draft) -> None:
     made, roles = draft.derivation, draft.roles
     made.check(roles)
     draft.table = with_made(draft)
-    draft.kinds |= {name: made.kinds[name] for name in kept_as_made(roles)}
+    draft.kinds |= {name: made.kinds[name] for name in stored_derived_columns(roles)}
     draft.ignore(made.sources(roles.outcomes), "says what became of the payment")
     for name, table in roles.join.items():
         matched = draft.table[list(side_tables.joined_names(name, table))].notna().any(axis=1)
