@@ -47,7 +47,6 @@ def test_in_any_order_of_arrival_and_whenever_it_was_built(events, built, unlabe
         kinds={},
         early_labels=early_labels,
         pairs=[("card", "shop"), ("shop", "card"), ("card", "kind")],
-        profiled=["amount", "lat"],
         coordinates=["lat", "lon"],
         **dict.fromkeys(["numbers", "categories", "dates", "clock"], ()),
     )
