@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,17 +13,17 @@ import numpy as np
 from fraudops.config.recipe import Recipe
 from fraudops.config.settings import Settings
 from fraudops.config.team import Team
+from fraudops.detector.calibration import Calibration
 from fraudops.detector.member import Member
-from fraudops.errors import FraudopsError
 from fraudops.evaluation.results import Trial
 from fraudops.features.spec import STEP_WIDTH
-from fraudops.ledger.splits import Split
 from fraudops.models.base import Job
 from fraudops.tuning import recency
 from fraudops.tuning.budget import Budget
 from fraudops.tuning.dataset import Dataset
 from fraudops.tuning.engine import HERE, Engine
-from fraudops.tuning.folds import Fold, TrainingSet
+from fraudops.tuning.folds import Fold
+from fraudops.tuning.last_fits import LastFits
 from fraudops.tuning.search import Search
 from fraudops.tuning.stopping import Stopping
 
@@ -31,9 +31,7 @@ log = logging.getLogger(__name__)
 _TRIALS_UNDER_BUDGET = 5  # times the usual number: more would only fit the validation rows' noise
 _MOST_CELLS = 50_000_000  # in one fit, which bounds the memory that a wide table takes
 _SLOWER_WHEN_LARGE = 1.3  # a row's cost in a last fit, over its cost in a fold
-_BLOCK = 100_000  # test rows that are copied and scored at once
 _FOR_THE_HOPELESS = 30_000  # rows in the last fits of a pipeline that won't be used
-_LEAST_FOR_ONE_OF_A_BAG = 70_000  # rows
 
 
 @dataclass(frozen=True)
@@ -79,18 +77,14 @@ def train(
     steps = dataset.spec.steps if recipe.sequence else 0
     job = Job(settings.seed, engine.threads, math.inf, (steps, STEP_WIDTH), recipe.estimator)
     splits = dataset.splits
-    last_fits: list[Split | None] = [*splits.tests]
-    if len(splits.final):
-        last_fits.append(None)
+    rounds = math.ceil((len(splits.tests) + bool(len(splits.final))) / engine.width)
     largest = max(len(splits.final), *(len(test.fit) for test in splits.tests))
     fold_rows = max(len(fold.training.y) for fold in folds)
     most_rows = min(recipe.max_rows, _MOST_CELLS // folds[0].x.shape[1])
 
     def seconds_per_row(fit_seconds: float) -> float:
         """How long all the last fits will take for each row, going by the search's fits."""
-        return (
-            _SLOWER_WHEN_LARGE * fit_seconds / fold_rows * math.ceil(len(last_fits) / engine.width)
-        )
+        return _SLOWER_WHEN_LARGE * fit_seconds / fold_rows * rounds
 
     stopping = Stopping.of(settings, budget, par)
 
@@ -110,56 +104,22 @@ def train(
         limit = min(limit, max(settings.search.fold_rows, _FOR_THE_HOPELESS))
     if (reason := stopping.reason(search)) and len(outcome.trials) < trials:
         log.info("%s: stopped after %d trials, as %s", name, len(outcome.trials), reason)
+
     bag = [_as_tested(params, folds) for params in outcome.bag]
-
-    def fit(data: Dataset, rows: np.ndarray, limit: int = limit, most: int = len(bag)) -> Member:
-        member = _fitted(recipe, bag[:most], data, rows, limit, job)
-        if not np.isfinite(member.margin(dataset.features[rows[:1000]])).all():
-            raise FraudopsError("The best trial's settings diverged on the whole training set.")
-        return member
-
-    found = {}
+    params, half_life = bag[0], None
     if weigh_recent:
-        found["half_life"] = recency.choose(
-            dataset, partial(fit, limit=fold_rows, most=1), job.seed, engine
-        )
-
-    def finish(test: Split | None) -> Any:
-        """A test's margins or, for none, the last refit."""
-        if test is None:
-            return fit(
-                recency.weighted(dataset, splits.final, found.get("half_life")), splits.final
-            )
-        member = fit(dataset.as_of(test.fit_as_of), test.fit)
-        blocks = np.array_split(test.check, 1 + len(test.check) // _BLOCK)
-        return np.concatenate([member.margin(dataset.features[rows]) for rows in blocks])
-
-    tests = engine.map(finish, last_fits)
-    final = tests.pop() if len(splits.final) else None
+        quick = LastFits(recipe, bag[:1], dataset, fold_rows, job)
+        half_life = recency.choose(dataset, partial(quick.fit, limit=fold_rows), job.seed, engine)
+        params = params | {"half_life": half_life}
+    label, weight = np.concatenate([f.y for f in folds]), np.concatenate([f.weight for f in folds])
+    calibration = Calibration.fit(outcome.margins, label, weight)
+    last_fits = LastFits(recipe, bag, dataset, limit, job)
+    tests, member = last_fits.run(engine, half_life, settings.search.fold_rows, calibration)
     budget.leader = max(budget.leader or 0, outcome.ap)
-    return Trained(bag[0] | found, outcome.trials, outcome.margins, tests, final)
+    return Trained(params, outcome.trials, outcome.margins, tests, member)
 
 
 def _as_tested(params: dict[str, Any], folds: list[Fold]) -> dict[str, Any]:
     """Without a resampler that was never put to the test, as the folds were even enough."""
     tested = any(f.training.variants[params["resampler"]].changes(len(f.training.y)) for f in folds)
     return params if tested else params | {"resampler": "none"}
-
-
-def _fitted(
-    recipe: Recipe, bag: list[dict[str, Any]], data: Dataset, rows: np.ndarray, limit: int, job: Job
-) -> Member:
-    """A model for each set of hyperparameters, with a seed and a share of the rows of its own."""
-    resamplers = tuple(dict.fromkeys(params["resampler"] for params in bag))
-    recipe = recipe.model_copy(update={"resamplers": resamplers})
-    level = recency.level(data, rows)
-    training, encoder = TrainingSet.prepare(data, rows, limit, recipe, job.seed, level)
-    each = max(len(training.y) // len(bag), _LEAST_FOR_ONE_OF_A_BAG)
-    models, offsets = [], []
-    for number, params in enumerate(bag):
-        seed = (job.seed + number) % 2**31
-        own = training.thinned_to(each, params["resampler"], recipe.ratio, seed + 1)
-        model, offset = own.fit(recipe, params, replace(job, seed=seed))
-        models.append(model)
-        offsets.append(offset)
-    return Member(recipe.model, encoder, models[0], float(np.mean(offsets)), tuple(models[1:]))
