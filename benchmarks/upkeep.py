@@ -105,13 +105,13 @@ def backups(scratch):
 
 
 def _restores(workspace, answered, scratch):
-    workspace.backup(scratch / "b.tar")
-    restored = fraudops.restore(scratch / "b.tar", scratch / "restored")
+    workspace.backup(scratch / "b")
+    restored = fraudops.restore(scratch / "b", scratch / "restored")
     with closing(sqlite3.connect(restored.layout.decision_log)) as db:
         sound = db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
         held = {id for (id,) in db.execute("SELECT id FROM decisions")}
     shutil.rmtree(restored.layout.root)
-    (scratch / "b.tar").unlink()
+    shutil.rmtree(scratch / "b")
     return sound and answered <= held
 
 

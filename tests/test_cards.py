@@ -191,8 +191,8 @@ def test_no_door_lets_a_number_into_a_file(own, old, new, accounts, planted, tmp
 def test_a_copy_needs_the_key_and_a_backup_has_it(own, new, tmp_path, monkeypatch):
     expected, key = own.score(new), own.layout.card_key.read_text()
     assert own.layout.card_key.stat().st_mode & 0o077 == 0
-    own.backup(tmp_path / "b.tar")
-    assert fraudops.restore(tmp_path / "b.tar", tmp_path / "restored").score(new).equals(expected)
+    own.backup(tmp_path / "b")
+    assert fraudops.restore(tmp_path / "b", tmp_path / "restored").score(new).equals(expected)
 
     sharing.publish(own.layout)
     ignored = shutil.ignore_patterns(".fraudops")

@@ -227,8 +227,8 @@ def test_backups_under_load_hold_every_decision_answered_before_them(own, future
         (thread := threading.Thread(target=load, args=[client])).start()
         for n in range(5):
             before = list(answered)
-            assert main(["-C", str(own.layout.root), "backup", str(tmp_path / f"{n}.tar")]) == 0
-            assert main(["restore", str(tmp_path / f"{n}.tar"), str(tmp_path / f"r{n}")]) == 0
+            assert main(["-C", str(own.layout.root), "backup", str(tmp_path / f"b{n}")]) == 0
+            assert main(["-C", str(tmp_path / f"r{n}"), "restore", str(tmp_path / f"b{n}")]) == 0
             with closing(sqlite3.connect(tmp_path / f"r{n}/data/decisions.db")) as db:
                 assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
                 assert {*before} <= {id for (id,) in db.execute("SELECT id FROM decisions")}
@@ -255,14 +255,14 @@ def test_a_log_on_postgresql_is_backed_up_erased_and_restored(own, future, tmp_p
             db.insert("desk_alerts", [(1, str(id), card, f"card:{card}", *[None] * 8)])
         with serving(own) as client:
             client.post("/score", json=records(sent)).raise_for_status()
-            own.backup(tmp_path / "b.tar")
+            own.backup(tmp_path / "b")
         decision, stolen = own.audit(id), own.lists.show("stolen")
         result = own.erase("card_id", card)
         assert (result["decisions"], result["list_entries"]) == ((sent["card_id"] == card).sum(), 1)
-        own.backup(tmp_path / "erased.tar")
-        assert holding(fraudops.restore(tmp_path / "erased.tar", tmp_path / "erased"), card) == []
+        own.backup(tmp_path / "after")
+        assert holding(fraudops.restore(tmp_path / "after", tmp_path / "erased"), card) == []
 
-        restored = fraudops.restore(tmp_path / "b.tar", tmp_path / "restored")
+        restored = fraudops.restore(tmp_path / "b", tmp_path / "restored")
         with pytest.raises(fraudops.InputError, match="empty database"):
             restored.audit(id)
         edit(tmp_path / "restored/params.yaml", team={"decisions_database": server.new_database()})
@@ -273,19 +273,21 @@ def test_a_log_on_postgresql_is_backed_up_erased_and_restored(own, future, tmp_p
 
 def test_a_damaged_backup_or_a_taken_place_is_refused(own, tmp_path):
     (own.layout.data / "mine.db").write_text("a user's own, and not SQLite")
-    file = tmp_path / "backup.tar"
-    own.backup(file)
-    for target, why in ((file, "exists"), (own.layout.root / "b.tar", "inside")):
+    folder, file = tmp_path / "backup", tmp_path / "backup/workspace.tar"
+    own.backup(folder)
+    for target, why in ((folder, "exists"), (file, "exists"), (own.layout.root / "b", "inside")):
         with pytest.raises(fraudops.InputError, match=why):
             own.backup(target)
     with pytest.raises(fraudops.InputError, match="exists"):
-        fraudops.restore(file, own.layout.root)
+        fraudops.restore(folder, own.layout.root)
+    (tmp_path / "empty").mkdir()
+    assert fraudops.restore(folder, tmp_path / "empty").status()["live"] == own.status()["live"]
     whole = file.read_bytes()
     for content in (whole[: len(whole) // 2], whole.replace(b"PAR1", b"PAR2", 1), b"text"):
         file.write_bytes(content)
         with pytest.raises(fraudops.InputError, match="damaged"):
-            fraudops.restore(file, tmp_path / "new")
-    assert {path.name for path in tmp_path.iterdir()} == {"w", "backup.tar"}
+            fraudops.restore(folder, tmp_path / "new")
+    assert {path.name for path in tmp_path.iterdir()} == {"w", "backup", "empty"}
 
 
 def test_erase_leaves_a_card_in_no_file_and_every_other_row_as_it_was(own, past, future, cards):
@@ -377,7 +379,8 @@ def test_a_full_disk_stops_no_more_than_a_compaction_an_erasure_or_a_backup(smal
     assert own.ingest(past[10_000:10_020])["transactions"] == 20
     assert len(segments(own)) == 9
     before, card = history_of(own), past["card_id"].iloc[0]
-    for command in (["backup", str(small_disk / "b.tar")], ["erase", "card_id", card]):
+    assert main(["-C", str(own.layout.root), "erase", "card_id", card]) == 2  # unconfirmed
+    for command in (["backup", str(small_disk / "b")], ["erase", "card_id", card, "--yes"]):
         assert main(["-C", str(own.layout.root), *command]) == 1
     assert {path.name for path in small_disk.iterdir()} == {"w", "filler"}
 

@@ -5,23 +5,23 @@ from pathlib import Path
 from fraudops.api.workspace import Workspace
 
 
-def restore(file: str | Path, folder: str | Path) -> Workspace:
-    """Make a workspace from a backup. It appears whole or not at all.
+def restore(backup: str | Path, folder: str | Path) -> Workspace:
+    """Make a workspace from a backup.
 
     Args:
-        file: What `Workspace.backup` wrote.
-        folder: A folder that doesn't exist yet.
+        backup: The folder that `Workspace.backup` wrote.
+        folder: A new or empty folder, for the workspace.
 
     Returns:
         The workspace, which scores at once. Its next `run` makes the stages' outputs again.
 
     Raises:
-        InputError: If the folder exists, or a file fails its checksum.
+        InputError: If the folder isn't empty, or a file fails its checksum.
 
-    >>> workspace = fraudops.restore("~/backups/monday.tar", "bank")
+    >>> workspace = fraudops.restore("~/backups/monday", "bank")
     """
     workspace = Workspace(folder)
-    from fraudops.lifecycle import backup
+    from fraudops.lifecycle import backup as backups
 
-    backup.restore(Path(file).expanduser(), workspace.layout)
+    backups.restore(Path(backup).expanduser(), workspace.layout)
     return workspace

@@ -40,21 +40,21 @@ class UpkeepMethods(WorkspaceBase):
         self._migrate()
         return self.status()
 
-    def backup(self, file: str | Path) -> Backup:
-        """Write the workspace to one file, for `fraudops.restore`. The scorer may be running.
+    def backup(self, folder: str | Path) -> Backup:
+        """Write the workspace to a folder, for `fraudops.restore`. The scorer may be running.
 
         Args:
-            file: A new tar file, outside the workspace. It will hold card data.
+            folder: A new one, outside the workspace. It gets one tar file, which holds card data.
 
         Returns:
             The path of the `file`, the number of `files` in it, and its size in `bytes`.
 
-        >>> workspace.backup("~/backups/monday.tar")
+        >>> workspace.backup("~/backups/monday")
         """
         from fraudops.desk import store
         from fraudops.lifecycle.backup import backup
 
-        target = Path(file).expanduser().resolve()
+        target = Path(folder).expanduser().resolve()
         return backup(self.layout, target, {self.layout.desk: store.STORE})
 
     def erase(self, column: str, *values: object, force: bool = False) -> Erased:

@@ -17,8 +17,9 @@ _DESCRIPTIONS = {
     "register": "The gate then judges it like any other. It doesn't change params.yaml.",
     "share": "Then run `dvc push`, and commit. The remote will hold card data.",
     "adopt": "Run it after `dvc pull`. If each side has what the other lacks, nothing changes.",
-    "backup": "The scorer and the stream may go on. The file holds card data.",
-    "restore": "Every file is checked against its checksum. The next `run` makes the stages again.",
+    "backup": "The scorer and the stream may go on. The backup holds card data.",
+    "restore": "The workspace is made in the folder that -C names, or in this one, which must be "
+    "new or empty. Every file is checked against its checksum.",
     "erase": "It can't be undone. It ends with a search of the workspace, and names what is left.",
     "score": "Writes the id, fraud_probability, decision, model_version, an alert's reasons "
     "and the decision's cause. It adds nothing to the ledger.",
@@ -108,14 +109,14 @@ def parser() -> argparse.ArgumentParser:
     command("share", "Copy the ledger and the registry to data/shared, for a DVC remote.")
     command("adopt", "Take from data/shared what this workspace lacks.")
 
-    backup = command("backup", "Write the workspace to one file.")
-    backup.add_argument("file", metavar="FILE", help="a new tar file, outside the workspace")
+    backup = command("backup", "Write the workspace to a folder.")
+    backup.add_argument("folder", metavar="DIR", help="a new folder, outside the workspace")
     restore = command("restore", "Make a workspace from a backup.", reports=False)
-    restore.add_argument("file", metavar="FILE", help="what `backup` wrote")
-    restore.add_argument("folder", metavar="DIR", help="a new folder")
+    restore.add_argument("folder", metavar="DIR", help="what `backup` wrote")
     erase = command("erase", "Remove a customer from every copy in the workspace.")
     erase.add_argument("column", metavar="COLUMN", help="the one that names them, such as card_id")
     erase.add_argument("values", metavar="VALUE", nargs="+", help="theirs, in that column")
+    erase.add_argument("--yes", action="store_true", help="confirm it; without this, it refuses")
     erase.add_argument("--force", action="store_true", help="even if it is much of the ledger")
 
     score = command("score", "Score a file: one row out per row in.", reports=False)

@@ -94,8 +94,15 @@ def _simulate(_: api.Workspace, out: Path, **options: Any) -> None:
     log.info(f"Wrote {len(table):,} transactions, {table['is_fraud'].sum():,} of them fraud.")
 
 
-def _restore(_: api.Workspace, file: str, folder: str) -> None:
-    log.info("Restored the workspace to %s.", api.restore(file, folder).layout.root)
+def _restore(workspace: api.Workspace, folder: str) -> None:
+    api.restore(folder, workspace.layout.root)
+    log.info("Restored the workspace to %s.", workspace.layout.root)
+
+
+def _erase(workspace: api.Workspace, column: str, values: list[str], yes: bool, force: bool) -> Any:
+    if not yes:
+        raise InputError("Erasing can't be undone, so nothing was changed. Add --yes to confirm.")
+    return workspace.erase(column, *values, force=force)
 
 
 def _until_stopped() -> AbstractContextManager[None]:
@@ -138,7 +145,7 @@ _COMMANDS: dict[str, Any] = {
     "rules": rules.run_rules,
     "list": rules.run_list,
     "restore": _restore,
-    "erase": lambda workspace, column, values, **force: workspace.erase(column, *values, **force),
+    "erase": _erase,
     "score": _score,
     "serve": _serve,
     "desk": _desk,

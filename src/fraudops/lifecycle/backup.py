@@ -1,4 +1,4 @@
-"""`backup` and `restore`: the workspace as one tar file, consistent while it serves.
+"""`backup` and `restore`: the workspace as a folder with one tar file, consistent while it serves.
 
 The writer's lock holds the ledger still, while the scorers and the stream go on. So the decision
 log's copy is never behind what the ledger took from it.
@@ -25,6 +25,7 @@ from fraudops.lifecycle import database_copies, workspace_files
 from fraudops.tracking.store import relocate
 
 FORMAT = Format("The backup", 1)
+ARCHIVE = "workspace.tar"  # in the backup's folder
 _MANIFEST = "backup.json"
 # What a run makes again, what belongs to this machine, and what may hold a remote's password.
 _LEFT_OUT = (
@@ -41,21 +42,31 @@ class Backup(TypedDict):
     bytes: int
 
 
-def backup(layout: Layout, target: Path, others: Mapping[Path, Store]) -> Backup:
-    """Write the workspace to a tar file, which appears whole or not at all.
+def backup(layout: Layout, folder: Path, others: Mapping[Path, Store]) -> Backup:
+    """Write the workspace to a tar file in a folder. The file appears whole or not at all.
 
     Args:
         layout: The workspace.
-        target: A new file outside it.
+        folder: Outside it, and with no backup yet. It is made if need be.
         others: The stores besides the decision log and the lists, by their SQLite files' paths.
     """
     layout.settings()
-    if target.is_relative_to(layout.root):
+    if folder.is_relative_to(layout.root):
         raise InputError("A backup inside the workspace would be lost with it. Name another place.")
-    if target.exists():
-        raise InputError(f"{target} exists already. Give the backup a new name.")
-    if not target.parent.is_dir():
-        raise InputError(f"There is no folder {target.parent}.")
+    target = folder / ARCHIVE
+    if target.exists() or folder.is_file():
+        raise InputError(f"A backup or a file exists at {folder} already. Name a new folder.")
+    is_new = not folder.exists()
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        return _write(layout, target, others)
+    except BaseException:
+        if is_new:
+            shutil.rmtree(folder)
+        raise
+
+
+def _write(layout: Layout, target: Path, others: Mapping[Path, Store]) -> Backup:
     with layout.writing(wait=True), layout.scratch() as scratch, replacing(target) as draft:
         stores = {layout.decision_log: decision_log.STORE, layout.lists: lists.STORE, **others}
         database_copies.make(layout, stores, scratch)
@@ -71,18 +82,28 @@ def backup(layout: Layout, target: Path, others: Mapping[Path, Store]) -> Backup
     return {"file": str(target), "files": len(digests), "bytes": target.stat().st_size}
 
 
-def restore(source: Path, layout: Layout) -> None:
-    """Make a new workspace from a backup. It appears whole or not at all."""
-    if layout.root.exists():
-        raise InputError(f"{layout.root} exists already. A backup is restored to a new folder.")
+def restore(folder: Path, layout: Layout) -> None:
+    """Make a workspace from a backup, in a new or empty folder. A damaged one leaves nothing."""
+    root, source = layout.root, folder / ARCHIVE
+    if root.exists() and (root.is_file() or any(root.iterdir())):
+        raise InputError(
+            f"{root} exists already, and is not empty. A backup is restored to a new folder: "
+            f"fraudops -C NEW restore {folder}"
+        )
     if not source.is_file():
-        raise InputError(f"There is no file {source}.")
-    draft = layout.root.with_name(f".{layout.root.name}.restoring")
+        raise InputError(f"There is no backup in {folder}.")
+    # An empty folder may be a mount, or a shell's own, so it is filled and not replaced.
+    draft = root / ".restoring" if root.exists() else root.with_name(f".{root.name}.restoring")
     shutil.rmtree(draft, ignore_errors=True)
     try:
         _unpack(source, draft)
         os.sync()
-        draft.rename(layout.root)
+        if root.exists():
+            # It is no workspace until it has its settings.
+            for path in sorted(draft.iterdir(), key=lambda path: path.name == "params.yaml"):
+                path.rename(root / path.name)
+        else:
+            draft.rename(root)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
     git.start(layout.root)
