@@ -9,13 +9,11 @@ from support import edit, make_small
 
 from fraudops import FraudopsError
 from fraudops.config.recipe import Recipe
-from fraudops.detector.calibration import Calibration
 from fraudops.evaluation.metrics import Cases
 from fraudops.models.base import Job
 from fraudops.tuning import recency, selection
 from fraudops.tuning.budget import Budget
 from fraudops.tuning.folds import Fold, TrainingSet
-from fraudops.tuning.last_fits import level_shift
 from fraudops.tuning.resampling import RESAMPLERS, resample
 from fraudops.tuning.samplers import SAMPLERS
 from fraudops.tuning.search import Search
@@ -202,11 +200,3 @@ def test_a_hopeless_pipeline_stops_early_only_beside_trees_and_without_a_set_num
     assert trials_of_guess(pipelines="guess") == 5
     edit(tmp_path / "params.yaml", search={"trials": 3})
     assert trials_of_guess() == 3
-
-
-def test_a_larger_model_is_shifted_to_the_level_that_the_calibration_was_learnt_on():
-    small = np.random.default_rng(0).normal(-4, 2, 5000)
-    curve = Calibration(knots=[-3.0], slopes=[0.8, 1.3], intercept=-2.5)
-    weight = np.ones(len(small))
-    assert level_shift(small + 0.4, small, weight, curve) == pytest.approx(-0.4)
-    assert level_shift(small - 5, small, weight, curve) == 1  # so large a gap is another fault

@@ -137,6 +137,11 @@ def validation_rows(dataset: Dataset, limit: int, seed: int) -> list[tuple[np.nd
     return chosen
 
 
+def sampled_for(recipe: Recipe, dataset: Dataset) -> Dataset:
+    """A recipe that always resamples gets even samples, which is what resamplers are made for."""
+    return dataset if "none" in recipe.resamplers else dataset.without_risks()
+
+
 def known_for(dataset: Dataset, fold: Split) -> Dataset:
     """What a fold may be fitted with. Without times, its checked rows went into the risks."""
     known = dataset.as_of(fold.fit_as_of)
@@ -150,7 +155,7 @@ def prepare(dataset: Dataset, recipe: Recipe, settings: Settings, seconds: float
     most = int(min(limit, recipe.max_rows, affordable))
     checks = validation_rows(dataset, limit, seed)
     for split, (rows, cases) in zip(dataset.splits.folds, checks, strict=True):
-        known = known_for(dataset, split)
+        known = known_for(sampled_for(recipe, dataset), split)
         level = recency.level(known, split.fit)
         training, encoder = TrainingSet.prepare(known, split.fit, most, recipe, seed, level)
         x = encoder.transform(dataset.features[rows])

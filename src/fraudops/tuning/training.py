@@ -4,7 +4,6 @@ import logging
 import math
 import time
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,6 @@ import numpy as np
 from fraudops.config.recipe import Recipe
 from fraudops.config.settings import Settings
 from fraudops.config.team import Team
-from fraudops.detector.calibration import Calibration
 from fraudops.detector.member import Member
 from fraudops.evaluation.results import Trial
 from fraudops.features.spec import STEP_WIDTH
@@ -22,7 +20,7 @@ from fraudops.tuning import recency
 from fraudops.tuning.budget import Budget
 from fraudops.tuning.dataset import Dataset
 from fraudops.tuning.engine import HERE, Engine
-from fraudops.tuning.folds import Fold
+from fraudops.tuning.folds import Fold, sampled_for
 from fraudops.tuning.last_fits import LastFits
 from fraudops.tuning.search import Search
 from fraudops.tuning.stopping import Stopping
@@ -73,7 +71,7 @@ def train(
         team: May name a database for the study.
         par: A validation AP that another pipeline of the run can be counted on to reach.
     """
-    end = time.monotonic() + seconds
+    end, dataset = time.monotonic() + seconds, sampled_for(recipe, dataset)
     steps = dataset.spec.steps if recipe.sequence else 0
     job = Job(settings.seed, engine.threads, math.inf, (steps, STEP_WIDTH), recipe.estimator)
     splits = dataset.splits
@@ -109,12 +107,9 @@ def train(
     params, half_life = bag[0], None
     if weigh_recent:
         quick = LastFits(recipe, bag[:1], dataset, fold_rows, job)
-        half_life = recency.choose(dataset, partial(quick.fit, limit=fold_rows), job.seed, engine)
+        half_life = recency.choose(dataset, quick.fit, job.seed, engine)
         params = params | {"half_life": half_life}
-    label, weight = np.concatenate([f.y for f in folds]), np.concatenate([f.weight for f in folds])
-    calibration = Calibration.fit(outcome.margins, label, weight)
-    last_fits = LastFits(recipe, bag, dataset, limit, job)
-    tests, member = last_fits.run(engine, half_life, settings.search.fold_rows, calibration)
+    tests, member = LastFits(recipe, bag, dataset, limit, job).run(engine, half_life)
     budget.leader = max(budget.leader or 0, outcome.ap)
     return Trained(params, outcome.trials, outcome.margins, tests, member)
 
