@@ -41,10 +41,7 @@ def exists(layout: Layout) -> bool:
 
 
 def connect(layout: Layout) -> Database:
-    db = STORE.open(layout.desk, layout.settings().team.decisions_database, _PATIENCE)
-    if not db.is_shared:
-        db.execute("PRAGMA synchronous = FULL")  # nobody sends a verdict again after a power cut
-    return db
+    return STORE.open(layout.desk, layout.settings().team.decisions_database, _PATIENCE)
 
 
 def next_number(db: Database, table: str) -> int:

@@ -11,12 +11,12 @@ from fraudops.config.layout import replacing
 from fraudops.errors import FraudopsError
 from fraudops.ledger.database import Database, DatabaseError, DatabaseUnavailable, Row
 
-# A commit outlives the process at once, and the machine after the next checkpoint. It writes whole
-# pages, so those are small. What is deleted is overwritten.
+# A commit is on the disk before it returns. It writes whole pages, so those are small.
+# What is deleted is overwritten.
 _SETUP = (
     "page_size = 1024",
     "journal_mode = WAL",
-    "synchronous = NORMAL",
+    "synchronous = FULL",
     "wal_autocheckpoint = 20000",
     "secure_delete = ON",
 )
