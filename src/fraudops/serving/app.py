@@ -18,7 +18,7 @@ from pydantic import TypeAdapter, ValidationError
 from starlette.types import Receive, Scope, Send
 
 from fraudops.ledger.database import DatabaseError
-from fraudops.serving import list_routes, openapi
+from fraudops.serving import example, list_routes, openapi
 from fraudops.serving.contract import MOST_BYTES, REFUSALS, Refused
 from fraudops.serving.metrics import Metrics
 from fraudops.serving.queue import Queue
@@ -136,7 +136,10 @@ class App:
     async def _score(self, body: bytes) -> object:
         contract = self._scorer.state.contract
         rows = _parsed(body, contract.transactions)
-        decisions = await self._queue.score(rows)
+        if example.is_example(rows, contract.first_id):
+            decisions = self._scorer.rehearse(rows)
+        else:
+            decisions = await self._queue.score(rows)
         answers = [
             {
                 contract.id: made.id,
@@ -153,7 +156,9 @@ class App:
         return answers if isinstance(rows, list) else answers[0]
 
     async def _label(self, body: bytes) -> object:
-        return {"labels": self._scorer.label(_parsed(body, self._scorer.state.contract.labels))}
+        contract = self._scorer.state.contract
+        rows = _parsed(body, contract.labels)
+        return {"labels": 0 if example.is_example(rows, contract.id) else self._scorer.label(rows)}
 
     async def _list(self, path: str, body: bytes) -> object:
         _, shape, action = list_routes.ROUTES[path]

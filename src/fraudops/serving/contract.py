@@ -114,6 +114,7 @@ class Contract:
 
     Attributes:
         identifying: The raw columns in which a retry must agree with its payment.
+        first_id: The first raw column of text that is an id: the payment's, or else a party's.
     """
 
     def __init__(
@@ -155,6 +156,8 @@ class Contract:
         raw = {name: field for name, field in fields.items() if name not in made.made}
         self.transactions = _one_or_many(TypedDict("Transaction", raw))  # type: ignore[operator]
         self.identifying = list(dict.fromkeys([*made.sources(identity.defining(roles)), *read]))
+        ids = made.sources(filter(None, [roles.id, *roles.entities]))
+        self.first_id = next((name for name in ids if kinds.get(name) == "text"), None)
         # An outcome is made only for a row that comes with what it is made from.
         names = [n for n in roles.special if n in made.made and n != roles.decision]
         self._made = {n: made.sources([n]) if n in roles.outcomes else [] for n in names}

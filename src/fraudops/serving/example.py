@@ -5,6 +5,7 @@ from typing import Any
 import pandas as pd
 
 from fraudops.config.settings import UNITS
+from fraudops.serving.payments import Body
 from fraudops.serving.state import State
 
 _SAMPLE_ROWS = 5000
@@ -34,7 +35,7 @@ def payment(state: State) -> dict[str, Any]:
             last = values.tail(1).item()
             example[name] = _iso(last) if kind == "date" else last
         elif name in ids and kind != "date":
-            example[name] = f"example-{name}" if kind == "text" else 0
+            example[name] = _made_up(name) if kind == "text" else 0
         elif kind == "text":
             example[name] = _usual_category(values)
         elif kind == "date":
@@ -46,8 +47,17 @@ def payment(state: State) -> dict[str, Any]:
 
 def label(state: State) -> dict[str, Any]:
     """An example label, which marks the example payment as legitimate."""
-    roles = state.settings.data
-    return {state.contract.id: payment(state).get(state.contract.id, "1"), roles.label: 0}
+    id = state.contract.id
+    return {id: _made_up(id), state.settings.data.label: 0}
+
+
+def is_example(body: Body, name: str | None) -> bool:
+    """Whether a request is one of the examples, going by its value in the column of this name."""
+    return name is not None and isinstance(body, dict) and body.get(name) == _made_up(name)
+
+
+def _made_up(name: str) -> str:
+    return f"example-{name}"
 
 
 def _usual_category(values: pd.Series) -> str:

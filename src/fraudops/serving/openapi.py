@@ -37,11 +37,12 @@ def describe(app: FastAPI, state: State, keyed: bool) -> dict[str, Any]:
         request = {"required": True, **content[body]}
         return {"post": {**words, "requestBody": request, "responses": responses | refusals}}
 
+    but_the_example = f", unless it has the example's {contract.first_id}" * bool(contract.first_id)
     posts = {
         "/score": post(
             "Score",
             "Decide a transaction, or a list. A retry gets its first answer again. "
-            "Each is recorded and joins the ledger, even the made-up example if you send it.",
+            f"Each is recorded and joins the ledger{but_the_example}.",
             "transactions",
             {
                 "200": {"description": "In the order asked", **content["answers"]},

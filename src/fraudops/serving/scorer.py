@@ -30,6 +30,13 @@ class _Entries:
     labels: labelling.NewLabels
 
 
+class _Rehearsed(Exception):
+    """Rolls a transaction back, and carries out the decisions that were made in it."""
+
+    def __init__(self, decisions: list[Decision]) -> None:
+        self.decisions = decisions
+
+
 class Scorer:
     """Decides payments and takes labels, and records both in the decision log.
 
@@ -55,6 +62,18 @@ class Scorer:
         They are what the bodies would get one after another, but are recorded all or none.
         """
         return self._atomically(partial(self._score, bodies))
+
+    def rehearse(self, body: Body) -> list[Decision]:
+        """The decisions that a body would get. Nothing is recorded, or counted in any history."""
+
+        def decide_and_undo(record: DecisionLog) -> tuple[list[Decision], _Entries]:
+            (answers, _), _ = self._score([body], record)
+            raise _Rehearsed(answers[0])
+
+        try:
+            return self._atomically(decide_and_undo)
+        except _Rehearsed as rehearsed:
+            return rehearsed.decisions
 
     def label(self, body: Body) -> int:
         """Record the labels that change what is known, and return how many payments got one."""
