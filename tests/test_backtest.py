@@ -7,6 +7,7 @@ from sklearn.metrics import average_precision_score
 from support import call, contents, make
 
 from fraudops import InputError
+from fraudops.tuning.dataset import Dataset
 
 WINDOWS = {"train": "21d", "test": "7d", "folds": 2, "first_test": "2025-03-12"}
 
@@ -54,3 +55,18 @@ def test_default_windows_end_with_the_newest_mature_day(trained, past):
     assert not result["notes"]
     with pytest.raises(InputError, match="too short"):
         trained.backtest(folds=30)
+
+
+def test_a_compromised_merchants_payments_are_resampled_together(tmp_path, past):
+    late = past["time"] > past["time"].quantile(0.5)
+    struck = late & (past["merchant_id"] == past["merchant_id"].value_counts().index[5])
+    table = past.assign(is_fraud=past["is_fraud"] | struck).drop(columns="label_time")
+    workspace = make(tmp_path, table, ["gbdt"])
+    workspace.run()
+    dataset = Dataset.load(workspace.layout.data / "preprocess")
+    rows = dataset.splits.tests[0].check
+    there = struck.to_numpy()[dataset.arrival[rows]]
+    units = dataset.units(rows)
+    assert len(set(dataset.cases.card[rows][there])) > 5
+    assert len(set(units[there])) == 1
+    assert units[there][0] not in units[~there]

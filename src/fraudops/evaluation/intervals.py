@@ -1,4 +1,4 @@
-"""95% intervals, from a bootstrap that resamples whole cards, since their frauds come together."""
+"""95% intervals, from a bootstrap that keeps together the frauds that come together."""
 
 from collections.abc import Callable
 
@@ -36,14 +36,15 @@ def episodes(parties: list[np.ndarray], label: np.ndarray) -> np.ndarray:
     Returns:
         A code for each row's unit. A row without a card is a unit of its own.
     """
-    unit = -1 - np.arange(len(label))
+    unit, first = -1 - np.arange(len(label)), 0
     compromised_rate = max(0.25, 3 * label.sum() / max(len(label), 1))
     for number, codes in enumerate(parties):
         joins = codes >= 0
         if number:
             rows, frauds = np.bincount(codes + 1), np.bincount(codes + 1, label)
             joins &= ((frauds >= 2) & (frauds >= compromised_rate * rows))[codes + 1]
-        unit = np.where(joins, codes + number * len(label), unit)
+        unit = np.where(joins, first + codes, unit)
+        first += codes.max(initial=-1) + 1
     return unit
 
 

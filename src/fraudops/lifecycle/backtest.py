@@ -162,7 +162,9 @@ def _measure_windows(
     """Each candidate's metrics in each test window, all on the same bootstrap draws."""
     pricing = Pricing.of(settings, ledger)
     card = dataset.cases.card
-    units = intervals.units(card)
+    in_windows = np.concatenate([test.check for test in dataset.splits.tests])
+    units = np.zeros(len(card), np.int64)
+    units[in_windows] = dataset.units(in_windows)
     draws = intervals.draw(units, settings.seed)
     samples: dict[str, list[intervals.Samples]] = {name: [] for name in candidates}
     for number, test in enumerate(dataset.splits.tests):

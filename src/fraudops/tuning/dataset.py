@@ -10,6 +10,7 @@ import pandas as pd
 
 from fraudops.config.layout import read_json, write_json
 from fraudops.config.settings import Roles, Settings
+from fraudops.evaluation import intervals
 from fraudops.evaluation.metrics import Cases
 from fraudops.features import screening
 from fraudops.features.matrix import Features
@@ -37,6 +38,7 @@ class Dataset:
     splits: Splits
     explored: np.ndarray  # rows that stand for declined ones, and so are never sampled away
     revisions: np.ndarray  # [row, label, until; revision]: labels that were reversed, latest first
+    parties: np.ndarray  # [entity, row]: codes, the card's first, with -1 where a row has none
     findings: tuple[str, ...] = ()  # what discovery changed, in words
     # These come from `pilot.with_risks`.
     risks: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))  # [moment, row]
@@ -72,6 +74,10 @@ class Dataset:
             kept, stands_for = thinning.thin(label, weight, self.risk[rows], limit, seed, spared)
         return rows[kept], weight[kept] * stands_for
 
+    def units(self, rows: np.ndarray) -> np.ndarray:
+        """What each of these test rows is resampled with: its card, or a compromised merchant."""
+        return intervals.units(intervals.episodes([*self.parties[:, rows]], self.cases.label[rows]))
+
     @property
     def test_rows(self) -> int:
         return sum(len(test.check) for test in self.splits.tests)
@@ -105,7 +111,8 @@ class Dataset:
         source = pool.source
         weight = history.column(roles.weight, source, 1.0) * eligible.weight[source]
         amount = history.column(roles.amount, source, np.nan)
-        card = _cards(history, source, roles)
+        parties = _parties(history, source, roles)
+        card = _cards(parties, source)
         revised = reversals(history.labels)
         revised = revised[pool.is_held[revised.row]][::-1]
         return cls(
@@ -119,6 +126,7 @@ class Dataset:
             splits=pool.renumbered(splits),
             explored=np.flatnonzero(eligible.explored[source]),
             revisions=np.array([pool.position[revised.row], revised.label, revised.until]),
+            parties=parties,
             findings=tuple(refined.findings),
         )
 
@@ -206,12 +214,14 @@ class _Pool:
         )
 
 
-def _cards(history: History, rows: np.ndarray, roles: Roles) -> np.ndarray:
-    card = -1 - rows  # without a card, a row is a unit of its own
-    for name in roles.entities[:1]:
-        codes = pd.factorize(history.table[name].iloc[rows])[0]
-        card = np.where(codes >= 0, codes, card)
-    return card
+def _parties(history: History, rows: np.ndarray, roles: Roles) -> np.ndarray:
+    codes = [pd.factorize(history.table[name].iloc[rows])[0] for name in roles.entities]
+    return np.array(codes, np.int64).reshape(len(codes), len(rows))
+
+
+def _cards(parties: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    alone = -1 - rows  # without a card, a row is a unit of its own
+    return np.where(parties[0] >= 0, parties[0], alone) if len(parties) else alone
 
 
 def _for_discovery(
@@ -220,7 +230,7 @@ def _for_discovery(
     """A sample of the rows before the test, for discovery, with their labels as they stood then."""
     kept, stands_for = sample(label[seen], _JUDGED_ROWS, settings.seed)
     rows = seen[kept]
-    card = pd.factorize(_cards(history, rows, settings.data))[0]
+    card = pd.factorize(_cards(_parties(history, rows, settings.data), rows))[0]
     weight, amount = stands_for * eligible.weight[rows], np.full(len(rows), np.nan)
     return rows, Cases(label[rows], weight, amount, history.time[rows], card)
 
