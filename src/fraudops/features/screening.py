@@ -8,6 +8,7 @@ import pandas as pd
 
 from fraudops.config.settings import DAY, FeatureSettings, Roles
 from fraudops.errors import InputError, unknown
+from fraudops.features.later_state import Holders
 from fraudops.features.spec import FeatureSpec
 from fraudops.ledger import splits
 from fraudops.ledger.history import History
@@ -56,6 +57,7 @@ def choose(
     Returns:
         The feature definitions, and the reason for each column that is left out.
     """
+    set_later = _set_later(history, rows, label, roles)
     rows = rows[splits.sample(label[rows], 60_000, seed=0)[0]]
     table, time, label = history.table.iloc[rows], history.time[rows], label[rows]
     kinds = {name: kind_of(column) for name, column in table.items()}
@@ -75,6 +77,10 @@ def choose(
             left_out[name] = reason
         elif judged and _from_the_future(table[name], table.get(roles.time)):
             left_out[name] = "it is later than the transaction, so not known when it is scored"
+        elif judged and name in set_later:
+            left_out[name] = (
+                f"gives the label away: it seems to be the {set_later[name]}'s state after its fraud"
+            )
     kept = [n for n in table if n not in left_out and n not in (roles.time, roles.weight)]
 
     entities = roles.followed
@@ -136,6 +142,18 @@ def coordinates(
     )
     pairs = [(latitudes[rest], longitudes[rest]) for rest in latitudes if rest in longitudes]
     return max(pairs, key=variety) if pairs else ()
+
+
+def _set_later(
+    history: History, rows: np.ndarray, label: np.ndarray, roles: Roles
+) -> dict[str, str]:
+    """The columns that an entity's frauds seem to have set, each with that entity's name."""
+    found = {}
+    columns = [name for name in history.table if name not in roles.special]
+    for entity in roles.followed:
+        holders = Holders(history.table[entity], history.time, label, rows)
+        found |= {name: entity for name in columns if holders.foretold_by(history.table[name])}
+    return found
 
 
 def _reason_to_exclude(
