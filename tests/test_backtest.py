@@ -66,7 +66,7 @@ def test_a_compromised_merchants_payments_are_resampled_together(tmp_path, past)
     dataset = Dataset.load(workspace.layout.data / "preprocess")
     rows = dataset.splits.tests[0].check
     there = struck.to_numpy()[dataset.arrival[rows]]
-    units = dataset.units(rows)
+    units = dataset.episodes(rows)
     assert len(set(dataset.cases.card[rows][there])) > 5
     assert len(set(units[there])) == 1
     assert units[there][0] not in units[~there]

@@ -11,6 +11,7 @@ from fraudops.evaluation.results import Estimate
 
 DRAWS = 400
 _MOST_UNITS = 20_000
+_MOST_CODES = np.int64(2**32)  # of one entity
 
 Samples = dict[str, np.ndarray]  # per metric: the value itself, then its value in each draw
 
@@ -22,6 +23,11 @@ def units(card: np.ndarray) -> np.ndarray:
     """
     number, distinct = pd.factorize(card, sort=True)
     return (np.random.default_rng(0).permutation(len(distinct)) % _MOST_UNITS)[number]
+
+
+def fixed_units(card: np.ndarray) -> np.ndarray:
+    """Like `units`, but a card has the same number whichever other cards are given."""
+    return (pd.util.hash_array(card) % _MOST_UNITS).astype(np.int64)
 
 
 def episodes(parties: list[np.ndarray], label: np.ndarray) -> np.ndarray:
@@ -36,15 +42,14 @@ def episodes(parties: list[np.ndarray], label: np.ndarray) -> np.ndarray:
     Returns:
         A code for each row's unit. A row without a card is a unit of its own.
     """
-    unit, first = -1 - np.arange(len(label)), 0
+    unit = -1 - np.arange(len(label))
     compromised_rate = max(0.25, 3 * label.sum() / max(len(label), 1))
     for number, codes in enumerate(parties):
         joins = codes >= 0
         if number:
             rows, frauds = np.bincount(codes + 1), np.bincount(codes + 1, label)
             joins &= ((frauds >= 2) & (frauds >= compromised_rate * rows))[codes + 1]
-        unit = np.where(joins, first + codes, unit)
-        first += codes.max(initial=-1) + 1
+        unit = np.where(joins, codes + number * _MOST_CODES, unit)
     return unit
 
 

@@ -78,9 +78,7 @@ def choose(
         elif judged and _from_the_future(table[name], table.get(roles.time)):
             left_out[name] = "it is later than the transaction, so not known when it is scored"
         elif judged and name in set_later:
-            left_out[name] = (
-                f"gives the label away: it seems to be the {set_later[name]}'s state after its fraud"
-            )
+            left_out[name] = f"gives the label away: the {set_later[name]}'s state after its fraud"
     kept = [n for n in table if n not in left_out and n not in (roles.time, roles.weight)]
 
     entities = roles.followed
@@ -148,7 +146,7 @@ def _set_later(
     history: History, rows: np.ndarray, label: np.ndarray, roles: Roles
 ) -> dict[str, str]:
     """The columns that an entity's frauds seem to have set, each with that entity's name."""
-    found = {}
+    found: dict[str, str] = {}
     columns = [name for name in history.table if name not in roles.special]
     for entity in roles.followed:
         holders = Holders(history.table[entity], history.time, label, rows)

@@ -162,13 +162,11 @@ def _measure_windows(
     """Each candidate's metrics in each test window, all on the same bootstrap draws."""
     pricing = Pricing.of(settings, ledger)
     card = dataset.cases.card
-    in_windows = np.concatenate([test.check for test in dataset.splits.tests])
-    units = np.zeros(len(card), np.int64)
-    units[in_windows] = dataset.units(in_windows)
-    draws = intervals.draw(units, settings.seed)
+    units = [intervals.fixed_units(dataset.episodes(test.check)) for test in dataset.splits.tests]
+    draws = intervals.draw(np.concatenate(units), settings.seed)
     samples: dict[str, list[intervals.Samples]] = {name: [] for name in candidates}
     for number, test in enumerate(dataset.splits.tests):
-        cases = replace(dataset.cases[test.check], card=units[test.check])
+        cases = replace(dataset.cases[test.check], card=units[number])
         terms = Terms(pricing.of_ledger_rows(ledger, settings, dataset.arrival[test.check]))
         margins = {name: by_window[number] for name, by_window in tested.items()}
         for name, candidate in candidates.items():

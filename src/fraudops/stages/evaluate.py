@@ -56,7 +56,7 @@ def main(run: Run) -> None:
     detector.save(out / "detector")
 
     rows = dataset.splits.tests[0].check
-    cases = replace(dataset.cases[rows], card=dataset.units(rows))
+    cases = replace(dataset.cases[rows], card=intervals.units(dataset.episodes(rows)))
     draws = intervals.draw(cases.card, settings.seed)
     terms = Terms(pricing.of_ledger_rows(ledger, settings, dataset.arrival[rows]))
     tested = {name: margins[name]["test"] for name in done}

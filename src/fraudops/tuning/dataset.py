@@ -74,9 +74,9 @@ class Dataset:
             kept, stands_for = thinning.thin(label, weight, self.risk[rows], limit, seed, spared)
         return rows[kept], weight[kept] * stands_for
 
-    def units(self, rows: np.ndarray) -> np.ndarray:
+    def episodes(self, rows: np.ndarray) -> np.ndarray:
         """What each of these test rows is resampled with: its card, or a compromised merchant."""
-        return intervals.units(intervals.episodes([*self.parties[:, rows]], self.cases.label[rows]))
+        return intervals.episodes([*self.parties[:, rows]], self.cases.label[rows])
 
     @property
     def test_rows(self) -> int:
