@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
+from interrupting import copy_of, cut_short
 from support import (
     card_number,
     edit,
@@ -21,7 +22,6 @@ from support import (
     with_numbers,
 )
 from test_faults import small_disk  # noqa: F401
-from test_upkeep import copy_of, cut_short
 
 import fraudops
 from fraudops.cli.main import main

@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from interrupting import copy_of, cut_short
 from support import assert_same_history, contents, history_of
-from test_upkeep import copy_of, cut_short
 
 import fraudops
 from fraudops.config.settings import FileOptions

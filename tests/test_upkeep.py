@@ -1,19 +1,18 @@
 """Compaction, freeing old outputs, backups and erasure."""
 
-import gzip
 import itertools
 import os
 import shutil
 import sqlite3
 import threading
 from collections import Counter
-from contextlib import closing, suppress
-from pathlib import Path
+from contextlib import closing
 
 import numpy as np
 import pandas as pd
 import pytest
 from dulwich import porcelain
+from interrupting import copy_of, cut_short, holding
 from replicas import running_postgres
 from support import (
     assert_same_history,
@@ -35,48 +34,6 @@ from fraudops.lifecycle import outputs
 from fraudops.registry import sharing
 
 LABELS = ["transaction_id", "is_fraud", "label_time"]
-
-
-class Killed(BaseException):
-    """No handler of errors sees it."""
-
-
-def cut_short(monkeypatch, step, work, *arguments):
-    """Stop `work` at its nth change to a folder, and let it change none after. Says if it did."""
-    changes = itertools.count()
-
-    def guarded(call):
-        def change(path, *others, **options):
-            if not str(path).endswith(".lock") and next(changes) >= step:
-                raise Killed
-            return call(path, *others, **options)
-
-        return change
-
-    with monkeypatch.context() as patched, suppress(Killed):
-        for name in ("rename", "replace", "unlink", "rmdir"):
-            patched.setattr(os, name, guarded(getattr(os, name)))
-        work(*arguments)
-        return False
-    return True
-
-
-def copy_of(workspace, folder):
-    return fraudops.Workspace(shutil.copytree(workspace.layout.root, folder, symlinks=True))
-
-
-def holding(workspace, value):
-    """The files in which it stands, Parquet and gzip being unpacked."""
-    found = []
-    for path in filter(Path.is_file, workspace.layout.root.rglob("*")):
-        content = path.read_bytes()
-        if content.startswith(b"PAR1"):
-            content += pd.read_parquet(path).to_csv().encode()
-        elif path.suffix == ".gz":
-            content = gzip.decompress(content)
-        if value.encode() in content:
-            found.append(str(path.relative_to(workspace.layout.root)))
-    return found
 
 
 def segments(workspace):
@@ -234,7 +191,7 @@ def test_backups_under_load_hold_every_decision_answered_before_them(own, future
                 assert {*before} <= {id for (id,) in db.execute("SELECT id FROM decisions")}
         stop.set()
         thread.join()
-    assert before and (tmp_path / "0.tar").stat().st_mode & 0o077 == 0
+    assert before and (tmp_path / "b0/workspace.tar").stat().st_mode & 0o077 == 0
 
     restored = fraudops.Workspace(tmp_path / "r4")
     assert restored.audit(before[-1]) == own.audit(before[-1])

@@ -6,8 +6,8 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+from interrupting import copy_of, cut_short
 from support import assert_same_history, edit, history_of, make_small, records, serving
-from test_upkeep import copy_of, cut_short
 
 import fraudops
 from fraudops.config.layout import Layout

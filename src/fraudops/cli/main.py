@@ -61,7 +61,9 @@ def _reporting_a_full_disk(root: Path) -> Iterator[None]:
         yield
     except Exception as error:
         no_space = isinstance(error, OSError) and error.errno == errno.ENOSPC
-        if no_space or (root.is_dir() and shutil.disk_usage(root).free < 100_000):
+        is_full = no_space or (root.is_dir() and shutil.disk_usage(root).free < 100_000)
+        is_refusal = isinstance(error, InputError) and error.__cause__ is None
+        if is_full and not is_refusal:
             raise FraudopsError("The disk is full. Free some space, and try again.") from error
         raise
 
