@@ -342,7 +342,8 @@ def test_a_full_disk_stops_no_more_than_a_compaction_an_erasure_or_a_backup(smal
     assert {path.name for path in small_disk.iterdir()} == {"w", "filler"}
 
     (small_disk / "filler").unlink()
-    assert own.erase("card_id", card)["still_in"] == holding(own, card) == []
+    assert main(["-C", str(own.layout.root), "erase", "card_id", card, "--yes"]) == 0
+    assert holding(own, card) == []
     others = (before.table["card_id"] != card).to_numpy()
     assert_same_history(history_of(own).where(others), before.where(others))
     assert len(segments(own)) < 9

@@ -101,7 +101,9 @@ def _restore(workspace: api.Workspace, folder: str) -> None:
     log.info("Restored the workspace to %s.", workspace.layout.root)
 
 
-def _erase(workspace: api.Workspace, column: str, values: list[str], yes: bool, force: bool) -> Any:
+def _erase(
+    workspace: api.Workspace, column: str, values: list[str], yes: bool = False, force: bool = False
+) -> Any:
     if not yes:
         raise InputError("Erasing can't be undone, so nothing was changed. Add --yes to confirm.")
     return workspace.erase(column, *values, force=force)
