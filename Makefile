@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 DEMO := build/demo
 INSTALL := $(BIN)/python infra/install.py --quiet --compile-bytecode --constraint constraints.txt --editable
@@ -7,15 +7,15 @@ INSTALL := $(BIN)/python infra/install.py --quiet --compile-bytecode --constrain
 
 install: .venv/installed
 
-$(BIN)/uv:
-	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+$(BIN)/uv: .python-version
+	$(PYTHON) -m venv --clear .venv
 	$(BIN)/pip install --quiet uv
 
-.venv/installed: pyproject.toml constraints.txt | $(BIN)/uv
+.venv/installed: pyproject.toml constraints.txt $(BIN)/uv
 	$(INSTALL) '.[dev,boosters,postgres,spark]'
 	touch $@ .venv/core
 
-.venv/core: pyproject.toml constraints.txt | $(BIN)/uv
+.venv/core: pyproject.toml constraints.txt $(BIN)/uv
 	$(INSTALL) .
 	touch $@
 
