@@ -84,7 +84,7 @@ def test_one_cell_is_read_as_its_column_would_be(cell):
     def read(how):
         try:
             return how()
-        except (ValueError, InputError):
+        except ValueError, InputError:
             return "refused"
 
     column = read(lambda: as_text(pd.Series([cell])).fillna("missing").item())

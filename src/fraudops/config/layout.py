@@ -117,7 +117,7 @@ class Layout:
             lock = yaml.load((self.root / "dvc.lock").read_bytes(), yaml.CSafeLoader)
             outs = lock["stages"]["validate"]["outs"]
             return next((out["md5"] for out in outs if out["path"] == "data/snapshot"), None)
-        except (FileNotFoundError, yaml.YAMLError, KeyError, TypeError):  # or it is half written
+        except FileNotFoundError, yaml.YAMLError, KeyError, TypeError:  # or it is half written
             return None
 
     @contextmanager

@@ -1,7 +1,7 @@
 """Checking what a file holds against its model, with a message that names the first fault."""
 
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
@@ -9,10 +9,8 @@ from fraudops.config.formats import Format
 from fraudops.config.yaml_files import read_yaml
 from fraudops.errors import InputError
 
-Model = TypeVar("Model", bound=BaseModel)
 
-
-def parse(model: type[Model], content: Any, source: str) -> Model:
+def parse[Model: BaseModel](model: type[Model], content: Any, source: str) -> Model:
     """Check content against a model, and raise InputError for its first fault.
 
     Args:
@@ -31,7 +29,9 @@ def parse(model: type[Model], content: Any, source: str) -> Model:
         raise InputError(": ".join(filter(None, [source, where, problem]))) from None
 
 
-def load_yaml(model: type[Model], path: Path, stored_as: Format | None = None) -> Model:
+def load_yaml[Model: BaseModel](
+    model: type[Model], path: Path, stored_as: Format | None = None
+) -> Model:
     """Read a YAML file as a model, after any migrations of the format that it is `stored_as`."""
     content = read_yaml(path)
     return parse(model, stored_as.migrate(content) if stored_as else content, path.name)

@@ -54,7 +54,7 @@ def _windows(windows: tuple[str, ...]) -> tuple[str, ...]:
 def _encoding(name: str) -> str:
     try:
         "".encode(name)
-    except (LookupError, ValueError):
+    except LookupError, ValueError:
         raise ValueError("There is no such encoding. Write it like cp1251 or shift_jis.") from None
     return name
 
@@ -108,7 +108,7 @@ class FileOptions(NamedTuple):
     sheet: str | None = None
     columns: tuple[str, ...] = ()
 
-    def overruled(self, **given: Any) -> "FileOptions":
+    def overruled(self, **given: Any) -> FileOptions:
         """These options, with those that the user gave for this very file on top.
 
         The user's options hold whatever the file's form, so they drop the test by `columns`.

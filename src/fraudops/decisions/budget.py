@@ -77,7 +77,7 @@ class Traffic(Strict):
     _forecasts: dict[object, Forecast] = PrivateAttr(default_factory=dict)
 
     @classmethod
-    def of(cls, cases: "Cases", probability: np.ndarray) -> Self:
+    def of(cls, cases: Cases, probability: np.ndarray) -> Self:
         """Rows are drawn in proportion to their expected loss, so the risky ones are all there."""
         size = cases.weight * probability * np.nan_to_num(cases.amount, nan=1).clip(1e-9) + 1e-300
         priority = size / (1 - np.random.default_rng(0).random(len(size)))

@@ -81,7 +81,7 @@ class Lists:
         self._db = None if path else STORE.prepare(SQLite(None))
 
     @classmethod
-    def of(cls, layout: Layout, settings: Settings) -> "Lists":
+    def of(cls, layout: Layout, settings: Settings) -> Lists:
         return cls(layout.lists, settings)
 
     @property

@@ -135,7 +135,7 @@ def contested(scored: Scored, terms: Terms) -> np.ndarray:
 
 
 def simulated(
-    cases: "Cases",
+    cases: Cases,
     probability: np.ndarray,
     policy: Policy,
     traffic: Traffic,

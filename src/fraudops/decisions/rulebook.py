@@ -169,7 +169,7 @@ class Rulebook:
         """The names of those that the rules look up."""
         return sorted(self._lookup.named)
 
-    def portable(self) -> Callable[[], "Rulebook"]:
+    def portable(self) -> Callable[[], Rulebook]:
         """A call that makes this rulebook on another machine, with its lists as they are now."""
         store = self._lookup.lists
         assert isinstance(store, Lists)

@@ -1,14 +1,11 @@
 """Deciding payments together, though each may see the declines of those before it."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import numpy as np
 
-Result = TypeVar("Result")
 
-
-def settle(attempt: Callable[[np.ndarray], tuple[Result, np.ndarray]]) -> Result:
+def settle[Result](attempt: Callable[[np.ndarray], tuple[Result, np.ndarray]]) -> Result:
     """The result that the payments would get one after another.
 
     `attempt` decides them all, supposing that the given rows are declined. It returns its result,

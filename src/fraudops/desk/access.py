@@ -74,7 +74,7 @@ class Access:
             # With two, one may be the client's own.
             (name,) = request.headers.getlist(self.user_header)
             return checked_name(name.encode("latin-1").decode())
-        except (InputError, ValueError):
+        except InputError, ValueError:
             return None
 
 

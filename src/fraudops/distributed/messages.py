@@ -42,7 +42,7 @@ def without_numbers(message: str, cards: Cards) -> str:
         return message
     try:
         fields = dict(json.loads(message).items())
-    except (ValueError, AttributeError, RecursionError):
+    except ValueError, AttributeError, RecursionError:
         return as_text
     for name, value in fields.items():
         text = value if isinstance(value, str) else json.dumps(value)

@@ -30,22 +30,22 @@ class Pieces:
     rdd: Any
     ship: Shipper
 
-    def map(self, change: Callable[[Any], Any]) -> "Pieces":
+    def map(self, change: Callable[[Any], Any]) -> Pieces:
         return self.flat_map(lambda piece: [change(piece)])
 
-    def flat_map(self, change: Callable[[Any], Iterable[Any]]) -> "Pieces":
+    def flat_map(self, change: Callable[[Any], Iterable[Any]]) -> Pieces:
         return replace(self, rdd=self.rdd.flatMap(partial(_guarded, self.ship(change))))
 
-    def __add__(self, other: "Pieces") -> "Pieces":
+    def __add__(self, other: Pieces) -> Pieces:
         return replace(self, rdd=self.rdd.union(other.rdd))
 
-    def shuffled(self, count: int) -> "Pieces":
+    def shuffled(self, count: int) -> Pieces:
         """From pairs of a number below `count` and a value, to each number's list of values."""
         keyed = self.rdd.map(lambda piece: (0, piece) if isinstance(piece, _Raised) else piece)
         return replace(self, rdd=keyed.partitionBy(count, int).mapPartitions(_gathered))
 
     @contextmanager
-    def kept(self) -> Iterator["Pieces"]:
+    def kept(self) -> Iterator[Pieces]:
         """Meanwhile, a piece is stored on its executor's disk once it is computed."""
         from py4j.protocol import Py4JError
         from pyspark import StorageLevel
@@ -71,7 +71,7 @@ class Pieces:
 def _guarded(change: Callable[[Any], Iterable[Any]], piece: Any) -> Iterator[Any]:
     try:
         yield from [piece] if isinstance(piece, _Raised) else change(piece)
-    except (OSError, MemoryError):
+    except OSError, MemoryError:
         raise  # Spark tries again, perhaps on a machine that can
     except Exception as error:
         error.add_note(f"On a Spark executor:\n{traceback.format_exc()}")

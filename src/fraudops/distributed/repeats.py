@@ -19,7 +19,7 @@ class Repeats:
     firsts: np.ndarray  # the row that each repeats
 
     @classmethod
-    def find(cls, tables: Pieces, columns: list[str], roles: Roles) -> "Repeats":
+    def find(cls, tables: Pieces, columns: list[str], roles: Roles) -> Repeats:
         """Find the repeats. Only the ids' hashes, and the rows that share one, come to the driver.
 
         Args:

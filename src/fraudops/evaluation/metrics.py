@@ -26,7 +26,7 @@ class Cases:
     time: np.ndarray
     card: np.ndarray
 
-    def __getitem__(self, rows: np.ndarray) -> "Cases":
+    def __getitem__(self, rows: np.ndarray) -> Cases:
         return Cases(**{name: values[rows] for name, values in vars(self).items()})
 
 
@@ -63,7 +63,7 @@ class Ranking:
         return 2 * above + (np.append(levels, np.nan)[above] == -score)
 
     @classmethod
-    def of(cls, label: np.ndarray, score: np.ndarray, weight: np.ndarray) -> "Ranking":
+    def of(cls, label: np.ndarray, score: np.ndarray, weight: np.ndarray) -> Ranking:
         """The ranking of the rows as they are, without resampling."""
         bucket = cls.buckets(label, score)
         return cls(np.bincount(bucket, weight * label), np.bincount(bucket, weight * (1 - label)))

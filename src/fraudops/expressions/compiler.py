@@ -154,7 +154,7 @@ class Compiler:
             if len(forms) > 1 and any(term.type in ("date", "interval") for term in terms):
                 problem = "A date moves by an interval, such as INTERVAL 1 DAY * days."
                 raise NodeError(node, problem)
-        terms = list(map(_converted, nodes, terms, function.takes))
+        terms = list(map(_converted, nodes, terms, function.takes, strict=False))
         if function.check:
             try:
                 function.check(*(term.value for term in terms))

@@ -173,7 +173,7 @@ class Encoder(Strict):
         return x.take(self.selected, axis=1) if self.selected else x
 
     @cached_property
-    def _plan(self) -> "Plan":
+    def _plan(self) -> Plan:
         from fraudops.features.encoding_passes import Plan  # Numba is slow to load
 
         tables = [np.array(category.table, np.float32) for category in self.categories]

@@ -36,7 +36,7 @@ class Grouping(NamedTuple):
         known: StandingLabels,
         slot: np.ndarray,
         codes: Mapping[str, np.ndarray],
-    ) -> "Grouped":
+    ) -> Grouped:
         """The entities that have a row with a slot. `codes` are each column's, and 0 if missing."""
         key = codes[self.by[0]]
         for more in (codes[name] for name in self.by[1:]):

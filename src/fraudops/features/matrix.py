@@ -27,7 +27,7 @@ class Features:
     def __len__(self) -> int:
         return len(self.numbers)
 
-    def __getitem__(self, rows: np.ndarray | slice) -> "Features":
+    def __getitem__(self, rows: np.ndarray | slice) -> Features:
         return Features(self.numbers[rows], self.categories[rows])
 
 
@@ -41,7 +41,7 @@ class Builder:
         self._spans = {key: slice(*ends) for key, ends in zip(blocks, pairwise(edges), strict=True)}
 
     @cached_property
-    def history(self) -> "HistoryFeatures":
+    def history(self) -> HistoryFeatures:
         from fraudops.features.history import HistoryFeatures  # Numba is slow to load
 
         return HistoryFeatures(self.spec)

@@ -99,12 +99,12 @@ class FeatureSpec(Strict):
             if not used or used.issuperset(feature.name for feature in block)
         }
 
-    def computations(self) -> "dict[Key, base.Kind]":
+    def computations(self) -> dict[Key, base.Kind]:
         """What fills each block but the row's own."""
         used = self.blocks()
         return {key: kind for key, kind in self._possible_kinds().items() if key in used}
 
-    def _possible_kinds(self) -> "dict[Key, base.Kind]":
+    def _possible_kinds(self) -> dict[Key, base.Kind]:
         if not self.has_history:
             return {}
         from fraudops.features import kinds  # Numba is slow to load

@@ -115,7 +115,7 @@ class DecisionLog:
         self.db = db
 
     @classmethod
-    def of(cls, layout: Layout, patience: float = PATIENCE) -> "DecisionLog":
+    def of(cls, layout: Layout, patience: float = PATIENCE) -> DecisionLog:
         """Open the workspace's log. `patience` is the timeout for PostgreSQL, in seconds."""
         address = layout.settings().team.decisions_database
         return cls(STORE.open(layout.decision_log, address, patience))

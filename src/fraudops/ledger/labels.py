@@ -32,7 +32,7 @@ class Labels:
     known_at: np.ndarray  # NO_TIME if it came with its row, and without a time of its own
 
     @staticmethod
-    def of(events: Iterable[tuple[int, int, int]]) -> "Labels":
+    def of(events: Iterable[tuple[int, int, int]]) -> Labels:
         """From triples of a row, a label and its time."""
         row, label, known_at = np.array(list(events), np.int64).reshape(-1, 3).T
         return Labels(row, label.astype(np.int8), known_at)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
-from typing import Generic, Self, TypeVar
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -13,11 +13,9 @@ from fraudops.ledger import decided
 from fraudops.ledger import labels as label_rules
 from fraudops.ledger.labels import Labels
 
-AnyLabels = TypeVar("AnyLabels", bound=Labels)
-
 
 @dataclass(frozen=True)
-class Rows(Generic[AnyLabels]):
+class Rows[AnyLabels: Labels]:
     """A table and what became of its rows. Labels name rows by their positions in it."""
 
     table: pd.DataFrame

@@ -38,7 +38,7 @@ class SQLite(Database):
             raise self._failure(error) from None
 
     @classmethod
-    def for_this_machine(cls, path: Path) -> "SQLite":
+    def for_this_machine(cls, path: Path) -> SQLite:
         """Open it for any number of processes here. It is refused if another machine has it open.
 
         They find one another's commits through shared memory, so two machines would corrupt it.
@@ -57,7 +57,7 @@ class SQLite(Database):
         return cls(path).set_up()
 
     @classmethod
-    def alone(cls, path: Path) -> "SQLite | None":
+    def alone(cls, path: Path) -> SQLite | None:
         """Open it and keep every other process out, or give None if one has it open."""
         db = cls(path, wait=0.2)
         try:
@@ -69,7 +69,7 @@ class SQLite(Database):
             return None
         return db
 
-    def set_up(self) -> "SQLite":
+    def set_up(self) -> SQLite:
         for setting in _SETUP:
             self.execute(f"PRAGMA {setting}")
         return self

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from itertools import accumulate
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,8 +12,6 @@ import pyarrow.parquet as pq
 from fraudops.ledger import segments
 from fraudops.ledger.segments import Receipt, Segment
 from fraudops.reading.formats import read_rows
-
-Result = TypeVar("Result")
 
 
 class Part(NamedTuple):
@@ -125,7 +123,7 @@ class SegmentReader:
     def _visible(self) -> list[Segment]:
         return [s for s in self._segments if s.used.start <= len(self.receipts)]
 
-    def _retrying(self, read: Callable[[], Iterator[Result]]) -> list[Result]:
+    def _retrying[Result](self, read: Callable[[], Iterator[Result]]) -> list[Result]:
         """Run `read`, and run it again if a compaction removed a file meanwhile."""
         while True:
             before = self._segments

@@ -126,7 +126,7 @@ def _unpack(source: Path, folder: Path) -> None:
             raise damaged
     except InputError:
         raise
-    except (tarfile.TarError, EOFError, FileNotFoundError, KeyError, ValueError):
+    except tarfile.TarError, EOFError, FileNotFoundError, KeyError, ValueError:
         raise damaged from None
 
 

@@ -29,7 +29,7 @@ def ingest(layout: Layout, source: Source, options: FileOptions, labels: bool) -
         delivery = Delivery(layout, settings, source, options)
         try:
             added = delivery.accept(labels)
-        except (validation.BadRule, NoKey):
+        except validation.BadRule, NoKey:
             raise
         except InputError as error:
             is_file = isinstance(source, str | Path) and Path(source).exists()
@@ -65,7 +65,7 @@ def ingest_inbox(layout: Layout) -> list[dict[str, Any]]:
                     if not (added := delivery.accept(only_side_table=turn == "side tables")):
                         continue
                     results.append({"file": name, **added})
-                except (validation.BadRule, NoKey):
+                except validation.BadRule, NoKey:
                     raise  # the files are not at fault, and stay in the inbox
                 except InputError as error:
                     if turn != "last":

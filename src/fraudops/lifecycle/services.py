@@ -220,7 +220,7 @@ def _require_free(ports: dict[str, int]) -> None:
         for option, port in ports.items():
             try:
                 held.enter_context(socket.create_server((_HOST, port)))
-            except (OSError, OverflowError):
+            except OSError, OverflowError:
                 raise InputError(
                     f"Port {port} is not free. Choose another with {option}."
                 ) from None

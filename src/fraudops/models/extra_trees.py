@@ -28,7 +28,7 @@ class ExtraTrees(Estimator):
         return forest
 
     @cached_property
-    def _trees(self) -> "Trees":
+    def _trees(self) -> Trees:
         from fraudops.models.forest import Trees  # Numba is slow to load
 
         def plain(tree: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -38,7 +38,7 @@ class ExtraTrees(Estimator):
         return Trees.of(plain(estimator.tree_) for estimator in self.estimator.estimators_)
 
     @cached_property
-    def _compiled(self) -> "Forest":
+    def _compiled(self) -> Forest:
         from fraudops.models.forest import Forest
 
         return Forest(self._trees)

@@ -21,7 +21,7 @@ class DailyCounts:
     @classmethod
     def of(
         cls, day: np.ndarray, traits: list[np.ndarray], weight: np.ndarray, ordinary: np.ndarray
-    ) -> "DailyCounts":
+    ) -> DailyCounts:
         """Neighbouring rows mostly share their day, so each stretch of them is summed first."""
         starts = np.flatnonzero(np.diff(day, prepend=-1))
 

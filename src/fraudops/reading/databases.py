@@ -55,7 +55,7 @@ def scheduled(source: Query, columns: Iterable[str]) -> Query:
 
 
 @contextmanager
-def _connection(address: str) -> Iterator["sqlalchemy.Connection"]:
+def _connection(address: str) -> Iterator[sqlalchemy.Connection]:
     import sqlalchemy as sql
 
     try:
@@ -74,7 +74,7 @@ def _connection(address: str) -> Iterator["sqlalchemy.Connection"]:
             f"This database needs the driver {error.name}. Install it; for PostgreSQL, install "
             "fraudops[postgres]."
         ) from None
-    except (sql.exc.ArgumentError, ValueError):
+    except sql.exc.ArgumentError, ValueError:
         raise InputError("SQLAlchemy doesn't know that kind of database address.") from None
     try:
         with engine.connect() as connection:

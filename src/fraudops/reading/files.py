@@ -13,7 +13,6 @@ from datetime import datetime
 from functools import partial
 from itertools import chain
 from pathlib import Path, PurePath
-from typing import TypeAlias
 
 import pandas as pd
 import pyarrow as pa
@@ -28,8 +27,8 @@ from fraudops.reading import databases, formats, limits
 from fraudops.reading.schema import find_column
 
 log = logging.getLogger(__name__)
-Source: TypeAlias = pd.DataFrame | str | Path | Query
-Part: TypeAlias = tuple[str, pd.DataFrame]  # a table or some of its rows, and its name for messages
+type Source = pd.DataFrame | str | Path | Query
+type Part = tuple[str, pd.DataFrame]  # a table or some of its rows, and its name for messages
 UNFINISHED = (".tmp", ".part", ".partial", ".filepart")  # a file that is still being written
 PACKED = (".gz", ".bz2", ".zst", ".lz4")
 _HOUSEKEEPING = r"\..*|~\$.*|_[^.]*"  # .DS_Store, Excel's locks, Spark's _SUCCESS, __MACOSX

@@ -58,7 +58,7 @@ def read(name: str, content: bytes, options: FileOptions) -> list[tuple[str, pd.
     return [(name, _delimited(name, text, options))]
 
 
-def duck() -> "duckdb.DuckDBPyConnection":
+def duck() -> duckdb.DuckDBPyConnection:
     """A connection to DuckDB in memory, which downloads and prints nothing."""
     import duckdb
 
@@ -93,7 +93,7 @@ def opened_parquet(name: str, source: Path | pa.BufferReader) -> Iterator[pq.Par
         with pq.ParquetFile(source, buffer_size=2**16, pre_buffer=False) as file:
             limits.check_columns(name, file.metadata.num_columns)
             yield file
-    except (pa.ArrowException, OSError):
+    except pa.ArrowException, OSError:
         raise InputError(f"{name} is damaged, or is not Parquet.") from None
 
 
@@ -182,7 +182,7 @@ def _json_lines(name: str, text: bytes) -> pd.DataFrame:
             try:
                 records[number] = json.loads(line)
                 keys.update(records[number].keys())
-            except (ValueError, AttributeError, RecursionError):
+            except ValueError, AttributeError, RecursionError:
                 raise InputError(
                     f"{name}, line {number:,}, is not a JSON object. Each line must be one."
                 ) from None

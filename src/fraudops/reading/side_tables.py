@@ -124,7 +124,7 @@ def hidden(rows: pd.DataFrame, name: str, table: SideTable, cards: Cards) -> pd.
     }
     if len(card_numbers.candidates(rows[KEY])):
         parts = (part_of(rows[KEY], place).astype("str") for place in range(len(table.key)))
-        changed[KEY] = keys_of(list(map(cards.column, parts, table.key)))
+        changed[KEY] = keys_of(list(map(cards.column, parts, table.key, strict=True)))
     return rows.assign(**changed)
 
 

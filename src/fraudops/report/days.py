@@ -26,7 +26,7 @@ class Days:
     dated: bool
 
     @classmethod
-    def of(cls, spec: "FeatureSpec") -> Self:
+    def of(cls, spec: FeatureSpec) -> Self:
         return cls(spec.kinds.get(str(spec.roles.time)) == "date")
 
     @classmethod

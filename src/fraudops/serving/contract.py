@@ -58,7 +58,7 @@ def _date(value: Any) -> int | None:
     try:
         moment = datetime.fromisoformat(str.strip(value, "'"))
         moment = moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
-    except (TypeError, ValueError, OverflowError):  # their own words would quote the value
+    except TypeError, ValueError, OverflowError:  # their own words would quote the value
         raise ValueError("should be an ISO 8601 time, like 2025-01-31T12:00:00Z") from None
     return (moment - _EPOCH) // _MICROSECOND
 

@@ -48,7 +48,7 @@ class _OlderStore(NamedTuple):
     """A second store, with the whole history of payments that are too old for the first."""
 
     times: range  # of those payments
-    store: "FeatureStore"
+    store: FeatureStore
 
 
 class FeatureStore:

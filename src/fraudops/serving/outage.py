@@ -41,12 +41,12 @@ class Standby:
         while len(self.answers) > _REMEMBERED:
             self.answers.popitem(last=False)
 
-    def begin(self) -> "Spool":
+    def begin(self) -> Spool:
         self._folder.mkdir(exist_ok=True)
         self.spool = Spool(self._folder / f"{uuid.uuid4().hex}.db", self)
         return self.spool
 
-    def abandoned(self) -> "Spool | None":
+    def abandoned(self) -> Spool | None:
         """A spool whose scorer stopped before PostgreSQL was back."""
         for path in self._folder.glob("*.db"):
             with suppress(Timeout):

@@ -5,7 +5,6 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeVar
 
 from fraudops.config.settings import DAY
 from fraudops.decisions.settling import settle
@@ -19,7 +18,6 @@ from fraudops.serving.payments import Body
 from fraudops.serving.state import State
 
 log = logging.getLogger(__name__)
-Result = TypeVar("Result")
 
 
 @dataclass
@@ -103,7 +101,7 @@ class Scorer:
         self.cut_off = True
         log.warning("Cut off from the decision log. %s", cause)
 
-    def _atomically(self, act: Callable[[DecisionLog], tuple[Result, _Entries]]) -> Result:
+    def _atomically[Result](self, act: Callable[[DecisionLog], tuple[Result, _Entries]]) -> Result:
         with self.lock:
             if not self.cut_off:
                 try:
@@ -116,7 +114,7 @@ class Scorer:
                 raise Refused(503)
             return self._recorded(self.spool or self.standby.begin(), act)
 
-    def _recorded(
+    def _recorded[Result](
         self, record: DecisionLog, act: Callable[[DecisionLog], tuple[Result, _Entries]]
     ) -> Result:
         past = self.state.past

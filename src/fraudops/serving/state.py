@@ -128,7 +128,8 @@ class Loader:
             loaded.append(LoadedDetector(version, detector, spec, builder, stores.pop(0), complete))
         champion, *others = loaded
         made = ledger.derivation(settings.data)
-        features = list(map(RuleFeatures, for_rules, stores, (own.columns for own in apart)))
+        columns = (own.columns for own in apart)
+        features = list(map(RuleFeatures, for_rules, stores, columns, strict=True))
         complete = made.for_rows(book.columns, lookups)
         rules = LoadedRules(book, shared, features, complete, self._mirror)
         contract = Contract(ledger.stored_kinds, settings.data, champion.spec.inputs, made, lookups)

@@ -40,7 +40,7 @@ class Track:
 
     __slots__ = ("_fields", "_kept", "_label_count", "_labels", "_reversals", "_rows", "count")
 
-    def __init__(self, tracks: "Tracks", rows: Array, labels: Array) -> None:
+    def __init__(self, tracks: Tracks, rows: Array, labels: Array) -> None:
         """From the positions of its rows and of its labels among those of `tracks`."""
         # It keeps no hold on `tracks`: a cycle would keep a replaced store in memory.
         self._fields, self.count, self._label_count = tracks.named, len(rows), len(labels)

@@ -39,7 +39,7 @@ class Run:
         budget: Budget,
         spark: str | None = None,
         experiment: str | None = None,
-    ) -> "Run":
+    ) -> Run:
         """Under `dvc exp run`, it is the experiment of DVC's name."""
         if experiment is not None:
             experiments.check_name(experiment)

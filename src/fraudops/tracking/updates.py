@@ -75,7 +75,7 @@ def log_results(
     suffix = "" if registered else f"-{_digest(title)[:8]}"
     entries = {entry["key"] + suffix: entry for entry in summary["leaderboard"]}
 
-    def work(mlflow: "Connection", state: SyncState) -> None:
+    def work(mlflow: Connection, state: SyncState) -> None:
         from fraudops.tracking import runs
 
         training = runs.Training(title, results, summary, settings, data_hash)
@@ -93,7 +93,7 @@ def log_results(
 def log_check(layout: Layout, team: Team, result: Check, report: Path) -> bool:
     """Log a check as a step of the champion's monitoring run, and say whether that succeeded."""
 
-    def work(mlflow: "Connection", state: SyncState) -> None:
+    def work(mlflow: Connection, state: SyncState) -> None:
         from fraudops.tracking import runs
 
         state.runs[CHECK] = runs.log_check(mlflow, result, report)
@@ -112,7 +112,7 @@ def log_reports(layout: Layout, team: Team, training: dict[str, Path], monitorin
         monitoring: The monitoring report, which may not exist yet.
     """
 
-    def work(mlflow: "Connection", state: SyncState) -> None:
+    def work(mlflow: Connection, state: SyncState) -> None:
         from fraudops.tracking import runs
 
         for key, report in training.items():
@@ -129,7 +129,7 @@ def log_reports(layout: Layout, team: Team, training: dict[str, Path], monitorin
 def log_comparison(layout: Layout, team: Team, result: Comparison, started: float) -> None:
     """Log a comparison as a run that began at `started`, unless it is there already."""
 
-    def work(mlflow: "Connection", state: SyncState) -> None:
+    def work(mlflow: Connection, state: SyncState) -> None:
         from fraudops.tracking import runs
 
         runs.log_comparison(mlflow, result, _digest(repr(result)), started)
@@ -137,7 +137,7 @@ def log_comparison(layout: Layout, team: Team, result: Comparison, started: floa
     _update(layout, team, work)
 
 
-def _synchronise(mlflow: "Connection", state: SyncState) -> None:
+def _synchronise(mlflow: Connection, state: SyncState) -> None:
     from fraudops.tracking import aliases, mirror
 
     layout, model = mlflow.layout, mlflow.model()

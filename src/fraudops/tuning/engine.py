@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -17,7 +17,6 @@ from fraudops.ledger.history import History
 from fraudops.ledger.splits import Splits
 from fraudops.ledger.store import Ledger
 
-Result = TypeVar("Result")
 Splitter = Callable[[History], Splits]
 FITS_AT_ONCE = 2  # fixed, so that pruning decides the same on any machine
 
@@ -25,9 +24,9 @@ FITS_AT_ONCE = 2  # fixed, so that pruning decides the same on any machine
 class Parts(Protocol):
     """A history that may be too large for this process."""
 
-    def map(self, change: Callable[[History], History]) -> "Parts": ...
+    def map(self, change: Callable[[History], History]) -> Parts: ...
 
-    def each(self, work: Callable[[History], Result]) -> list[Result]: ...
+    def each[Result](self, work: Callable[[History], Result]) -> list[Result]: ...
 
     def sample(
         self, settings: Settings, split: Splitter | None = None, keeping: np.ndarray | None = None
@@ -50,7 +49,7 @@ class Whole:
     def map(self, change: Callable[[History], History]) -> Parts:
         return Whole(change(self.history))
 
-    def each(self, work: Callable[[History], Result]) -> list[Result]:
+    def each[Result](self, work: Callable[[History], Result]) -> list[Result]:
         return [work(self.history)]
 
     def sample(
@@ -77,7 +76,7 @@ class Engine:
     def trials_at_once(self) -> int:
         return 1
 
-    def map(self, work: Callable[[Any], Result], items: Iterable[Any]) -> list[Result]:
+    def map[Result](self, work: Callable[[Any], Result], items: Iterable[Any]) -> list[Result]:
         """Each item's result, in order."""
         items = list(items)
         workers = self.width

@@ -95,7 +95,7 @@ class Search:
         return sum(trial.user_attrs["fit_seconds"] for trial in self.bag)
 
     def run(
-        self, name: str, trials: int, deadline: Callable[["Search"], float], engine: Engine = HERE
+        self, name: str, trials: int, deadline: Callable[[Search], float], engine: Engine = HERE
     ) -> Outcome:
         """Run trials, and give the best of them.
 

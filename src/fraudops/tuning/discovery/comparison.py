@@ -25,7 +25,7 @@ class Performance:
     loss: np.ndarray  # summed by card, as a card's frauds come together
     importance: pd.Series  # by feature
 
-    def lead_over(self, other: "Performance") -> float:
+    def lead_over(self, other: Performance) -> float:
         """In standard errors."""
         gains = other.loss - self.loss
         return float(gains.sum() / max(np.sqrt(gains @ gains), 1e-9))

@@ -21,7 +21,7 @@ class Entity:
     share: float  # by which it lowered the log loss
 
     @classmethod
-    def all_of(cls, keys: Sequence[Confirmed], table: pd.DataFrame) -> list["Entity"]:
+    def all_of(cls, keys: Sequence[Confirmed], table: pd.DataFrame) -> list[Entity]:
         found: list[Entity] = []
         for key in keys:
             first, *rest = key.parts
