@@ -19,7 +19,7 @@ from fraudops.errors import InputError
 from fraudops.ledger.history import History
 from fraudops.ledger.store import Ledger
 from fraudops.reading.files import ranges
-from fraudops.tuning.engine import FITS_AT_ONCE, Engine, Result
+from fraudops.tuning.engine import FITS_AT_ONCE, Engine
 
 log = logging.getLogger(__name__)
 _WAIT_SECONDS = 30  # seconds without an executor, before the user is told
@@ -75,7 +75,7 @@ class Cluster(Engine):
         rdd = self.spark.sparkContext.parallelize(calls, max(len(calls), 1))
         return Pieces(rdd, self._ship).map(lambda call: call())
 
-    def map(self, work: Callable[[Any], Result], items: Iterable[Any]) -> list[Result]:
+    def map[Result](self, work: Callable[[Any], Result], items: Iterable[Any]) -> list[Result]:
         return self.distribute(items).each(work)
 
     def arrivals(self, ledger: Ledger, roles: Roles, columns: list[str] | None = None) -> Pieces:

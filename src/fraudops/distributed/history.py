@@ -17,7 +17,7 @@ from fraudops.features.matrix import Builder, Features
 from fraudops.features.spec import FeatureSpec
 from fraudops.ledger.clock import NEWEST
 from fraudops.ledger.history import History
-from fraudops.tuning.engine import Result, Splitter
+from fraudops.tuning.engine import Splitter
 
 _SPARE = 2  # times split.max_rows, since the final sample is drawn from this one
 _MOST_TESTED = 5_000_000  # test rows come to the driver, with their features
@@ -43,7 +43,7 @@ class DistributedHistory:
     def map(self, change: Callable[[History], History]) -> Self:
         return replace(self, pieces=self.pieces.map(change))
 
-    def each(self, work: Callable[[History], Result]) -> list[Result]:
+    def each[Result](self, work: Callable[[History], Result]) -> list[Result]:
         return self.pieces.each(work)
 
     def sample(

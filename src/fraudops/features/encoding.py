@@ -54,8 +54,8 @@ class Category(Strict):
         calendar. Many values become their fraud rate, if `rated`, and their frequency.
         Each row counts as its `weight`, by default 1.
         """
-        values, counts = np.unique(hashes, return_counts=True)
-        values = values[counts >= _FEWEST_ROWS]
+        values, rows = np.unique(hashes, return_counts=True)
+        values = values[rows >= _FEWEST_ROWS]
         codes = pd.Index(values).get_indexer(hashes)
         weights = np.ones(len(label)) if weight is None else weight
         counts = np.bincount(codes + 1, weights, len(values) + 1)[1:]
