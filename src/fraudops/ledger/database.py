@@ -53,10 +53,6 @@ class Database(ABC):
     def close(self) -> None:
         """End the connection."""
 
-    @abstractmethod
-    def checkpoint(self) -> None:
-        """See that what was committed would survive a power cut."""
-
     def among(self, sql: str, keys: Iterable[object], before: Sequence[object] = ()) -> list[Row]:
         """Run a statement for any number of keys, in chunks, and return all its rows.
 

@@ -76,9 +76,6 @@ class PostgreSQL(Database):
             self._connection.close()
         self._connection = None
 
-    def checkpoint(self) -> None:
-        """The server has done so before it confirms a commit."""
-
     @contextmanager
     def keeping_writers_out(self) -> Iterator[None]:
         """For a `with` block that has more to do after its transaction's commit."""

@@ -17,7 +17,6 @@ _SETUP = (
     "page_size = 1024",
     "journal_mode = WAL",
     "synchronous = FULL",
-    "wal_autocheckpoint = 20000",
     "secure_delete = ON",
 )
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
@@ -100,9 +99,6 @@ class SQLite(Database):
 
     def close(self) -> None:
         self._db.close()
-
-    def checkpoint(self) -> None:
-        self.execute("PRAGMA wal_checkpoint(PASSIVE)")
 
     # The log's format is where the release of format 1 keeps it, and looks for a later one.
     def _format(self, store: str) -> int:

@@ -96,7 +96,6 @@ class Reloader:
     def _watch(self) -> None:
         while not self._stopping.wait(_POLL_SECONDS):
             try:
-                self._log.db.checkpoint()
                 if self._log.db.is_shared:
                     self._sync_shared_log()
                 if not self.scorer.cut_off and self._reload_if_changed():
@@ -123,9 +122,6 @@ class Reloader:
 
     def _reconnect(self) -> None:
         scorer = self.scorer
-        with scorer.lock:
-            if scorer.spool:
-                scorer.spool.db.checkpoint()
         with scorer.log.transaction():  # no request uses this connection, or waits for this trial
             scorer.log.note_progress("scorers", "")  # a server that only reads is not back
         while scorer.cut_off:
