@@ -28,7 +28,9 @@ _DEFAULTS = {
     "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "180",
     "TF_CPP_MIN_LOG_LEVEL": "3",
     "TF_ENABLE_ONEDNN_OPTS": "0",
-    "TF_NUM_INTRAOP_THREADS": "1",  # the networks are small, so folds run side by side instead
+    # Folds run side by side, but all hand their large products to this one pool. Its size is fixed,
+    # because it changes how sums are rounded.
+    "TF_NUM_INTRAOP_THREADS": "2",
 }
 _WORTH_COLLECTING = 300_000_000  # bytes of tables, which the libraries' cycles may be holding
 
