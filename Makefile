@@ -23,11 +23,11 @@ $(BIN)/uv: .python-version
 # The newest payments are kept out of training, and fill the desk's queue.
 demo: .venv/core
 	rm -rf $(DEMO) && mkdir -p $(DEMO)
-	$(BIN)/fraudops simulate -o $(DEMO)/transactions.csv --rows 30000 --fraud-rate 0.03
+	$(BIN)/fraudops simulate -o $(DEMO)/transactions.csv --rows 20000 --fraud-rate 0.03
 	head -n -500 $(DEMO)/transactions.csv > $(DEMO)/past.csv
 	(head -n 1 $(DEMO)/transactions.csv; tail -n 500 $(DEMO)/transactions.csv) > $(DEMO)/new.csv
 	$(BIN)/fraudops init $(DEMO) --data $(DEMO)/past.csv
-	sed -i 's/trials: null/trials: 3/' $(DEMO)/params.yaml
+	sed -i 's/trials: null/trials: 2/' $(DEMO)/params.yaml
 	$(BIN)/python $(DEMO)/flows/train.py
 	$(BIN)/fraudops -C $(DEMO) run
 	$(BIN)/fraudops -C $(DEMO) alerts add $(DEMO)/new.csv
